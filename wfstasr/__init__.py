@@ -1,0 +1,49 @@
+"""Speech decoding with weighted finite-state transducers."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wfstasr.acoustic.load import load_model as load_model
+    from wfstasr.acoustic.model import AcousticModel as AcousticModel
+    from wfstasr.errors import InputError as InputError
+    from wfstasr.errors import LimitError as LimitError
+    from wfstasr.graph.build import build_graph as build_graph
+    from wfstasr.graph.graph import Graph as Graph
+    from wfstasr.graph.transducers import Transducers as Transducers
+    from wfstasr.lexicon.lexicon import Lexicon as Lexicon
+    from wfstasr.ngram.model import NgramModel as NgramModel
+    from wfstasr.options import SearchOptions as SearchOptions
+    from wfstasr.recognizer import Recognizer as Recognizer
+    from wfstasr.results.result import Result as Result
+    from wfstasr.results.result import Word as Word
+    from wfstasr.results.scoring import Score as Score
+    from wfstasr.results.scoring import score as score
+
+# Names are imported on first use, so that `--help` and `score` do not wait for Numba.
+_MODULES = {
+    "acoustic.load": ["load_model"],
+    "acoustic.model": ["AcousticModel"],
+    "errors": ["InputError", "LimitError"],
+    "graph.build": ["build_graph"],
+    "graph.graph": ["Graph"],
+    "graph.transducers": ["Transducers"],
+    "lexicon.lexicon": ["Lexicon"],
+    "ngram.model": ["NgramModel"],
+    "options": ["SearchOptions"],
+    "recognizer": ["Recognizer"],
+    "results.result": ["Result", "Word"],
+    "results.scoring": ["Score", "score"],
+}
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'wfstasr' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"wfstasr.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

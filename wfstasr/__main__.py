@@ -1,0 +1,3 @@
+from wfstasr.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Acoustic models: phones, topology, state tying and scorers."""

@@ -1,0 +1,249 @@
+"""Loading a Kaldi model folder, as shared on its own or as a recipe leaves it in exp/."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wfstasr.acoustic.gmm import DiagonalGmms, linear_form
+from wfstasr.acoustic.hmms import NO_HMM, Hmms, Tying, distinct_rows
+from wfstasr.acoustic.model import INPUT_LABEL, AcousticModel, Pauses
+from wfstasr.acoustic.phones import PLACES, SUFFIXES, Place, placed
+from wfstasr.arrays import Array, find, offsets, require
+from wfstasr.errors import InputError
+from wfstasr.features.frontend import KaldiFrontend, with_options
+from wfstasr.features.pipeline import FeaturePipeline, WindowMap
+from wfstasr.formats import kaldi_model
+from wfstasr.formats.files import read_text
+from wfstasr.formats.kaldi_model import KaldiModel, Split, Tree
+from wfstasr.formats.openfst import read_symbols
+from wfstasr.options import SearchOptions
+
+_SILENCE_NAMES = ("sil", "<sil>", "sp", "silence", "pau")
+_CHAIN_SUBSAMPLING = 3
+
+
+@dataclass(frozen=True)
+class _StepOptions:
+    """What `splice_opts`, `delta_opts` and `cmvn_opts` may say."""
+
+    left_context: int = 4
+    right_context: int = 4
+    delta_order: int = 2
+    delta_window: int = 2
+    norm_means: bool = True
+    norm_vars: bool = False
+
+    def __post_init__(self) -> None:
+        sizes = (self.left_context, self.right_context, self.delta_order, self.delta_window - 1)
+        require(all(0 <= size <= 30 for size in sizes), "a context must be from 0 to 30 frames")
+
+
+def _find(folder: Path, *patterns: str) -> Path | None:
+    """The first match in the model's folder, or else at the root of the recipe around it."""
+    roots = [folder, *(p.parent for p in folder.resolve().parents[:3] if p.name == "exp")]
+    matches = (
+        path for root in roots for pattern in patterns for path in sorted(root.glob(pattern))
+    )
+    return next(matches, None)
+
+
+def _frontend(folder: Path) -> KaldiFrontend | None:
+    path = _find(folder, "mfcc.conf", "fbank.conf", "conf/mfcc.conf", "conf/fbank.conf")
+    if path is None:
+        return None
+    options = kaldi_model.read_options(path)
+    for name in ("allow_downsample", "allow_upsample"):  # we always resample
+        options.pop(name, None)
+    is_filterbank = path.name == "fbank.conf"
+    defaults = KaldiFrontend(filterbank=is_filterbank, use_energy=not is_filterbank)
+    return with_options(defaults, options)
+
+
+def _pipeline(folder: Path, dimension: int) -> FeaturePipeline:
+    steps = _StepOptions()
+    for path in (folder / name for name in ("splice_opts", "delta_opts", "cmvn_opts")):
+        if path.exists():
+            steps = with_options(steps, kaldi_model.read_options(path))
+    frontend = _frontend(folder)
+    if (folder / "final.mat").exists():
+        matrix = kaldi_model.read_matrix(folder / "final.mat")
+        base, spare = divmod(matrix.shape[1], steps.left_context + 1 + steps.right_context)
+        fits = base and spare <= 1 and len(matrix) == dimension
+        require(fits, f"{folder}: final.mat does not fit splice_opts and final.mdl")
+        window = WindowMap.splice(steps.left_context, steps.right_context, base).then(matrix)
+    else:
+        order = 0 if frontend and frontend.dimension == dimension else steps.delta_order
+        require(
+            dimension % (order + 1) == 0,
+            f"{folder}: the model's {dimension} features are not deltas; add its final.mat",
+        )
+        window = WindowMap.deltas(order, steps.delta_window, dimension // (order + 1))
+    if frontend and frontend.dimension != window.weights.shape[1]:
+        frontend = None  # such as a model with pitch features; it still decodes feature files
+    return FeaturePipeline(frontend, window, steps.norm_means, steps.norm_vars)
+
+
+def _phones(folder: Path, model: KaldiModel) -> tuple[list[str], Array]:
+    """The base phones, and Kaldi's number for each placed phone (0 if it has none)."""
+    path = _find(
+        folder, "phones.txt", "lang/phones.txt", "graph*/phones.txt", "data/lang/phones.txt"
+    )
+    require(path, f"{folder}: there is no phones.txt; copy it here from the lang folder")
+    names = read_symbols(path or "")
+    complete = all(0 < phone < len(names) and names[phone] for phone in model.topology)
+    require(
+        complete, f"{path}: it lacks phones of final.mdl; use the one the model was trained with"
+    )
+    number = {names[phone]: phone for phone in sorted(model.topology)}
+    has_places = any(name.endswith("_B") for name in number)
+    stems = (name[:-2] if has_places and name[-2:] in SUFFIXES else name for name in number)
+    bases = list(dict.fromkeys(stems))
+    numbers = [number.get(base + end, number.get(base, 0)) for base in bases for end in SUFFIXES]
+    return bases, np.array([0, *numbers])
+
+
+def _pauses(folder: Path, bases: list[str], numbers: Array) -> Pauses:
+    path = _find(
+        folder,
+        "optional_silence.txt",
+        "*/phones/optional_silence.txt",
+        "data/lang/phones/optional_silence.txt",
+    )
+    usual = [base for name in _SILENCE_NAMES for base in bases if base.lower() == name]
+    names = read_text(path).split() if path else usual
+    silence = bases.index(names[0]) if names and names[0] in bases else -1
+    if silence < 0 or not numbers[placed(silence, Place.PAUSE)]:
+        return Pauses(-1, 0.0, 0.0, np.zeros(0, np.int64))
+    return Pauses(silence, float(np.log(2)), float(np.log(2)), np.zeros(0, np.int64))
+
+
+def _pdf_table(tree: Tree, phone: int, phone_count: int, class_count: int) -> Array:
+    """One phone's pdfs, as [left, right, pdf class], with -1 where the tree has none."""
+    table = np.full((phone_count, phone_count, class_count), -1)
+    axis_of_key = {tree.centre - 1: 0, tree.centre + 1: 1, -1: 2}
+    pending = [(tree.root, [set(range(size)) for size in table.shape])]
+    while pending:
+        node, region = pending.pop()
+        if isinstance(node, int):
+            table[np.ix_(*map(list, region))] = node
+        elif isinstance(node, Split):
+            require(-1 <= node.key < tree.width, "the tree asks about a phone outside its window")
+            axis = axis_of_key.get(node.key)
+            left_over = {phone} if axis is None else region[axis]
+            for values, child in zip(node.values, node.children):
+                part = left_over if values is None else left_over.intersection(values)
+                if part:
+                    left_over = left_over - part
+                    pending.append(
+                        (child, [part if i == axis else r for i, r in enumerate(region)])
+                    )
+    return table
+
+
+def _hmm_tables(model: KaldiModel, tree: Tree, width: int) -> tuple[Array, list[Array]]:
+    """The distinct HMMs as rows of tuples, and each Kaldi phone's [left, right] table of them."""
+    phone_count = max(model.topology) + 1
+    shape = (phone_count, width, 1 << 20, 1 << 20)
+    keys = np.ravel_multi_index(np.array(model.tuples).T, shape)
+    by_key = np.argsort(keys)
+    keys = keys[by_key]
+    rows, tables = [], [np.full((phone_count, phone_count), NO_HMM)] * phone_count
+    hmm_count = 0
+    for phone, entry in model.topology.items():
+        classes = np.array([state[:2] for state in entry[:-1]])
+        pdfs = _pdf_table(tree, phone, phone_count, classes.max() + 1).reshape(phone_count**2, -1)
+        mixed = pdfs @ np.random.default_rng(0).integers(1 << 62, size=pdfs.shape[1])
+        _, example, index = np.unique(mixed, return_index=True, return_inverse=True)
+        pairs = np.maximum(pdfs[example], 0)[:, classes]
+        wanted = (phone, np.arange(len(classes)), pairs[..., 0], pairs[..., 1])
+        found = find(keys, np.ravel_multi_index(wanted, shape).ravel()).reshape(len(example), -1)
+        require(pdfs.min() >= 0 and found.min() >= 0, "tree and final.mdl are from different runs")
+        rows.append(np.pad(by_key[found], ((0, 0), (0, width - len(classes))), constant_values=-1))
+        tables[phone] = hmm_count + index.reshape(phone_count, phone_count)
+        hmm_count += len(example)
+    states, index = distinct_rows(np.concatenate(rows))
+    return states.astype(np.int32), [np.append(index, NO_HMM)[table] for table in tables]
+
+
+def _transitions(
+    model: KaldiModel, ours: Array, width: int, loop_scale: float
+) -> tuple[Array, Array]:
+    """Each tuple's costs, scaled as Kaldi's mkgraph.sh does, and what each transition id is."""
+    probabilities = np.zeros((len(model.tuples), width + 1))
+    labels = [(0, 0, False)]
+    by_id = np.exp(model.log_probabilities.astype(float)).tolist()
+    for row, (phone, position, pdf, loop_pdf) in enumerate(model.tuples):
+        entry = model.topology[phone]
+        for target in entry[position].next_states:
+            require(0 <= target < len(entry), "a transition leads to no state")
+            probabilities[row, width if target == len(entry) - 1 else target] += by_id[len(labels)]
+            is_loop = target == position
+            labels.append((loop_pdf if is_loop else pdf, ours[phone] * width + position, is_loop))
+    loops = (np.arange(len(model.tuples)), np.array(model.tuples)[:, 1])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        costs = -np.log(probabilities)
+        loop_costs = loop_scale * costs[loops]
+        costs += (1 - loop_scale) * np.log1p(-probabilities[loops])[:, None]
+    costs[loops] = loop_costs
+    return costs.astype(np.float32), np.array(labels, INPUT_LABEL)
+
+
+def _our_phones(numbers: Array) -> Array:
+    """The placed phone for each Kaldi phone. One that serves all places counts as internal."""
+    ours = np.zeros(numbers.max() + 1, np.int64)
+    for place in (Place.PAUSE, Place.SINGLE, Place.END, Place.BEGIN, Place.INTERNAL):
+        phones = np.arange(1 + place, len(numbers), PLACES)
+        ours[numbers[phones]] = phones
+    return ours
+
+
+def _scorer(model: KaldiModel) -> DiagonalGmms | None:
+    if not model.mixtures:
+        return None
+    weights, linear, precision = map(np.concatenate, zip(*model.mixtures))
+    sizes = np.array([len(mixture.weights) for mixture in model.mixtures])
+    return DiagonalGmms(linear_form(linear, precision, weights), offsets(sizes))
+
+
+def load_kaldi_model(folder: Path) -> AcousticModel:
+    # A speaker-adapted final.mdl expects fMLLR features; final.alimdl is its twin for plain ones.
+    path = next(p for p in (folder / "final.alimdl", folder / "final.mdl") if p.exists())
+    require((folder / "tree").exists(), f"{folder}: there is no tree file beside final.mdl")
+    model, tree = kaldi_model.read_model(path), kaldi_model.read_tree(folder / "tree")
+    bases, numbers = _phones(folder, model)
+    pauses = _pauses(folder, bases, numbers)
+    features = _pipeline(folder, model.mixtures[0][1].shape[1]) if model.mixtures else None
+    frontend = features.frontend if features else None
+    lexicon = _find(folder, "lexicon.txt", "lexiconp.txt", "data/local/dict*/lexicon.txt")
+    is_chain = any(s.pdf_class != s.loop_pdf_class for e in model.topology.values() for s in e)
+    is_chain &= not model.mixtures
+    try:
+        narrow = tree.centre in (0, 1) and 0 < tree.width - tree.centre <= 2
+        require(narrow, "contexts wider than triphones are not supported")
+        emitting = all(s.pdf_class >= 0 for entry in model.topology.values() for s in entry[:-1])
+        require(emitting, "only an HMM's last state may be non-emitting")
+        width = max(map(len, model.topology.values())) - 1
+        states, tables = _hmm_tables(model, tree, width)
+        ours = _our_phones(numbers)
+        if pauses.silence >= 0:
+            pause = placed(pauses.silence, Place.PAUSE)
+            ours[numbers[pause]] = pause
+        costs, labels = _transitions(model, ours, width, 1.0 if is_chain else 0.1)
+        _, _, pdf, loop_pdf = np.array(model.tuples, np.int32).T
+        return AcousticModel(
+            phones=bases,
+            hmms=Hmms(states, pdf, loop_pdf, costs),
+            tying=Tying.from_tables(tables, numbers, numbers),
+            input_labels=labels,
+            pauses=pauses,
+            features=features,
+            scorer=_scorer(model),
+            frame_seconds=(frontend.frame_seconds if frontend else 0.01)
+            * (_CHAIN_SUBSAMPLING if is_chain else 1),
+            defaults=SearchOptions(lm_weight=1.0) if is_chain else SearchOptions(),
+            name=folder.resolve().name,
+            lexicon_path=str(lexicon.resolve()) if lexicon else None,
+        )
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{path}: {error}") from None

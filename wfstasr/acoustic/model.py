@@ -1,0 +1,77 @@
+"""The one type that every acoustic model loads into."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wfstasr.acoustic.gmm import DiagonalGmms, TiedMixtures
+from wfstasr.acoustic.hmms import MAX_TAGS, NO_HMM, Hmms, Tying
+from wfstasr.acoustic.phones import PLACES
+from wfstasr.arrays import Array, require, require_array, require_below
+from wfstasr.features.pipeline import FeaturePipeline
+from wfstasr.formats.stored import fingerprint
+from wfstasr.options import SearchOptions
+
+# What an input label of an OpenFst graph stands for. For Kaldi models, labels are transition ids.
+INPUT_LABEL = np.dtype([("pdf", "<u2"), ("tag", "<u2"), ("is_loop", "?")])
+
+
+@dataclass(frozen=True, eq=False)
+class Pauses:
+    """What may be heard between words."""
+
+    silence: int  # a base phone, or -1
+    silence_cost: float
+    no_silence_cost: float
+    fillers: Array  # base phones, such as noise
+    filler_cost: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class AcousticModel:
+    """Phones, HMMs, their tying, the feature pipeline and a scorer. Make one with `load_model`.
+
+    A tag names a state of a placed phone: `phone * hmms.width + position`.
+    """
+
+    phones: list[str]  # base phones; see phones.py for the placed ones
+    hmms: Hmms
+    tying: Tying
+    input_labels: Array
+    pauses: Pauses
+    features: FeaturePipeline | None
+    scorer: DiagonalGmms | TiedMixtures | None  # None if scores come from elsewhere
+    frame_seconds: float
+    defaults: SearchOptions
+    name: str = ""
+    lexicon_path: str | None = None  # the lexicon that came with the model
+
+    def __post_init__(self) -> None:
+        require(len(self.tying.left_class) == 1 + PLACES * len(self.phones), "phones are missing")
+        require(self.tag_count <= MAX_TAGS, f"the limit is {MAX_TAGS // PLACES:,} phone states")
+        require_below(self.tying.hmm, len(self.hmms.states), "triphones' HMMs", lowest=NO_HMM)
+        require_array(self.input_labels, INPUT_LABEL, (None,), "input labels")
+        require_below(self.input_labels["pdf"], self.pdf_count, "input labels' pdfs")
+        require_below(self.pauses.fillers, len(self.phones), "filler phones")
+        require(-1 <= self.pauses.silence < len(self.phones), "the silence phone is unknown")
+        require(self.hmms.pdf_count <= self.pdf_count, "the HMMs use pdfs that the scorer lacks")
+        if self.scorer:
+            fits = self.features and self.features.dimension == self.scorer.dimension
+            require(fits, "the features do not have the Gaussians' dimension")
+
+    def __repr__(self) -> str:
+        return f"<AcousticModel {self.name}: {len(self.phones)} phones, {self.pdf_count} pdfs>"
+
+    @cached_property
+    def pdf_count(self) -> int:
+        return self.scorer.pdf_count if self.scorer else self.hmms.pdf_count
+
+    @property
+    def tag_count(self) -> int:
+        return len(self.tying.left_class) * self.hmms.width
+
+    @cached_property
+    def structure(self) -> str:
+        """A hash of all that a graph depends on. Models that agree on it can share graphs."""
+        return fingerprint(self.phones, self.hmms.states, self.hmms.pdf, self.tying)

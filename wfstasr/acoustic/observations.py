@@ -1,0 +1,120 @@
+"""From an utterance's audio, features or scores to blocks of log-likelihoods, with checks."""
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Iterator
+
+import numpy as np
+
+from wfstasr.acoustic.gmm import BLOCK_FRAMES
+from wfstasr.acoustic.model import AcousticModel
+from wfstasr.arrays import Array, require
+from wfstasr.errors import InputError
+from wfstasr.formats.audio import Audio
+from wfstasr.formats.utterances import Utterance
+
+_LARGEST_FEATURE, _LARGEST_SCORE = 1e9, 1e30
+
+
+def _matrix(value: Array, what: str) -> Array:
+    require(
+        value.ndim == 2 and value.dtype.kind in "fiu",
+        f"{what} must be numbers as [frame, value], not {value.dtype} with shape {value.shape}",
+    )
+    with np.errstate(over="ignore"):
+        return value.astype(np.float32, copy=False)
+
+
+def _require_all(is_good: Array, problem: str) -> None:
+    if not is_good.all():
+        raise InputError(
+            f"frame {np.argmin(is_good.all(axis=1))} has {problem}; compute them again"
+        )
+
+
+class Observations:
+    """Reads utterances for one model. Threads may share it."""
+
+    def __init__(self, model: AcousticModel, are_scores: bool, per_speaker: bool | None) -> None:
+        self._model, self._are_scores = model, are_scores
+        self._per_speaker = (
+            model.features and model.features.per_speaker if per_speaker is None else per_speaker
+        )
+        self._moments: weakref.WeakKeyDictionary[Utterance, Array] = weakref.WeakKeyDictionary()
+        self._lock = threading.Lock()
+
+    def _features(self, value: Audio | Array) -> Array:
+        """Base features, or final ones if that is what was given."""
+        model, pipeline = self._model, self._model.features
+        if not pipeline or not model.scorer:
+            raise InputError(
+                f"the model '{model.name}' has no Gaussians; decode its scores with --scores"
+            )
+        if isinstance(value, Audio):
+            if not pipeline.frontend:
+                raise InputError(
+                    f"the model '{model.name}' has no mfcc.conf or fbank.conf that makes its "
+                    f"{pipeline.base_dimension} features; copy it into the model's folder, or "
+                    "decode feature files"
+                )
+            value = pipeline.frontend(value)
+        frames = _matrix(value, "features")
+        width = frames.shape[1]
+        if len(frames) and width not in (pipeline.base_dimension, pipeline.dimension):
+            fix = (
+                "for scores, add --scores"
+                if width == model.pdf_count
+                else "make them as for its training"
+            )
+            raise InputError(
+                f"the features have dimension {width}, but the model '{model.name}' takes "
+                f"{pipeline.base_dimension} (raw) or {pipeline.dimension} (final); {fix}"
+            )
+        _require_all(np.abs(frames) < _LARGEST_FEATURE, "NaN, infinite or enormous features")
+        return frames
+
+    def _speaker_moments(self, utterances: list[Utterance]) -> Array:
+        pipeline = self._model.features
+        assert pipeline
+        with self._lock:
+            if utterances[0] not in self._moments:
+                total = np.zeros((3, pipeline.base_dimension))
+                for utterance in utterances:
+                    # A bad utterance is reported when its own turn comes.
+                    with contextlib.suppress(InputError, OSError):
+                        frames = self._features(utterance.load())
+                        if frames.shape[1] == pipeline.base_dimension:
+                            total += pipeline.moments(frames)
+                self._moments[utterances[0]] = total
+            return self._moments[utterances[0]]
+
+    def _scores(self, value: Audio | Array) -> Array:
+        if isinstance(value, Audio):
+            raise InputError("this is audio, not a matrix of scores; leave out --scores")
+        scores, model = _matrix(value, "scores"), self._model
+        require(
+            not len(scores) or scores.shape[1] == model.pdf_count,
+            f"the scores have {scores.shape[1]} columns, but the model '{model.name}' has "
+            f"{model.pdf_count} pdfs",
+        )
+        if not scores.max(initial=0) < _LARGEST_SCORE:
+            _require_all(scores < _LARGEST_SCORE, "NaN or infinite scores")
+        return scores
+
+    def frames(self, utterance: Utterance) -> Array:
+        """The checked frames of an utterance: its scores, or its final features."""
+        if self._are_scores:
+            return self._scores(utterance.load())
+        frames, pipeline = self._features(utterance.load()), self._model.features
+        assert pipeline
+        if not len(frames) or frames.shape[1] != pipeline.base_dimension:
+            return frames
+        shares = self._per_speaker and len(utterance.same_speaker) > 1
+        return pipeline(frames, self._speaker_moments(utterance.same_speaker) if shares else None)
+
+    def blocks(self, frames: Array) -> Iterator[Array]:
+        scorer = None if self._are_scores else self._model.scorer
+        for start in range(0, len(frames), BLOCK_FRAMES):
+            block = frames[start : start + BLOCK_FRAMES]
+            yield scorer(block) if scorer else block

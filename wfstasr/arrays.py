@@ -1,0 +1,82 @@
+"""NumPy idioms that several packages share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from wfstasr.errors import InputError
+
+Array = NDArray[Any]
+
+
+def offsets(counts: Array) -> Array:
+    """Where each of consecutive groups of these sizes starts, and where the last one ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def spans(starts: Array, counts: Array) -> tuple[Array, Array]:
+    """Every index in every span `starts[i] : starts[i] + counts[i]`, as (i, index) columns."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) + (starts - offsets(counts)[:-1])[owner]
+
+
+def members(first: Array, groups: Array) -> tuple[Array, Array]:
+    """Join `groups` with their members, where group g owns `first[g] : first[g + 1]`."""
+    return spans(first[groups], first[groups + 1] - first[groups])
+
+
+def changes(values: Array) -> Array:
+    """True where a value differs from the one before it, and at the start."""
+    changed = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=changed[1:])
+    return changed
+
+
+def distinct(values: Array) -> Array:
+    """The sorted distinct values; for large integer keys, many times as fast as np.unique."""
+    ordered = np.sort(values)
+    return ordered[changes(ordered)]
+
+
+def find(sorted_keys: Array, keys: Array) -> Array:
+    """The index of each key in `sorted_keys`, or -1 where it is absent."""
+    if not len(sorted_keys):
+        return np.full(len(keys), -1)
+    index = np.minimum(np.searchsorted(sorted_keys, keys), len(sorted_keys) - 1)
+    return np.where(sorted_keys[index] == keys, index, -1)
+
+
+def records(dtype: DTypeLike, count: int, /, **columns: Any) -> Array:
+    """A record array from its columns. Those not given are zero."""
+    table = np.zeros(count, dtype)
+    for name, column in columns.items():
+        table[name] = column
+    return table
+
+
+def grown(array: Array, size: int) -> Array:
+    """A longer copy of `array`, padded with zeros that take no memory until they are written."""
+    longer = np.zeros(size, array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+def require(condition: object, problem: str) -> None:
+    """Refuse arrays that a kernel could not index safely."""
+    if not condition:
+        raise InputError(problem)
+
+
+def require_array(array: Array, dtype: DTypeLike, shape: tuple[int | None, ...], name: str) -> None:
+    """Refuse an array of another type or shape. None in `shape` stands for any length."""
+    fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape))
+    require(array.dtype == dtype and fits, f"the {name} have the wrong type or shape")
+
+
+def require_below(indices: Array, limit: int, name: str, lowest: int = 0) -> None:
+    """Refuse indices outside `lowest .. limit - 1`."""
+    inside = not indices.size or (lowest <= indices.min() and indices.max() < limit)
+    require(inside, f"some {name} are out of range")

@@ -1,0 +1,49 @@
+"""The `wfstasr` command. Each subcommand imports what it needs only when it runs."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from wfstasr.cli import decoding, graphs
+from wfstasr.cli.common import BAD_INPUT, Formatter
+from wfstasr.errors import InputError, describe
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="wfstasr", description="Speech decoding with weighted finite-state transducers."
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (decoding, graphs):
+        module.add_commands(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    # Our matrix products are small, and --jobs says how many cores to use.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    log, handler = logging.getLogger("wfstasr"), logging.StreamHandler()
+    handler.setFormatter(Formatter())
+    log.addHandler(handler)
+    log.setLevel(logging.WARNING if options.quiet else logging.INFO)
+    try:
+        status = options.run(options) or 0
+        sys.stdout.flush()
+        return int(status)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return 141
+    except (InputError, OSError) as error:
+        log.error(describe(error))
+        return BAD_INPUT
+    except MemoryError:
+        log.error("out of memory; use a smaller language model or shorter recordings")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)

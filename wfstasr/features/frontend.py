@@ -1,0 +1,313 @@
+"""Audio to base features, as Kaldi's and Sphinx's front ends compute them."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from wfstasr.arrays import Array, require
+from wfstasr.errors import InputError
+from wfstasr.features.denoise import initial_noise_state, remove_noise
+from wfstasr.formats.audio import SAMPLE_RATES, Audio
+
+_BLOCK_FRAMES = 256  # keeps a block's spectra in the cache, and an hour's out of memory
+_EPSILON = float(np.finfo(np.float32).eps)
+_TRUTH = {"true": True, "t": True, "yes": True, "1": True}
+_TRUTH |= {"false": False, "f": False, "no": False, "0": False}
+
+Settings = TypeVar("Settings")
+
+
+def with_options(settings: Settings, options: dict[str, tuple[str, str]]) -> Settings:
+    """A copy of a dataclass with options, given as name: (text, place), set by field name."""
+    values: dict[str, Any] = {}
+    for name, (text, place) in options.items():
+        if name not in {field.name for field in dataclasses.fields(settings)}:  # type: ignore[arg-type]
+            raise InputError(f"{place}: the option '{name}' is not supported")
+        kind = type(getattr(settings, name))
+        try:
+            number = float(text) if kind in (int, float) else 0
+            require(np.isfinite(number), "not finite")
+            values[name] = _TRUTH[text] if kind is bool else text if kind is str else kind(number)
+        except (KeyError, ValueError):
+            raise InputError(f"{place}: '{text}' is not a valid value for '{name}'") from None
+    try:
+        return dataclasses.replace(settings, **values)  # type: ignore[type-var]
+    except InputError as error:
+        raise InputError(f"{next(iter(options.values()))[1].rpartition(':')[0]}: {error}") from None
+
+
+def _samples(audio: Audio, rate: int) -> Array:
+    """Samples at the model's rate, on the int16 scale that both toolkits use."""
+    samples = audio.samples
+    if audio.rate != rate:
+        import soxr
+
+        samples = soxr.resample(samples, audio.rate, rate)
+    return samples * np.float32(32768)
+
+
+def _frame_blocks(samples: Array, size: int, shift: int) -> Iterator[Array]:
+    frames = sliding_window_view(samples, size)[::shift]
+    for start in range(0, len(frames), _BLOCK_FRAMES):
+        yield frames[start : start + _BLOCK_FRAMES].copy()
+
+
+def _power_spectrum(frames: Array, fft_size: int) -> Array:
+    spectrum = np.fft.rfft(frames, fft_size)
+    return spectrum.real**2 + spectrum.imag**2
+
+
+def _power_of_two(size: int) -> int:
+    return 1 << (size - 1).bit_length()
+
+
+def _mel(hertz: Any) -> Any:
+    return 1127 * np.log1p(hertz / 700)
+
+
+def _triangles(points: Array, edges: Array) -> Array:
+    """[point, filter], where filter i rises from edge i to edge i + 1 and falls to edge i + 2."""
+    widths = np.maximum(np.diff(edges), 1e-9)
+    rising = (points[:, None] - edges[:-2]) / widths[:-1]
+    falling = (edges[2:] - points[:, None]) / widths[1:]
+    return np.maximum(0, np.minimum(rising, falling))
+
+
+def _cosines(bands: int, cepstra: int) -> Array:
+    """The orthonormal DCT-II, as [band, cepstrum]."""
+    basis = np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, np.arange(cepstra)))
+    return basis * np.sqrt(np.where(np.arange(cepstra), 2, 1) / bands)
+
+
+def _lifter(cepstra: int, length: float) -> Array:
+    return 1 + length / 2 * np.sin(np.pi * np.arange(cepstra) / (length or 1))
+
+
+def _require_sane(rate: int, size: int, shift: int, bands: int, cepstra: int) -> None:
+    require(rate in SAMPLE_RATES, "the sample rate must be 1,000 to 768,000 Hz")
+    require(1 < size <= 65536 and 0 < shift <= 65536, "the frame length or shift is out of range")
+    require(0 < cepstra <= bands <= 1024, "there must be 1 to 1,024 filters, and no more cepstra")
+
+
+@dataclass(frozen=True)
+class KaldiFrontend:
+    """`compute-mfcc-feats`, or `compute-fbank-feats`, with Kaldi's option names and defaults."""
+
+    filterbank: bool = False
+    sample_frequency: int = 16000
+    frame_length: float = 25.0
+    frame_shift: float = 10.0
+    snip_edges: bool = True
+    dither: float = 1.0
+    remove_dc_offset: bool = True
+    preemphasis_coefficient: float = 0.97
+    window_type: str = "povey"
+    blackman_coeff: float = 0.42
+    round_to_power_of_two: bool = True
+    num_mel_bins: int = 23
+    low_freq: float = 20.0
+    high_freq: float = 0.0
+    use_power: bool = True
+    use_log_fbank: bool = True
+    num_ceps: int = 13
+    cepstral_lifter: float = 22.0
+    use_energy: bool = True
+    raw_energy: bool = True
+    energy_floor: float = 0.0
+    htk_compat: bool = False
+
+    def __post_init__(self) -> None:
+        cepstra = 1 if self.filterbank else self.num_ceps
+        _require_sane(self.rate, self._size, self._shift, self.num_mel_bins, cepstra)
+        require(0 <= self.low_freq < self._top <= self.rate / 2, "the band edges are out of range")
+        require(self.window_type in self._windows, f"'{self.window_type}' is not a window type")
+
+    @property
+    def rate(self) -> int:
+        return self.sample_frequency
+
+    @property
+    def frame_seconds(self) -> float:
+        return self._shift / self.rate
+
+    @property
+    def dimension(self) -> int:
+        return self.num_mel_bins + self.use_energy if self.filterbank else self.num_ceps
+
+    @property
+    def _size(self) -> int:
+        return int(self.rate * self.frame_length / 1000)
+
+    @property
+    def _shift(self) -> int:
+        return int(self.rate * self.frame_shift / 1000)
+
+    @property
+    def _top(self) -> float:
+        return self.high_freq if self.high_freq > 0 else self.rate / 2 + self.high_freq
+
+    @property
+    def _fft_size(self) -> int:
+        return _power_of_two(self._size) if self.round_to_power_of_two else self._size
+
+    @cached_property
+    def _windows(self) -> dict[str, Array]:
+        angle = np.linspace(0, 2 * np.pi, self._size, dtype=np.float32)
+        hann = 0.5 - 0.5 * np.cos(angle)
+        return {
+            "povey": hann**0.85,
+            "hanning": hann,
+            "hamming": 0.08 + 0.92 * hann,
+            "sine": np.sin(angle / 2),
+            "rectangular": np.ones_like(angle),
+            "blackman": hann + (0.5 - self.blackman_coeff) * (np.cos(2 * angle) - 1),
+        }
+
+    @cached_property
+    def _filters(self) -> Array:
+        edges = np.linspace(_mel(self.low_freq), _mel(self._top), self.num_mel_bins + 2)
+        points = _mel(np.fft.rfftfreq(self._fft_size, 1 / self.rate))
+        return _triangles(points, edges).astype(np.float32)
+
+    @cached_property
+    def _to_cepstra(self) -> Array:
+        matrix = _cosines(self.num_mel_bins, self.num_ceps)
+        matrix[:, 0] *= np.sqrt(2) if self.htk_compat else 1
+        return (matrix * _lifter(self.num_ceps, self.cepstral_lifter)).astype(np.float32)
+
+    def _log_energy(self, frames: Array) -> Array:
+        energy = np.einsum("ij,ij->i", frames, frames)
+        return np.log(np.maximum(energy, max(_EPSILON, self.energy_floor)))
+
+    def _block(self, frames: Array) -> Array:
+        if self.remove_dc_offset:
+            frames -= frames.mean(axis=1, keepdims=True)
+        raw_energy = self._log_energy(frames)
+        frames[:, 1:] -= self.preemphasis_coefficient * frames[:, :-1]
+        frames[:, 0] *= 1 - self.preemphasis_coefficient
+        frames *= self._windows[self.window_type]
+        spectrum = _power_spectrum(frames, self._fft_size)
+        values = (spectrum if self.use_power else np.sqrt(spectrum)) @ self._filters
+        if self.use_log_fbank:
+            values = np.log(np.maximum(values, _EPSILON))
+        if not self.filterbank:
+            values = values @ self._to_cepstra
+        if self.use_energy:
+            energy = raw_energy if self.raw_energy else self._log_energy(frames)
+            values = np.column_stack([energy, values if self.filterbank else values[:, 1:]])
+        energy_goes_last = self.htk_compat and (self.use_energy or not self.filterbank)
+        return np.roll(values, -1, axis=1) if energy_goes_last else values
+
+    def __call__(self, audio: Audio) -> Array:
+        samples = _samples(audio, self.rate)
+        if len(samples) < self._size:
+            return np.zeros((0, self.dimension), np.float32)
+        if self.dither:
+            # A model trained with dither never saw digital silence. The seed keeps runs equal.
+            noise = np.random.default_rng(0).standard_normal(len(samples), np.float32)
+            samples += self.dither * noise
+        if not self.snip_edges:
+            count = (len(samples) + self._shift // 2) // self._shift
+            start = self._size + self._shift // 2 - self._size // 2
+            samples = np.pad(samples, self._size, "symmetric")[start:]
+            samples = samples[: max(count - 1, 0) * self._shift + self._size]
+        return np.concatenate(
+            [self._block(b) for b in _frame_blocks(samples, self._size, self._shift)]
+        )
+
+
+@dataclass(frozen=True)
+class SphinxFrontend:
+    """Sphinx's cepstra, with the option names of `feat.params` and PocketSphinx's defaults."""
+
+    samprate: int = 16000
+    frate: int = 100
+    wlen: float = 0.025625
+    alpha: float = 0.97
+    remove_dc: bool = False
+    nfft: int = 0
+    nfilt: int = 40
+    lowerf: float = 133.33334
+    upperf: float = 6855.4976
+    round_filters: bool = True
+    unit_area: bool = True
+    remove_noise: bool = False
+    transform: str = "legacy"
+    ncep: int = 13
+    lifter: int = 0
+
+    def __post_init__(self) -> None:
+        require(self.frate > 0, "the frame rate must be positive")
+        _require_sane(self.rate, self._size, self._shift, self.nfilt, self.ncep)
+        require(self._size <= self._fft_size <= 65536, "the FFT size does not suit the window")
+        require(0 <= self.lowerf < self.upperf, "the band edges are out of range")
+        require(
+            self.transform in ("legacy", "dct", "htk"), f"'{self.transform}' is not a transform"
+        )
+
+    @property
+    def rate(self) -> int:
+        return self.samprate
+
+    @property
+    def frame_seconds(self) -> float:
+        return self._shift / self.rate
+
+    @property
+    def dimension(self) -> int:
+        return self.ncep
+
+    @property
+    def _size(self) -> int:
+        return int(self.wlen * self.rate + 0.5)
+
+    @property
+    def _shift(self) -> int:
+        return int(self.rate / self.frate + 0.5)
+
+    @property
+    def _fft_size(self) -> int:
+        return self.nfft or _power_of_two(self._size)
+
+    @cached_property
+    def _filters(self) -> Array:
+        spacing = self.rate / self._fft_size
+        mels = np.linspace(_mel(self.lowerf), _mel(self.upperf), self.nfilt + 2)
+        edges = 700 * np.expm1(mels / 1127)
+        if self.round_filters:
+            edges = np.floor(edges / spacing + 0.5) * spacing
+        filters = _triangles(np.fft.rfftfreq(self._fft_size, 1 / self.rate), edges)
+        areas = (edges[2:] - edges[:-2]) / 2 if self.unit_area else 1
+        return (filters / np.maximum(areas, 1e-9)).astype(np.float32)
+
+    @cached_property
+    def _to_cepstra(self) -> Array:
+        matrix = _cosines(self.nfilt, self.ncep)
+        if self.transform != "dct":
+            matrix[:, 0] *= np.sqrt(2)
+        if self.transform == "legacy":
+            matrix /= np.sqrt(2 * self.nfilt)
+            matrix[0] /= 2
+        return (matrix * _lifter(self.ncep, self.lifter)).astype(np.float32)
+
+    def __call__(self, audio: Audio) -> Array:
+        samples = _samples(audio, self.rate)
+        if len(samples) < self._size:
+            return np.zeros((0, self.dimension), np.float32)
+        samples[1:] -= self.alpha * samples[:-1]
+        samples = np.pad(samples, (0, self._shift))  # Sphinx pads one last, partial frame
+        window = np.hamming(self._size).astype(np.float32)
+        blocks = []
+        for frames in _frame_blocks(samples, self._size, self._shift):
+            if self.remove_dc:
+                frames -= frames.mean(axis=1, keepdims=True)
+            blocks.append(_power_spectrum(frames * window, self._fft_size) @ self._filters)
+        bands = np.concatenate(blocks)
+        if self.remove_noise:
+            remove_noise(bands, initial_noise_state(bands[0]))
+        return np.log(bands + np.float32(1e-4)) @ self._to_cepstra

@@ -1,0 +1,117 @@
+"""Reading files as people save them, and writing files whole or not at all."""
+
+import lzma
+import os
+import secrets
+import subprocess
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from xopen import xopen
+
+from wfstasr.errors import InputError, LimitError
+
+FilePath = str | os.PathLike[str]
+
+MAX_TEXT_BYTES = 1 << 30
+
+
+@contextmanager
+def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
+    """Open a file that may be compressed with gzip, xz or bzip2."""
+    try:
+        with xopen(path, "rb", threads=0) as stream:
+            yield stream
+    except (EOFError, lzma.LZMAError, zlib.error, OSError) as error:
+        if getattr(error, "errno", None) is not None:
+            raise
+        raise InputError(
+            f"{path}: the compressed file is cut short or damaged ({error}); copy it again"
+        ) from None
+
+
+def decode_text(data: bytes, source: FilePath, first_line: int = 1) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = first_line + data.count(b"\n", 0, error.start)
+        raise InputError(f"{source}:{line}: this is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_text(path: FilePath) -> str:
+    """A file's text, with every kind of line ending as a newline."""
+    with open_bytes(path) as stream:
+        data = stream.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        raise LimitError(f"{path}: the text is over the limit of 1 GB; split the file")
+    return decode_text(data, path).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: FilePath, comments: bool = True) -> Iterator[tuple[int, str]]:
+    """The numbered, stripped lines of a table, without blank lines and `# comments`."""
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        line = line.strip()
+        if line and not (comments and line[0] == "#" and line[1:2] in ("", " ", "\t", "#")):
+            yield number, line
+
+
+def read_table(path: FilePath) -> dict[str, tuple[int, str]]:
+    """Lines of `key value ...`, as in Kaldi's data folders: key to line number and value."""
+    return table_of(read_lines(path), path)
+
+
+def table_of(lines: Iterable[tuple[int, str]], path: FilePath) -> dict[str, tuple[int, str]]:
+    table: dict[str, tuple[int, str]] = {}
+    for number, line in lines:
+        key, *value = line.split(None, 1)
+        if key in table:
+            raise InputError(
+                f"{path}:{number}: '{key}' is already on line {table[key][0]}; "
+                "each line needs an id of its own"
+            )
+        table[key] = number, "".join(value)
+    return table
+
+
+def run_command(command: str, allowed: bool) -> bytes:
+    """The output of a Kaldi-style `command |`."""
+    if not allowed:
+        raise InputError(
+            f"'{command}' is a shell command, and those run only with --allow-commands "
+            "(allow_commands=True in Python)"
+        )
+    done = subprocess.run(
+        command.removesuffix("|"), shell=True, capture_output=True, stdin=subprocess.DEVNULL
+    )
+    if done.returncode:
+        complaint = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise InputError(f"'{command}' failed with status {done.returncode}: {complaint}")
+    return done.stdout
+
+
+@contextmanager
+def write_atomically(path: FilePath) -> Iterator[BinaryIO]:
+    """Write a file that appears, or replaces the old one, only once it is complete."""
+    target = Path(path)
+    if target.exists() and not target.is_file():  # a device or pipe must not be replaced
+        with target.open("wb") as stream:
+            yield stream
+        return
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(target)
+    except OSError as error:
+        if error.filename in (None, str(partial)):
+            error.filename = os.fspath(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)

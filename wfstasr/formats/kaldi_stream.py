@@ -1,0 +1,122 @@
+"""Kaldi's encoding of tokens, numbers, vectors and matrices, in its binary and text forms."""
+
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from wfstasr.arrays import Array, require
+from wfstasr.errors import InputError
+
+_TOKEN = re.compile(rb"\s*(\S+)[ \t\r\n]?")
+_FLOATS = {"F": "<f4", "D": "<f8"}
+
+
+class KaldiStream:
+    """A cursor over one Kaldi object. `data` may be bytes or a memory map."""
+
+    def __init__(self, data: bytes, position: int = 0) -> None:
+        self.data = data
+        self.binary = data[position : position + 2] == b"\0B"
+        self.position = position + 2 * self.binary
+
+    @contextmanager
+    def reading(self, name: object) -> Iterator["KaldiStream"]:
+        """Put the file's name and the place in it before any error."""
+        try:
+            yield self
+        except (ValueError, OverflowError) as error:
+            if self.binary:
+                raise InputError(f"{name}: at byte {self.position}: {error}") from None
+            line = self.data[: self.position].count(b"\n") + 1
+            raise InputError(f"{name}:{line}: {error}") from None
+
+    def token(self) -> str:
+        match = _TOKEN.match(self.data, self.position)
+        if not match:
+            raise InputError("the file is cut short; copy or write it again")
+        self.position = match.end()
+        return match[1][:200].decode(errors="replace").removeprefix("\ufeff")
+
+    def peek(self) -> str:
+        match = _TOKEN.match(self.data, self.position)
+        return match[1][:200].decode(errors="replace") if match else ""
+
+    def expect(self, *tokens: str) -> None:
+        for wanted in tokens:
+            found = self.token()
+            require(found == wanted, f"expected {wanted} but found {found[:30]!r}")
+
+    def accept(self, wanted: str) -> bool:
+        return self.peek() == wanted and bool(self.token())
+
+    def _raw(self, dtype: str, count: int) -> Array:
+        start, size = self.position, np.dtype(dtype).itemsize * count
+        fits = 0 <= size <= len(self.data) - start
+        require(fits, "the file is cut short; copy or write it again")
+        self.position += size
+        return np.frombuffer(self.data[start : start + size], dtype)
+
+    def _scalar(self, layout: str) -> int:
+        size = self.data[self.position : self.position + 1]
+        field = self.data[self.position + 1 : self.position + 5]
+        require(len(field) == 4, "the file is cut short; copy or write it again")
+        require(size in (b"\x04", b"\xfc"), "expected a 4-byte number")
+        self.position += 5
+        return struct.unpack(layout, field)[0]
+
+    def integer(self) -> int:
+        return self._scalar("<i") if self.binary else int(self.token())
+
+    def real(self) -> float:
+        return self._scalar("<f") if self.binary else float(self.token())
+
+    def _bracketed(self) -> bytes:
+        start = self.data.find(b"[", self.position, self.position + 4096)
+        found = start >= 0 and not self.data[self.position : start].strip(b" \t\r\n\xef\xbb\xbf")
+        require(found, f"expected '[' and numbers but found {self.peek()[:30]!r}")
+        end = self.data.find(b"]", start)
+        require(end >= 0, "the file is cut short before ']'; copy or write it again")
+        self.position = end + 1
+        return self.data[start + 1 : end]
+
+    def integers(self) -> Array:
+        if self.binary:
+            return self._raw("<i4", self.integer())
+        return np.array(self._bracketed().split(), np.int32)
+
+    def vector(self) -> Array:
+        if not self.binary:
+            return np.array(self._bracketed().split(), np.float64)
+        kind = self.token()
+        require(kind in ("FV", "DV"), f"expected a vector but found {kind[:30]!r}")
+        return self._raw(_FLOATS[kind[0]], self.integer())
+
+    def matrix(self) -> Array:
+        if not self.binary:
+            rows = [row for line in self._bracketed().splitlines() if (row := line.split())]
+            require(len(set(map(len, rows))) <= 1, "the matrix's rows differ in length")
+            return np.array(rows, np.float64) if rows else np.zeros((0, 0))
+        kind = self.token()
+        if kind in ("CM", "CM2", "CM3"):
+            return self._compressed_matrix(kind)
+        require(kind in ("FM", "DM"), f"expected a matrix but found {kind[:30]!r}")
+        rows_count, columns = self.integer(), self.integer()
+        return self._raw(_FLOATS[kind[0]], rows_count * columns).reshape(rows_count, columns)
+
+    def _compressed_matrix(self, kind: str) -> Array:
+        lowest, extent = self._raw("<f4", 2)
+        rows, columns = self._raw("<i4", 2).tolist()
+        require(min(rows, columns) >= 0, "a matrix has a negative size")
+        if kind != "CM":
+            codes = self._raw("<u2" if kind == "CM2" else "u1", rows * columns)
+            step = extent / np.iinfo(codes.dtype).max
+            return lowest + step * codes.reshape(rows, columns).astype(np.float32)
+        # Each column has its own quartiles, and byte codes that run linearly between them.
+        quartiles = lowest + extent / 65535 * self._raw("<u2", 4 * columns).astype(np.float32)
+        codes = self._raw("u1", rows * columns).reshape(columns, rows)
+        shares = np.array([np.interp(range(256), (0, 64, 192, 255), one) for one in np.eye(4)])
+        values = (quartiles.reshape(columns, 4) @ shares).astype(np.float32)
+        return np.take_along_axis(values, codes, axis=1).T

@@ -1,0 +1,214 @@
+"""Turning what users name as input (files, folders, Kaldi tables) into a stream of utterances."""
+
+import errno
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from wfstasr.arrays import Array
+from wfstasr.errors import InputError
+from wfstasr.formats import matrices
+from wfstasr.formats.audio import Audio, read_audio
+from wfstasr.formats.files import FilePath, read_table, run_command
+
+Loader = Callable[[], Audio | Array]
+
+_HTK = {".htk", ".mfc", ".mfcc", ".fbk", ".fbank", ".plp", ".fea"}
+_MATRIX = _HTK | {".npy", ".npz", ".ark"}
+_AUDIO = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".sph", ".caf"}
+# Listed so that a folder's recordings in these formats are reported, not passed over.
+_OTHER_AUDIO = {".w64", ".rf64", ".m4a", ".aac", ".wma", ".webm", ".amr", ".raw", ".pcm"}
+_SPECIFIER = re.compile(r"(ark|scp)(?:,\w+)*:(.+)", re.DOTALL)
+_TABLE_ENTRY = re.compile(r"(.+?)(?::(\d{1,18}))?(?:\[(\d+:\d+|:)?(?:,(\d+:\d+|:))?\])?")
+
+
+@dataclass(frozen=True, eq=False)
+class Utterance:
+    """Something to decode. `load` raises if this one is bad, which leaves the others unharmed."""
+
+    id: str
+    load: Loader
+    same_speaker: "list[Utterance]" = field(default_factory=list, repr=False)  # itself included
+
+
+def _given(value: Audio | Array | Exception) -> Audio | Array:
+    if isinstance(value, Exception):
+        raise value
+    return value
+
+
+def ready(id: str, value: Audio | Array | Exception) -> Utterance:
+    """An utterance that is already in memory, or is already known to be bad."""
+    return Utterance(id, partial(_given, value))
+
+
+def _suffix(path: Path) -> str:
+    plain = path.with_suffix("") if path.suffix in matrices.COMPRESSED_SUFFIXES else path
+    return plain.suffix.lower()
+
+
+def _file_id(path: Path) -> str:
+    return "_".join(path.with_suffix("").as_posix().split())  # a space would end the id in output
+
+
+def _read_file(path: Path) -> Audio | Array:
+    if _suffix(path) in _HTK:
+        return matrices.read_htk(path)
+    if _suffix(path) == ".mat":
+        return matrices.read_kaldi_matrix(matrices.archive_bytes(path), 0, path)
+    return matrices.read_npy(path) if _suffix(path) == ".npy" else read_audio(path)
+
+
+def _inclusive(bounds: str | None, size: int) -> slice:
+    if not bounds or bounds == ":":
+        return slice(None)
+    first, last = map(int, bounds.split(":"))
+    if not first <= last < size + 3:  # Kaldi allows for rounding at the end
+        raise InputError(f"the range [{bounds}] is outside a matrix of size {size}")
+    return slice(first, last + 1)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """How inputs are read. `prefer_features` picks feats.scp over wav.scp in a data folder."""
+
+    allow_commands: bool = False
+    prefer_features: bool = False
+
+    def utterances(self, sources: Iterable[FilePath]) -> Iterator[Utterance]:
+        """Every utterance of every source. A source that cannot be read is one bad utterance."""
+        for source in (os.fspath(source) for source in sources):
+            try:
+                yield from self._source(source)
+            except (InputError, OSError) as error:
+                yield ready(source, error)
+
+    def _source(self, source: str) -> Iterator[Utterance]:
+        specifier = _SPECIFIER.fullmatch(source)
+        kind, name = specifier.groups() if specifier else (_suffix(Path(source))[1:], source)
+        path = Path(name)
+        if not specifier and path.is_dir():
+            found = self._folder(path)
+        elif kind == "ark":
+            found = self._archive(name)
+        elif kind == "scp":
+            found = iter(self._table(path).values())
+        else:
+            found = self._file(path, _file_id(Path(path.name or name)))
+        first = next(found, None)
+        if first is None:
+            raise InputError(f"{name}: there is no audio and there are no features in it")
+        yield first
+        yield from found
+
+    def _archive(self, name: str) -> Iterator[Utterance]:
+        if name.rstrip().endswith("|"):
+            data = run_command(name.rstrip(), self.allow_commands)
+        else:
+            data = sys.stdin.buffer.read() if name == "-" else matrices.archive_bytes(Path(name))
+        for key, matrix in matrices.read_archive(data, name):
+            yield ready(key, matrix)
+
+    def _file(self, path: Path, id: str) -> Iterator[Utterance]:
+        if _suffix(path) == ".npz":
+            for key, matrix in matrices.read_npz(path):
+                yield ready(id if key == "arr_0" else key, matrix)
+        else:
+            yield Utterance(id, partial(_read_file, path))
+
+    def _folder(self, folder: Path) -> Iterator[Utterance]:
+        tables = ["feats.scp", "wav.scp"] if self.prefer_features else ["wav.scp", "feats.scp"]
+        for table in (folder / name for name in tables):
+            if table.exists():
+                yield from self._data_folder(table)
+                return
+        for path in sorted(folder.rglob("*")):
+            inside = path.relative_to(folder)
+            if any(part.startswith(".") for part in inside.parts) or path.is_dir():
+                continue
+            if _suffix(path) in (".ark", ".npz"):
+                yield from self.utterances([path])
+            elif _suffix(path) in _MATRIX | _AUDIO | _OTHER_AUDIO:
+                yield from self._file(path, _file_id(inside))
+
+    def _data_folder(self, table: Path) -> Iterable[Utterance]:
+        segments, utt2spk = table.with_name("segments"), table.with_name("utt2spk")
+        is_segmented = table.name == "wav.scp" and segments.exists()
+        utterances = self._segments(segments, table) if is_segmented else self._table(table)
+        by_speaker: dict[str, list[Utterance]] = {}
+        for id, (_, speaker) in (read_table(utt2spk) if utt2spk.exists() else {}).items():
+            if id in utterances and speaker:
+                group = by_speaker.setdefault(speaker, [])
+                utterances[id] = Utterance(id, utterances[id].load, group)
+                group.append(utterances[id])
+        return utterances.values()
+
+    def _table(self, table: Path) -> dict[str, Utterance]:
+        return {
+            id: Utterance(id, partial(self._entry, table, line, entry))
+            for id, (line, entry) in read_table(table).items()
+        }
+
+    def _segments(self, segments: Path, table: Path) -> dict[str, Utterance]:
+        recordings = read_table(table)
+
+        def load(line: int, fields: list[str]) -> Audio | Array:
+            try:
+                start, end = float(fields[1]), float(fields[2])
+                if not (0 <= start <= end < 1e7 or (end == -1 and 0 <= start < 1e7)):
+                    raise ValueError
+            except (ValueError, IndexError):
+                raise InputError(
+                    f"{segments}:{line}: expected 'utterance recording start end', with times in "
+                    "seconds and the start first"
+                ) from None
+            if fields[0] not in recordings:
+                raise InputError(
+                    f"{segments}:{line}: the recording '{fields[0]}' is not in {table}"
+                )
+            return self._entry(table, *recordings[fields[0]], (start, None if end < 0 else end))
+
+        return {
+            id: Utterance(id, partial(load, line, entry.split()))
+            for id, (line, entry) in read_table(segments).items()
+        }
+
+    def _entry(
+        self, table: Path, line: int, entry: str, span: tuple[float, float | None] | None = None
+    ) -> Audio | Array:
+        try:
+            return self._read_entry(table.parent, entry, span)
+        except InputError as error:
+            raise InputError(f"{table}:{line}: {error}") from None
+        except OSError as error:
+            raise InputError(f"{table}:{line}: {entry}: {error.strerror}") from None
+
+    def _read_entry(
+        self, folder: Path, entry: str, span: tuple[float, float | None] | None
+    ) -> Audio | Array:
+        if entry.endswith("|"):
+            data = run_command(entry, self.allow_commands)
+            if data.startswith(b"\0B") or data[:64].lstrip().startswith(b"["):
+                return matrices.read_kaldi_matrix(data, 0, entry)
+            return read_audio(data, *span or ())
+        parts = _TABLE_ENTRY.fullmatch(entry)
+        if not parts or "\0" in entry:
+            raise InputError("expected an id and a file name")
+        name, offset, rows, columns = parts.groups()
+        path = next((p for p in (Path(name), folder / name) if p.exists()), None)
+        if path is None:
+            raise FileNotFoundError(errno.ENOENT, f"no such file here or in {folder}")
+        if span:
+            return read_audio(path, *span)
+        value = (
+            matrices.read_kaldi_matrix(matrices.archive_bytes(path), int(offset), path)
+            if offset
+            else _read_file(path)
+        )
+        if isinstance(value, Audio) or value.ndim != 2:
+            return value
+        return value[_inclusive(rows, len(value)), _inclusive(columns, value.shape[1])]

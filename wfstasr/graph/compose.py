@@ -1,0 +1,261 @@
+"""HCL ∘ G, one state at a time, with labels and weights pushed as early as G allows.
+
+A composed state is a state of HCL, a state of G, and any label that has been put out before HCL
+reaches it. Its potential is the cost of all the words still within reach, in the log semiring. It
+was charged on the way in and is refunded on the way out, so whole paths keep their exact cost.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wfstasr.arrays import Array, grown, records
+from wfstasr.errors import LimitError
+from wfstasr.graph.lexicon_network import END_LABEL
+from wfstasr.graph.lookahead import G_ARC, G_STATE, INTERVAL, REACH, GrammarSide, LexiconSide
+from wfstasr.graph.minimize import minimize
+from wfstasr.graph.network import ARC, MAX_ARCS, STATE, UNEXPANDED, Network
+from wfstasr.kernels import kernel, signed, single, subkernel
+from wfstasr.progress import progress_bar
+
+KEY = np.dtype([("hcl", "u4"), ("g", "u4"), ("pending", "u4"), ("potential", "f4")], align=True)
+_USED = np.dtype([("states", "i8"), ("arcs", "i8")], align=True)
+_START, _FINAL = 0, 1
+_FIRST_CAPACITY = 1 << 14
+
+
+class Space(NamedTuple):
+    """What search reads, then what composition needs to extend it."""
+
+    states: Array
+    arcs: Array
+    keys: Array = np.zeros(0, KEY)
+    table: Array = np.zeros(0, np.uint32)  # open addressing over keys: state + 1
+    used: Array = np.zeros(1, _USED)
+    hcl_states: Array = np.zeros(0, STATE)
+    hcl_arcs: Array = np.zeros(0, ARC)
+    reach: Array = np.zeros(0, REACH)
+    intervals: Array = np.zeros(0, INTERVAL)
+    g_states: Array = np.zeros(0, G_STATE)
+    g_labels: Array = np.zeros(0, np.uint32)
+    g_arcs: Array = np.zeros(0, G_ARC)
+
+
+@subkernel
+def _slot(table: Array, keys: Array, hcl: int, g: int, pending: int) -> int:
+    """Where in the table this state is, or would go."""
+    code = ((hcl << 32 | g) * 0x2545F4914F6CDD1D + pending) * 0x2545F4914F6CDD1D
+    slot = (code >> 32) & (len(table) - 1)
+    while table[slot]:
+        key = keys[table[slot] - 1]
+        if key.hcl == hcl and key.g == g and key.pending == pending:
+            break
+        slot = (slot + 1) & (len(table) - 1)
+    return slot
+
+
+@subkernel
+def _state(space: Space, hcl: int, g: int, pending: int, potential: float) -> int:
+    """The number of a composed state, which is added if it is new. The caller checks for room."""
+    slot = _slot(space.table, space.keys, hcl, g, pending)
+    if not space.table[slot]:
+        number = space.used[0].states
+        space.used[0].states = space.table[slot] = number + 1
+        key, state = space.keys[number], space.states[number]
+        key.hcl, key.g, key.pending, key.potential = hcl, g, pending, potential
+        state.loop_pdf, state.loop_cost = (
+            space.hcl_states[hcl].loop_pdf,
+            space.hcl_states[hcl].loop_cost,
+        )
+        state.first, state.emitting, state.epsilon = 0, 0, UNEXPANDED
+    return space.table[slot] - 1
+
+
+@subkernel
+def _first_at_least(labels: Array, low: int, high: int, label: int) -> int:
+    while low < high:
+        middle = (low + high) >> 1
+        if labels[middle] < label:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@subkernel
+def _look_ahead(space: Space, hcl: int, first: int, end: int) -> tuple[int, int, int]:
+    """Of G's arcs `first:end`, those that `hcl` can reach: their count, mass, and one of them."""
+    reach = space.reach[hcl]
+    count = mass = some = 0
+    for i in range(reach.first, reach.first + reach.count):
+        if first >= end:
+            break
+        if space.g_labels[first] < space.intervals[i].high:
+            low = _first_at_least(space.g_labels, first, end, signed(space.intervals[i].low))
+            first = _first_at_least(space.g_labels, low, end, signed(space.intervals[i].high))
+            count += first - low
+            mass += (signed(space.g_arcs[first].mass) - signed(space.g_arcs[low].mass)) & 0xFFFFFFFF
+            some = low if first > low else some
+    return count, mass, some
+
+
+@subkernel
+def _reaches(space: Space, hcl: int, label: int) -> bool:
+    reach = space.reach[hcl]
+    for i in range(reach.first, reach.first + reach.count):
+        if label < space.intervals[i].high:
+            return label >= space.intervals[i].low
+    return False
+
+
+@subkernel
+def _insert(
+    arcs: Array, first: int, end: int, like: np.record, next: int, cost: float, label: int
+) -> None:
+    """Add an arc to `arcs[first:end]`, keeping emitting arcs first and cheap ones before dear."""
+    while end > first and like.tag and (not arcs[end - 1].tag or arcs[end - 1].cost > cost):
+        arcs[end] = arcs[end - 1]
+        end -= 1
+    arc = arcs[end]
+    arc.next, arc.cost, arc.pdf, arc.tag = next, cost, like.pdf, like.tag
+    arc.label = 0 if label == END_LABEL else label
+
+
+@subkernel
+def expand(space: Space, state: int) -> bool:
+    """Make a state's arcs. Returns False, and can be called again, if there is no room."""
+    key, first = space.keys[state], space.used[0].arcs
+    source, end, emitting = space.hcl_states[key.hcl], first, 0
+    g_first, g_end = (
+        signed(space.g_states[key.g].first),
+        signed(space.g_states[key.g + 1].first),
+    )
+    arc_count = source.emitting + source.epsilon
+    backs_off = space.reach[key.hcl].is_junction and space.reach[key.hcl].count > 0
+    for i in range(arc_count + backs_off):
+        # Backing off is like an ε arc that stays in this state of HCL and matches G's ε arcs.
+        arc = space.hcl_arcs[source.first + i if i < arc_count else len(space.hcl_arcs) - 1]
+        hcl = signed(arc.next if i < arc_count else key.hcl)
+        pending, potential = signed(key.pending), 0.0
+        matches, match = 1, -1  # of G's arcs; -1 means that G stays where it is
+        if pending:
+            matches = arc.label == pending or (not arc.label and _reaches(space, hcl, pending))
+            pending = 0 if arc.label else pending
+        elif arc.label or i == arc_count:
+            match = _first_at_least(space.g_labels, g_first, g_end, signed(arc.label))
+            matches = 0
+            while match + matches < g_end and space.g_labels[match + matches] == arc.label:
+                matches += 1
+        elif arc.tag and space.reach[hcl].count:
+            matches, mass, some = _look_ahead(space, hcl, g_first, g_end)
+            if matches == 1:
+                match, pending = some, signed(space.g_labels[some])
+            elif matches:
+                matches, potential = 1, space.g_states[key.g].unit_cost - np.log(single(mass))
+        if end + matches >= len(space.arcs) or space.used[0].states + matches > len(space.states):
+            return False
+        for k in range(match, match + matches):
+            g, cost, label = signed(key.g), single(potential), 0
+            if k >= 0:
+                g, cost = signed(space.g_arcs[k].next), space.g_arcs[k].cost
+                label = signed(space.g_labels[k])
+            target = _state(space, hcl, g, pending, potential)
+            _insert(space.arcs, first, end, arc, target, arc.cost + (cost - key.potential), label)
+            end += 1
+            emitting += arc.tag > 0
+    if end - first - emitting >= UNEXPANDED:
+        return False
+    record = space.states[state]
+    record.first, record.emitting, record.epsilon = first, emitting, end - first - emitting
+    space.used[0].arcs = end
+    return True
+
+
+@kernel
+def _expand_range(space: Space, state: int, stop: int) -> int:
+    while state < stop and state < space.used[0].states and expand(space, state):
+        state += 1
+    return state
+
+
+@kernel
+def _add_states(space: Space, keys: Array, numbers: Array) -> None:
+    for i in range(len(keys)):
+        hcl, g, pending = signed(keys[i].hcl), signed(keys[i].g), signed(keys[i].pending)
+        numbers[i] = _state(space, hcl, g, pending, np.float64(keys[i].potential))
+
+
+@kernel
+def _index_keys(table: Array, keys: Array) -> None:
+    for i in range(len(keys)):
+        hcl, g, pending = signed(keys[i].hcl), signed(keys[i].g), signed(keys[i].pending)
+        table[_slot(table, keys, hcl, g, pending)] = i + 1
+
+
+class Composition:
+    """The part of HCL ∘ G that has been expanded so far."""
+
+    start = _START
+    final_states = np.array([_FINAL])
+    final_costs = np.zeros(1, np.float32)
+
+    def __init__(self, lexicon: LexiconSide, grammar: GrammarSide) -> None:
+        hcl = lexicon.hcl
+        self._ends = records(KEY, 2, hcl=(hcl.start, hcl.final_states[0]), g=(grammar.start, 0))
+        self.space = Space(
+            np.zeros(_FIRST_CAPACITY, STATE), np.zeros(2 * _FIRST_CAPACITY, ARC),
+            np.zeros(_FIRST_CAPACITY, KEY), np.zeros(2 * _FIRST_CAPACITY, np.uint32),
+            np.zeros(1, _USED), hcl.states, hcl.arcs, lexicon.reach, lexicon.intervals,
+            grammar.states, grammar.labels, grammar.arcs,
+        )  # fmt: skip
+        self._add(self._ends)
+
+    def _add(self, keys: Array) -> Array:
+        numbers = np.zeros(len(keys), np.uint32)
+        _add_states(self.space, keys, numbers)
+        return numbers
+
+    @property
+    def state_count(self) -> int:
+        return int(self.space.used["states"][0])
+
+    @property
+    def arc_count(self) -> int:
+        return int(self.space.used["arcs"][0])
+
+    def grow(self) -> None:
+        """Double whichever is fuller: the room for states or for arcs."""
+        space = self.space
+        if len(space.arcs) > min(MAX_ARCS, 64 * self.arc_count + (1 << 24)):
+            raise LimitError(
+                f"a graph may have {MAX_ARCS:,} arcs, and {UNEXPANDED - 1:,} ε arcs from one state"
+            )
+        if self.state_count * len(space.arcs) < self.arc_count * len(space.states):
+            self.space = space._replace(arcs=grown(space.arcs, 2 * len(space.arcs)))
+            return
+        size, keys = 2 * len(space.states), space.keys[: self.state_count]
+        self.space = space._replace(
+            states=grown(space.states[: len(keys)], size),
+            keys=grown(keys, size),
+            table=np.zeros(2 * size, np.uint32),
+            arcs=space.arcs if len(space.arcs) >= size else grown(space.arcs, size),
+        )
+        _index_keys(self.space.table, keys)
+
+
+def compose(lexicon: LexiconSide, grammar: GrammarSide) -> Network:
+    """All of HCL ∘ G, minimized."""
+    whole, done = Composition(lexicon, grammar), 0
+    with progress_bar("composing HCLG", " states") as bar:
+        while done < whole.state_count:
+            stop = done + (1 << 18)
+            before, done = done, _expand_range(whole.space, done, stop)
+            bar.update(done - before)
+            if done < min(stop, whole.state_count):
+                whole.grow()
+    states, arcs = whole.space.states[:done], whole.space.arcs[: whole.arc_count + 1]
+    del whole
+    arcs[-1] = 0
+    return minimize(
+        Network(states, arcs, _START, Composition.final_states, Composition.final_costs)
+    )

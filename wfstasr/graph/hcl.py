@@ -1,0 +1,171 @@
+"""H ∘ C ∘ L, built directly in determinized form.
+
+A *site* is a state of C ∘ L: a state of L, the phone just read, and the class of the phone before
+it. That phone's HMM depends on the next phone too, so each site has an HMM for every arc that
+leaves its state of L. Sharing the common beginnings of those HMMs is all that determinization has
+to do. ε arcs remain only between words, where they lead to *junctions*: the sites of L's hubs.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wfstasr.acoustic.hmms import NO_HMM, Hmms
+from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.phones import EDGE, placed_names
+from wfstasr.arrays import Array, changes, distinct, members, offsets, records
+from wfstasr.errors import InputError
+from wfstasr.graph.lexicon_network import END_LABEL
+from wfstasr.graph.minimize import minimize
+from wfstasr.graph.network import ARC, Network, loopless_states
+
+
+@dataclass(frozen=True)
+class _Arcs:
+    """Arcs grouped by the state that they leave."""
+
+    first: Array
+    arcs: Array
+
+    @classmethod
+    def group(cls, sources: Array, arcs: Array, state_count: int) -> "_Arcs":
+        first = offsets(np.bincount(sources, minlength=state_count))
+        return cls(first, arcs.take(np.argsort(sources, kind="stable")))
+
+    def leaving(self, states: Array) -> tuple[Array, Array]:
+        """Every arc of every one of `states`, with the index of its state among them."""
+        owner, index = members(self.first, states)
+        return owner, self.arcs.take(index)
+
+
+def _split(lexicon: Network) -> tuple[_Arcs, _Arcs, int]:
+    """L's phone arcs and ε arcs, with the utterance's edge as a last phone before a last hub."""
+    edge, end, finals = len(lexicon.states), len(lexicon.states) + 1, lexicon.final_states
+    sources, arcs = lexicon.sources, lexicon.arcs[:-1]
+    is_phone = arcs["tag"] > 0
+    to_edge = records(ARC, len(finals), next=edge, tag=EDGE, cost=lexicon.final_costs)
+    to_end = records(ARC, 1, next=end, label=END_LABEL)
+    phone_arcs = np.append(sources[is_phone], finals), np.append(arcs[is_phone], to_edge)
+    epsilon_arcs = np.append(sources[~is_phone], edge), np.append(arcs[~is_phone], to_end)
+    return _Arcs.group(*phone_arcs, end + 1), _Arcs.group(*epsilon_arcs, end + 1), end
+
+
+class _Sites:
+    def __init__(self, model: AcousticModel, phones: _Arcs, epsilons: _Arcs, start: int) -> None:
+        self._left_class = model.tying.left_class
+        self._size = size = len(self._left_class)
+
+        def with_hubs(keys: Array, stride: int) -> Array:
+            keys = distinct(np.append(keys, start * stride))
+            owner, arcs = epsilons.leaving(keys // stride)
+            return distinct(np.append(keys, arcs["next"] * np.int64(stride) + keys[owner] % stride))
+
+        arrivals = with_hubs(phones.arcs["next"] * np.int64(size) + phones.arcs["tag"], size)
+        owner, arcs = phones.leaving(arrivals // size)
+        self._keys = with_hubs(self._key_after(arrivals[owner] % size, arcs), size * size)
+        self.state, context = np.divmod(self._keys, size * size)
+        self.centre, self.left_class = np.divmod(context, size)
+
+    def _key(self, state: Array, centre: Array, left_class: Array) -> Array:
+        return (state.astype(np.int64) * self._size + centre) * self._size + left_class
+
+    def _key_after(self, left: Array, arcs: Array) -> Array:
+        return self._key(arcs["next"], arcs["tag"], self._left_class[arcs["tag"], left])
+
+    def after_phone(self, sites: Array, arcs: Array) -> Array:
+        return np.searchsorted(self._keys, self._key_after(self.centre[sites], arcs))
+
+    def after_epsilon(self, sites: Array, arcs: Array) -> Array:
+        key = self._key(arcs["next"], self.centre[sites], self.left_class[sites])
+        return np.searchsorted(self._keys, key)
+
+
+def _hmm_forest(hmms: Hmms, site: Array, hmm: Array, first_node: int) -> tuple[Array, Array]:
+    """Nodes [use, position] for HMM uses sorted by site and HMM, and which use adds each node."""
+    goes_back = np.tril(np.isfinite(hmms.costs[hmms.states][:, :, :-1]), -1)
+    # Going back to a shared node would let a path change to another HMM halfway.
+    can_share = (goes_back & (hmms.states >= 0)[:, :, None]).sum(axis=(1, 2))[hmm] == 0
+    is_shared = ~changes(site) & can_share & np.roll(can_share, 1)
+    nodes, adds = np.zeros((len(hmm), hmms.width), np.int64), np.zeros((len(hmm), hmms.width), bool)
+    for position in range(hmms.width):
+        state = hmms.states[hmm, position]
+        is_shared &= ~changes(state)
+        adds[:, position] = ~is_shared & (state >= 0)
+        nodes[:, position] = first_node - 1 + np.cumsum(adds[:, position])
+        first_node += int(adds[:, position].sum())
+    return nodes, adds
+
+
+def _require_hmms(model: AcousticModel, phones: Array) -> None:
+    if len(phones):
+        name = placed_names(model.phones)[phones[0]]
+        raise InputError(f"the lexicon needs the phone {name}, which the model does not have")
+
+
+def build_hcl(model: AcousticModel, lexicon: Network) -> Network:
+    """Compose the model's H and C with L. The result has one final state, after END_LABEL."""
+    hmms = model.hmms
+    phone_arcs, epsilon_arcs, end = _split(lexicon)
+    sites = _Sites(model, phone_arcs, epsilon_arcs, lexicon.start)
+    is_junction = np.isin(sites.state, np.append(epsilon_arcs.arcs["next"], lexicon.start))
+    junctions, junction_of_site = np.flatnonzero(is_junction), np.cumsum(is_junction) - 1
+
+    # Each step is a site with a next phone. Steps of a site that use one HMM share its nodes.
+    site, steps = phone_arcs.leaving(sites.state)
+    hmm = model.tying.lookup(sites.left_class[site], sites.centre[site], steps["tag"])
+    _require_hmms(model, sites.centre[site[(hmm == NO_HMM) & (sites.centre[site] != EDGE)]])
+    openings = np.flatnonzero(hmm == NO_HMM)  # no phone has been read yet
+    spoken = np.argsort(site * len(hmms.states) + hmm, kind="stable")
+    spoken = spoken[hmm[spoken] != NO_HMM]
+    is_new_use = changes(site[spoken]) | changes(hmm[spoken])
+    use_of_step = np.cumsum(is_new_use) - 1
+    use_site, use_hmm = site[spoken[is_new_use]], hmm[spoken[is_new_use]]
+    nodes, adds = _hmm_forest(hmms, use_site, use_hmm, len(junctions))
+
+    def entering(uses: Array, position: int, cost: Array | float) -> Array:
+        pdf = hmms.pdf[hmms.states[use_hmm[uses], position]]
+        tag = sites.centre[use_site[uses]] * hmms.width + position
+        return records(ARC, len(uses), next=nodes[uses, position], pdf=pdf, tag=tag, cost=cost)
+
+    # A site is entered by the roots of its HMMs, or by L's ε arcs to junctions.
+    roots = np.flatnonzero(adds[:, 0])
+    closing_site, closings = epsilon_arcs.leaving(sites.state)
+    closings["next"] = junction_of_site[sites.after_epsilon(closing_site, closings)]
+    entries = _Arcs.group(
+        np.append(use_site[roots], closing_site),
+        np.append(entering(roots, 0, 0), closings),
+        len(sites.state),
+    )
+    parts = [entries.leaving(junctions)]
+
+    def leave(sources: Array, taken: Array, cost: Array) -> None:
+        step = steps.take(taken)
+        owner, arcs = entries.leaving(sites.after_phone(site[taken], step))
+        arcs["cost"] += (cost + step["cost"])[owner]
+        arcs["label"] |= step["label"][owner]
+        parts.append((sources[owner], arcs))
+
+    leave(junction_of_site[site[openings]], openings, np.zeros(len(openings), np.float32))
+    states = loopless_states(len(junctions) + int(adds.sum()))
+    costs = np.where(hmms.states[:, :, None] < 0, np.inf, hmms.costs[hmms.states])
+    for position in range(hmms.width):
+        uses = np.flatnonzero(adds[:, position])
+        state = hmms.states[use_hmm[uses], position]
+        states["loop_pdf"][nodes[uses, position]] = hmms.loop_pdf[state]
+        states["loop_cost"][nodes[uses, position]] = hmms.costs[state, position]
+        for target in np.flatnonzero(np.isfinite(costs[:, position]).any(axis=0)).tolist():
+            cost = costs[use_hmm, position, target]
+            if target == hmms.width:
+                exits = np.flatnonzero(np.isfinite(cost)[use_of_step])
+                leave(nodes[use_of_step[exits], position], spoken[exits], cost[use_of_step[exits]])
+            elif target != position:
+                uses = np.flatnonzero(adds[:, max(position, target)] & np.isfinite(cost))
+                parts.append((nodes[uses, position], entering(uses, target, cost[uses])))
+
+    start, last = (junction_of_site[np.searchsorted(sites.state, s)] for s in (lexicon.start, end))
+    final = np.where(np.arange(len(states)) == last, 0, np.inf)
+    sources, arcs = zip(*parts)
+    arranged = Network.from_arcs(
+        np.concatenate(sources), np.concatenate(arcs, dtype=ARC), states, start, final
+    )
+    return minimize(arranged)

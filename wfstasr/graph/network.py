@@ -1,0 +1,110 @@
+"""The array form of a graph, which search reads directly.
+
+A state stands for being in an HMM state: its self-loop is part of its record, and the arcs into
+it emit its first frame. An arc holds its pdf, so that search never looks anything up.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wfstasr.arrays import Array, offsets, records, require, require_array, require_below
+from wfstasr.errors import LimitError
+
+# A state owns `emitting` arcs from `first`, cheapest first, and then `epsilon` arcs.
+STATE = np.dtype(
+    [
+        ("first", "<u4"),
+        ("emitting", "<u4"),
+        ("loop_cost", "<f4"),
+        ("loop_pdf", "<u2"),
+        ("epsilon", "<u2"),
+    ],
+    align=True,
+)
+# The tag says which HMM state of which phone the arc enters. It is 0 on ε arcs.
+ARC = np.dtype(
+    [("next", "<u4"), ("cost", "<f4"), ("label", "<u4"), ("pdf", "<u2"), ("tag", "<u2")], align=True
+)
+UNEXPANDED = 0xFFFF  # as `epsilon`: composition has not yet made this state's arcs
+MAX_ARCS = 2**31 - 2
+_CHECK_BLOCK = 1 << 16  # records that fit in the cache, so that checking reads memory once
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    states: Array
+    arcs: (
+        Array  # with one spare at the end, since search reads a first arc before it checks for one
+    )
+    start: int
+    final_states: Array  # sorted
+    final_costs: Array
+
+    def __post_init__(self) -> None:
+        require_array(self.states, STATE, (None,), "states")
+        require_array(self.arcs, ARC, (None,), "arcs")
+        require_array(self.final_states, np.int64, (None,), "final states")
+        require_array(self.final_costs, np.float32, self.final_states.shape, "final costs")
+        require(0 <= self.start < len(self.states), "there is no start state")
+
+    def check(self, pdf_count: int, tag_count: int, label_count: int) -> None:
+        """Make sure that no index in a network from outside can lead a kernel astray."""
+        require_below(self.final_states, len(self.states), "final states")
+        for start in range(0, len(self.states), _CHECK_BLOCK):
+            states = self.states[start : start + _CHECK_BLOCK]
+            ends = states["first"].astype(np.int64) + states["emitting"] + states["epsilon"]
+            require(ends.max() < len(self.arcs), "some states' arcs are out of range")
+            require(states["epsilon"].max() != UNEXPANDED, "a state has too many ε arcs")
+            require(states["loop_pdf"].max() < pdf_count, "some pdfs are out of range")
+            require(states["loop_cost"].min() > -1e9, "a cost is not a number")
+        limits = {
+            "next": len(self.states),
+            "pdf": pdf_count,
+            "tag": tag_count,
+            "label": label_count,
+        }
+        for start in range(0, len(self.arcs), _CHECK_BLOCK):
+            arcs = self.arcs[start : start + _CHECK_BLOCK]
+            for field, limit in limits.items():
+                require(arcs[field].max() < limit, f"some arcs' '{field}' is out of range")
+            require(arcs["cost"].min() > -1e9, "a cost is not a number")
+
+    @classmethod
+    def from_arcs(
+        cls, sources: Array, arcs: Array, states: Array, start: int, final: Array
+    ) -> "Network":
+        """From arcs in any order, states with their loops filled in, and a cost for each state."""
+        is_epsilon = arcs["tag"] == 0
+        counts = np.bincount(2 * sources.astype(np.int64) + is_epsilon, minlength=2 * len(states))
+        if len(arcs) > MAX_ARCS or counts[1::2].max() >= UNEXPANDED:
+            raise LimitError(
+                f"a graph may have {MAX_ARCS:,} arcs, and {UNEXPANDED - 1:,} ε arcs from one state"
+            )
+        states["first"] = offsets(counts)[:-1:2]
+        states["emitting"], states["epsilon"] = counts[::2], counts[1::2]
+        bits = arcs["cost"].view(np.int32)
+        rank = (bits ^ (bits >> 31 | -(2**31))).view(np.uint32)  # sorts as the float does
+        keys = (2 * sources.astype(np.uint64) + is_epsilon) << np.uint64(32) | rank
+        ordered = np.zeros(len(arcs) + 1, ARC)
+        arcs.take(np.argsort(keys, kind="stable"), out=ordered[:-1], mode="clip")
+        final_states = np.flatnonzero(final < np.inf)
+        return cls(
+            states, ordered, int(start), final_states, final[final_states].astype(np.float32)
+        )
+
+    @property
+    def sources(self) -> Array:
+        """The state that each arc leaves."""
+        counts = self.states["emitting"].astype(np.int64) + self.states["epsilon"]
+        return np.repeat(np.arange(len(self.states), dtype=np.int32), counts)
+
+    @property
+    def final(self) -> Array:
+        costs = np.full(len(self.states), np.inf, np.float32)
+        costs[self.final_states] = self.final_costs
+        return costs
+
+
+def loopless_states(count: int) -> Array:
+    return records(STATE, count, loop_cost=np.inf)

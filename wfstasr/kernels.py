@@ -1,0 +1,111 @@
+"""How kernels are compiled and cached, and the machine operations that Numba lacks."""
+
+import inspect
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, event, types
+from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
+
+from wfstasr.progress import log
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Casts for kernels, which to a type checker are plain numbers. An unsigned index saves the test
+# for a negative one, and a single stops arithmetic from widening to float64.
+signed: Callable[[Any], int] = cast(Any, np.int64)
+unsigned: Callable[[Any], int] = cast(Any, np.uint64)
+single: Callable[[Any], float] = cast(Any, np.float32)
+intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
+
+
+@cache
+def _checksum(source_file: str) -> int:
+    return zlib.crc32(Path(source_file).read_bytes())
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    # Numba's cache notices edits to a kernel's own file only. Naming the kernel after the other
+    # files whose code it may inline keeps an upgrade from running stale machine code.
+    inlined = {
+        inspect.unwrap(value).__code__.co_filename
+        for value in function.__globals__.values()
+        if isinstance(value, Dispatcher | _Intrinsic)
+    }
+    files = (inlined | {__file__}) - {function.__code__.co_filename}
+    function.__qualname__ += f"_{sum(map(_checksum, files)):x}"
+    # Kernels allocate nothing, so reference counting (_nrt) would only slow their calls.
+    compiler = numba.njit(nogil=True, error_model="numpy", _nrt=False, **options)
+    return cast(Function, compiler(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It runs without the GIL and checks no index."""
+    return _compile(function, cache=True, no_cfunc_wrapper=True)
+
+
+def subkernel(function: Function) -> Function:
+    """Compile a function that only kernels call, which needs no wrapper or cache of its own."""
+    return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+class _FirstRunNotice(event.Listener):
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("wfstasr"):
+            self.said = True
+            log.warning("first run: compiling for this machine; later runs start at once")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstRunNotice())
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """prefetch(array, index): start loading an element into the cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        element = builder.gep(data, [context.cast(builder, arguments[1], index, types.intp)])
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        read, keep_close, is_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
+        address = builder.bitcast(element, cgutils.voidptr_t)
+        builder.call(function, [address, read, keep_close, is_data])
+
+    return types.void(array, index), generate
+
+
+@intrinsic
+def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """choose(condition, a, b): `a if condition else b` in a's type, and never a branch."""
+    result = types.unliteral(if_true)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        other = context.cast(builder, arguments[2], if_false, result)
+        chosen = builder.select(arguments[0], arguments[1], other)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return result(types.boolean, result, if_false), generate
+
+
+@intrinsic
+def float_bits(typing_context: Any, value: Any) -> Any:
+    """float_bits(x): the int32 with the bit pattern of the float32 x."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], cgutils.int32_t)
+
+    return types.int32(types.float32), generate

@@ -1,0 +1,44 @@
+"""The settings of a search."""
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+
+from wfstasr.errors import InputError
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """Costs are in Kaldi's units: graph cost plus acoustic cost divided by the LM weight."""
+
+    beam: float = field(
+        default=13.0, metadata={"help": "drop paths that cost this much more than the best"}
+    )
+    max_active: int = field(
+        default=7000, metadata={"help": "tighten the beam to keep about this many paths at most"}
+    )
+    min_active: int = field(
+        default=20, metadata={"help": "widen the beam to keep at least this many paths"}
+    )
+    lm_weight: float = field(
+        default=13.0, metadata={"help": "how much the graph counts against the acoustics"}
+    )
+    word_penalty: float = field(
+        default=0.0, metadata={"help": "a cost for each word; raise it for fewer insertions"}
+    )
+
+    def __post_init__(self) -> None:
+        for name, is_valid, wanted in (
+            ("beam", self.beam > 0, "above 0"),
+            ("max_active", self.max_active >= 1, "at least 1"),
+            ("min_active", self.min_active >= 0, "at least 0"),
+            ("lm_weight", 1e-3 <= self.lm_weight <= 1e6, "from 0.001 to 1,000,000"),
+            ("word_penalty", math.fabs(self.word_penalty) <= 1e6, "from -1,000,000 to 1,000,000"),
+        ):
+            if not is_valid:
+                raise InputError(f"{name} must be {wanted}, not {getattr(self, name)}")
+
+    def changed(self, **options: float | None) -> "SearchOptions":
+        """A copy with the options that are not None replaced."""
+        given: dict = {name: value for name, value in options.items() if value is not None}
+        return dataclasses.replace(self, **given)

@@ -1,0 +1,35 @@
+"""Work spread over threads, with results in order."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from wfstasr.errors import InputError
+
+MAX_JOBS = 1024
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+def map_in_order(
+    work: Callable[[Item], Outcome], items: Iterable[Item], jobs: int
+) -> Iterator[Outcome]:
+    """Like `map`. Unlike an executor's, it reads only a few items ahead, so memory stays flat."""
+    if not 1 <= jobs <= MAX_JOBS:
+        raise InputError(f"jobs must be from 1 to {MAX_JOBS:,}, not {jobs}")
+    if jobs == 1:
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(jobs)
+    running: deque[Future[Outcome]] = deque()
+    try:
+        for item in items:
+            running.append(pool.submit(work, item))
+            while running and (len(running) > 4 * jobs or running[0].done()):
+                yield running.popleft().result()
+        for future in running:
+            yield future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Words, times, error rates and output formats."""

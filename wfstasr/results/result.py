@@ -1,0 +1,86 @@
+"""What decoding returns, and how it is read off a path."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from wfstasr.acoustic.phones import Place, place_of
+from wfstasr.arrays import Array
+from wfstasr.graph.graph import Graph
+from wfstasr.search.decoder import Path
+
+
+@dataclass(frozen=True)
+class Word:
+    word: str
+    start: float  # seconds
+    end: float
+    acoustic_cost: float  # minus the log-likelihood of its frames
+    confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """One utterance. `cost` is `graph_cost + acoustic_cost / lm_weight`."""
+
+    id: str
+    words: list[Word] = field(default_factory=list)
+    duration: float = 0.0
+    cost: float = 0.0
+    graph_cost: float = 0.0
+    acoustic_cost: float = 0.0
+    reached_final: bool = False  # False if the best path stops short of a sentence's end
+    warning: str | None = None  # why the result is empty or incomplete
+    error: str | None = None  # why an utterance of a batch could not be decoded
+    accepted: bool = True
+    tags: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return " ".join(word.word for word in self.words)
+
+
+def _word_bounds(path: Path, width: int) -> tuple[Array, Array]:
+    """The arc at which each word begins, and the arc after its end.
+
+    Labels are pushed away from their words, so these come from the phones' places.
+    """
+    tags, labels = path.arcs["tag"].astype(np.int64), np.flatnonzero(path.arcs["label"])
+    phone_starts = np.flatnonzero((tags > 0) & (tags % width == 0))
+    places = place_of(tags[phone_starts] // width)
+    starts = phone_starts[(places == Place.BEGIN) | (places == Place.SINGLE)]
+    if not len(starts):  # a Kaldi graph whose phones have no places: the labels are all we have
+        speech = np.append(phone_starts[places != Place.PAUSE], len(tags))
+        starts = speech[np.searchsorted(speech, labels)]
+    breaks = np.sort(np.concatenate([starts, phone_starts[places == Place.PAUSE], [len(tags)] * 2]))
+    starts = np.append(starts, np.full(len(labels), len(tags)))[: len(labels)]
+    after = np.minimum(np.searchsorted(breaks, starts, "right"), len(breaks) - 1)
+    return starts, breaks[after]
+
+
+def read_path(id: str, path: Path, graph: Graph, lm_weight: float, frame_count: int) -> Result:
+    seconds = graph.model.frame_seconds
+    times = np.round(np.append(path.frames, path.frame_count) * seconds, 6)
+    graph_costs = np.append(0, np.cumsum(path.graph_costs))
+    acoustic = (np.append(path.costs_before, path.cost - path.final_cost) - graph_costs) * lm_weight
+    starts, ends = _word_bounds(path, graph.model.hmms.width)
+    numbers = graph.word_of_label[path.arcs["label"][path.arcs["label"] > 0]]
+    columns = (numbers, times[starts], times[ends], acoustic[ends] - acoustic[starts])
+    warning = None
+    if path.frame_count < frame_count:
+        warning = f"no path of the graph goes on after {times[-1]:.2f} s, so the result ends there"
+    elif not path.is_final:
+        warning = (
+            "no final state was reached, so this is the best unfinished path; the speech may be "
+            "cut off, or the beam too narrow"
+        )
+    return Result(
+        id=id,
+        words=[Word(graph.words[n], *rest) for n, *rest in zip(*(c.tolist() for c in columns))],
+        duration=round(frame_count * seconds, 6),
+        cost=path.cost,
+        graph_cost=float(graph_costs[-1]) + path.final_cost,
+        acoustic_cost=float(acoustic[-1]),
+        reached_final=path.is_final,
+        warning=warning,
+    )
