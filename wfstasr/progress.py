@@ -2,15 +2,20 @@
 
 import logging
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tqdm import tqdm
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 log = logging.getLogger("wfstasr")
 
 
-def progress_bar(description: str, unit: str, total: int | None = None) -> "tqdm[Any]":
+def progress_bar(
+    description: str, unit: str, total: int | None = None, shown: bool = True
+) -> "tqdm[Any]":
     """A bar that appears once the work has taken a second, if the logger shows INFO."""
+    from tqdm import tqdm
+
     return tqdm(
         desc=description,
         unit=unit,
@@ -19,5 +24,5 @@ def progress_bar(description: str, unit: str, total: int | None = None) -> "tqdm
         delay=1,
         leave=False,
         mininterval=0.2 if sys.stderr.isatty() else 5,
-        disable=not log.isEnabledFor(logging.INFO),
+        disable=not (shown and log.isEnabledFor(logging.INFO)),
     )

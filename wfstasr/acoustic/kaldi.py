@@ -114,8 +114,8 @@ def _pauses(folder: Path, bases: list[str], numbers: Array) -> Pauses:
     names = read_text(path).split() if path else usual
     silence = bases.index(names[0]) if names and names[0] in bases else -1
     if silence < 0 or not numbers[placed(silence, Place.PAUSE)]:
-        return Pauses(-1, 0.0, 0.0, np.zeros(0, np.int64))
-    return Pauses(silence, float(np.log(2)), float(np.log(2)), np.zeros(0, np.int64))
+        return Pauses(np.zeros(0, np.int64), np.zeros(0), 0.0, may_repeat=False)
+    return Pauses(np.array([silence]), np.log([2]), float(np.log(2)), may_repeat=False)
 
 
 def _pdf_table(tree: Tree, phone: int, phone_count: int, class_count: int) -> Array:
@@ -226,9 +226,8 @@ def load_kaldi_model(folder: Path) -> AcousticModel:
         width = max(map(len, model.topology.values())) - 1
         states, tables = _hmm_tables(model, tree, width)
         ours = _our_phones(numbers)
-        if pauses.silence >= 0:
-            pause = placed(pauses.silence, Place.PAUSE)
-            ours[numbers[pause]] = pause
+        silence = placed(pauses.phones, Place.PAUSE)
+        ours[numbers[silence]] = silence
         costs, labels = _transitions(model, ours, width, 1.0 if is_chain else 0.1)
         _, _, pdf, loop_pdf = np.array(model.tuples, np.int32).T
         return AcousticModel(

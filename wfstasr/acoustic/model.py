@@ -21,11 +21,14 @@ INPUT_LABEL = np.dtype([("pdf", "<u2"), ("tag", "<u2"), ("is_loop", "?")])
 class Pauses:
     """What may be heard between words."""
 
-    silence: int  # a base phone, or -1
-    silence_cost: float
-    no_silence_cost: float
-    fillers: Array  # base phones, such as noise
-    filler_cost: float = 0.0
+    phones: Array  # base phones: silence, then any fillers such as noise
+    costs: Array
+    no_pause_cost: float
+    may_repeat: bool  # a left-to-right silence needs this to cover a long, uneven pause
+
+    def __post_init__(self) -> None:
+        require_array(self.phones, np.int64, (None,), "pauses")
+        require_array(self.costs, np.float64, self.phones.shape, "pauses' costs")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +56,7 @@ class AcousticModel:
         require_below(self.tying.hmm, len(self.hmms.states), "triphones' HMMs", lowest=NO_HMM)
         require_array(self.input_labels, INPUT_LABEL, (None,), "input labels")
         require_below(self.input_labels["pdf"], self.pdf_count, "input labels' pdfs")
-        require_below(self.pauses.fillers, len(self.phones), "filler phones")
-        require(-1 <= self.pauses.silence < len(self.phones), "the silence phone is unknown")
+        require_below(self.pauses.phones, len(self.phones), "pause phones")
         require(self.hmms.pdf_count <= self.pdf_count, "the HMMs use pdfs that the scorer lacks")
         if self.scorer:
             fits = self.features and self.features.dimension == self.scorer.dimension

@@ -18,7 +18,7 @@ from wfstasr.formats import sphinx_model
 from wfstasr.formats.sphinx_model import POSITIONS, ModelDefinition
 from wfstasr.options import SearchOptions
 
-DEFAULTS = SearchOptions(beam=13.0, max_active=5000, lm_weight=8.0, word_penalty=0.0)
+DEFAULTS = SearchOptions(beam=13.0, max_active=5000, lm_weight=8.0, word_penalty=1.25)
 _SILENCE_COST = -math.log(0.005) / DEFAULTS.lm_weight
 _FILLER_COST = -math.log(1e-8) / DEFAULTS.lm_weight
 _VARIANCE_FLOOR, _WEIGHT_FLOOR, _TRANSITION_FLOOR = 1e-4, 1e-7, 1e-4
@@ -184,6 +184,7 @@ def load_sphinx_model(folder: Path) -> AcousticModel:
     require("SIL" in definition.phones, f"{folder / 'mdef'}: it has no SIL phone")
     silence = definition.phones.index("SIL")
     fillers = np.setdiff1d(np.flatnonzero(definition.is_filler), silence)
+    pause_costs = np.array([_SILENCE_COST] + [_FILLER_COST] * len(fillers))
     scorer = _scorer(folder, definition)
     features = _pipeline(folder, scorer.dimension)
     hmms, hmm_of_row = _hmms(folder, definition)
@@ -196,7 +197,7 @@ def load_sphinx_model(folder: Path) -> AcousticModel:
             hmms=hmms,
             tying=_tying(definition, hmm_of_row, silence),
             input_labels=_input_labels(definition),
-            pauses=Pauses(silence, _SILENCE_COST, 0.0, fillers, _FILLER_COST),
+            pauses=Pauses(np.append(silence, fillers), pause_costs, 0.0, may_repeat=True),
             features=features,
             scorer=scorer,
             frame_seconds=features.frontend.frame_seconds,

@@ -32,15 +32,12 @@ def decode(options: argparse.Namespace) -> int:
         allow_commands=options.allow_commands,
     )
     status = 0
-    with progress_bar("decoding", " s of speech") as bar:
-        bar.disable |= sys.stdout.isatty()  # the results are the progress
+    # On a terminal, the results are the progress.
+    with progress_bar("decoding", " s of speech", shown=not sys.stdout.isatty()) as bar:
         for result in results:
             if result.error:
-                log.error(
-                    result.error
-                    if result.error.startswith(result.id)
-                    else f"{result.id}: {result.error}"
-                )
+                is_named = result.error.startswith(result.id.rpartition(":")[2] + ":")
+                log.error(result.error if is_named else f"{result.id}: {result.error}")
                 status = BAD_INPUT
                 continue
             if result.warning:

@@ -14,12 +14,12 @@ from wfstasr.errors import LimitError
 from wfstasr.graph.lexicon_network import END_LABEL
 from wfstasr.graph.lookahead import G_ARC, G_STATE, INTERVAL, REACH, GrammarSide, LexiconSide
 from wfstasr.graph.minimize import minimize
-from wfstasr.graph.network import ARC, MAX_ARCS, STATE, UNEXPANDED, Network
+from wfstasr.graph.network import ARC, MAX_ARCS, SIZE_LIMITS, STATE, UNEXPANDED, Network
 from wfstasr.kernels import kernel, signed, single, subkernel
 from wfstasr.progress import progress_bar
 
-KEY = np.dtype([("hcl", "u4"), ("g", "u4"), ("pending", "u4"), ("potential", "f4")], align=True)
-_USED = np.dtype([("states", "i8"), ("arcs", "i8")], align=True)
+KEY = np.dtype([("hcl", "u4"), ("g", "u4"), ("pending", "u4"), ("potential", "f4")])
+_USED = np.dtype([("states", "i8"), ("arcs", "i8")])
 _START, _FINAL = 0, 1
 _FIRST_CAPACITY = 1 << 14
 
@@ -131,7 +131,7 @@ def expand(space: Space, state: int) -> bool:
         signed(space.g_states[key.g + 1].first),
     )
     arc_count = source.emitting + source.epsilon
-    backs_off = space.reach[key.hcl].is_junction and space.reach[key.hcl].count > 0
+    backs_off = space.reach[key.hcl].is_junction > 0 and space.reach[key.hcl].count > 0
     for i in range(arc_count + backs_off):
         # Backing off is like an ε arc that stays in this state of HCL and matches G's ε arcs.
         arc = space.hcl_arcs[source.first + i if i < arc_count else len(space.hcl_arcs) - 1]
@@ -227,9 +227,7 @@ class Composition:
         """Double whichever is fuller: the room for states or for arcs."""
         space = self.space
         if len(space.arcs) > min(MAX_ARCS, 64 * self.arc_count + (1 << 24)):
-            raise LimitError(
-                f"a graph may have {MAX_ARCS:,} arcs, and {UNEXPANDED - 1:,} ε arcs from one state"
-            )
+            raise LimitError(SIZE_LIMITS)
         if self.state_count * len(space.arcs) < self.arc_count * len(space.states):
             self.space = space._replace(arcs=grown(space.arcs, 2 * len(space.arcs)))
             return

@@ -14,7 +14,7 @@ from wfstasr.errors import InputError
 from wfstasr.formats import openfst, stored
 from wfstasr.formats.files import FilePath, write_atomically
 from wfstasr.graph.network import Network
-from wfstasr.graph.openfst import network_from_fst, network_to_fst
+from wfstasr.graph.openfst import network_from_fst, network_to_fst, require_fitting_labels
 
 if TYPE_CHECKING:
     import pynini
@@ -85,6 +85,7 @@ class Graph:
             fst = dataclasses.replace(fst, output_symbols=openfst.read_symbols(words))
         model = load_model(model)
         try:
+            require_fitting_labels(fst, model)
             return cls.from_fst(fst, model)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None

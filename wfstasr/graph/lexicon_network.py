@@ -18,7 +18,7 @@ from wfstasr.lexicon.lexicon import Lexicon
 END_LABEL = 1  # the end of the utterance, which G weighs like a word
 FIRST_LABEL = 2  # the label of a lexicon's first pronunciation
 
-_START, _WORDS, _PAUSE, _FILLER, _AFTER_SILENCE, _AFTER_FILLER, _TREE = range(7)
+_START, _WORDS, _PAUSE, _AFTER_PAUSE, _TREE = range(5)
 
 
 def placed_phones(lexicon: Lexicon) -> Array:
@@ -63,40 +63,23 @@ def _prefix_tree(
     return sources, arcs, node, label
 
 
-def _pause_arcs(pauses: Pauses) -> list[tuple[int, int, int, float]]:
-    """Source, target, phone and cost. Silence and fillers may follow each other freely."""
-    if pauses.silence < 0:
-        return []
-    arcs = [
-        (_PAUSE, _AFTER_SILENCE, placed(pauses.silence, Place.PAUSE), pauses.silence_cost),
-        (_AFTER_SILENCE, _WORDS, 0, 0.0),
-    ]
-    for filler in placed(pauses.fillers, Place.PAUSE).tolist():
-        arcs += [
-            (_PAUSE, _AFTER_FILLER, filler, pauses.filler_cost),
-            (_FILLER, _AFTER_FILLER, filler, 0.0),
-        ]
-    if len(pauses.fillers):
-        arcs += [
-            (_AFTER_SILENCE, _FILLER, 0, pauses.filler_cost),
-            (_AFTER_FILLER, _WORDS, 0, 0.0),
-            (_AFTER_FILLER, _PAUSE, 0, 0.0),
-        ]
-    return arcs
-
-
 def lexicon_network(lexicon: Lexicon, pauses: Pauses) -> Network:
     """L for a lexicon that is `in_tree_order`. The pronunciations' own costs are left to G."""
     sources, arcs, leaves, labels = _prefix_tree(lexicon, FIRST_LABEL)
     state_count = _TREE + sum(map(len, arcs))
     leaves, labels = np.append(leaves, _START), np.append(labels, 0)
-    hubs = {_WORDS: pauses.no_silence_cost} | ({_PAUSE: 0.0} if pauses.silence >= 0 else {})
+    hubs = {_WORDS: pauses.no_pause_cost} | ({_PAUSE: 0.0} if len(pauses.phones) else {})
     for hub, cost in hubs.items():
         sources.append(leaves)
         arcs.append(records(ARC, len(leaves), next=hub, cost=cost, label=labels))
-    for source, target, phone, cost in _pause_arcs(pauses):
-        sources.append(np.array([source]))
-        arcs.append(records(ARC, 1, next=target, tag=phone, cost=cost))
+    if len(pauses.phones):
+        phones, after = (
+            placed(pauses.phones, Place.PAUSE),
+            [_WORDS, _PAUSE][: 1 + pauses.may_repeat],
+        )
+        sources += [np.full(len(phones), _PAUSE), np.full(len(after), _AFTER_PAUSE)]
+        arcs.append(records(ARC, len(phones), next=_AFTER_PAUSE, tag=phones, cost=pauses.costs))
+        arcs.append(records(ARC, len(after), next=after))
     final = np.where(np.arange(state_count) == _WORDS, 0, np.inf)
     states = loopless_states(state_count)
     tree = Network.from_arcs(

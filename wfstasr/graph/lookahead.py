@@ -11,7 +11,6 @@ import numpy as np
 
 from wfstasr.arrays import (
     Array,
-    grown,
     members,
     offsets,
     records,
@@ -26,13 +25,14 @@ from wfstasr.kernels import kernel, signed, subkernel
 from wfstasr.lexicon.lexicon import Lexicon
 
 # A state with no intervals can reach a junction without a label, so G does not constrain it.
-REACH = np.dtype([("first", "<u4"), ("count", "<u4"), ("is_junction", "?")], align=True)
-INTERVAL = np.dtype([("low", "<u4"), ("high", "<u4")], align=True)  # `high` is excluded
+REACH = np.dtype([("first", "<u4"), ("count", "<u4"), ("is_junction", "<u4")])
+INTERVAL = np.dtype([("low", "<u4"), ("high", "<u4")])  # `high` is excluded
 # `mass` counts probability in whole units, each of which has the cost `unit_cost`. It is the sum
 # over all earlier arcs, modulo 2³². Every arc has at least one unit.
-G_STATE = np.dtype([("first", "<u4"), ("unit_cost", "<f4")], align=True)
-G_ARC = np.dtype([("next", "<u4"), ("cost", "<f4"), ("mass", "<u4")], align=True)
+G_STATE = np.dtype([("first", "<u4"), ("unit_cost", "<f4")])
+G_ARC = np.dtype([("next", "<u4"), ("cost", "<f4"), ("mass", "<u4")])
 _UNITS_PER_STATE = 2**31
+_NOT_YET = 2**32 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +102,10 @@ def _find_reach(states: Array, arcs: Array, reach: Array, intervals: Array) -> i
                 return -1
             if arc.label:
                 end = _add_interval(intervals, used, end, signed(arc.label), arc.label + 1)
-            elif arc.tag and arc.next <= state:
-                pass  # a back arc within an HMM reaches nothing new
+            elif arc.tag and ahead.first == _NOT_YET:
+                pass  # a cycle within an HMM reaches nothing new
             elif not arc.tag or not ahead.count:
-                end = used
+                reach[state].first, end = 0, used
                 break
             elif record.emitting + record.epsilon == 1:
                 reach[state].first, reach[state].count = ahead.first, ahead.count
@@ -116,18 +116,22 @@ def _find_reach(states: Array, arcs: Array, reach: Array, intervals: Array) -> i
         if end > used:
             reach[state].first, reach[state].count = used, end - used
             used = end
+    for state in range(len(states)):  # the states of such a cycle all reach the same
+        for i in range(states[state].first, states[state].first + states[state].emitting):
+            ahead = reach[arcs[i].next]
+            if ahead.first == _NOT_YET:
+                ahead.first, ahead.count = reach[state].first, reach[state].count
     return used
 
 
 def lexicon_side(hcl: Network) -> LexiconSide:
     """From a minimized HCL."""
-    intervals, used = np.zeros(len(hcl.arcs), INTERVAL), -1
+    room, used = len(hcl.arcs), -1
     while used < 0:
-        reach, intervals = (
-            np.zeros(len(hcl.states), REACH),
-            grown(intervals[:0], 4 * len(intervals)),
-        )
+        room *= 4
+        reach, intervals = records(REACH, len(hcl.states), first=_NOT_YET), np.zeros(room, INTERVAL)
         used = _find_reach(hcl.states, hcl.arcs, reach, intervals)
+    reach["first"][reach["first"] == _NOT_YET] = 0
     reach["is_junction"][hcl.arcs["next"][:-1][hcl.arcs["tag"][:-1] == 0]] = True
     return LexiconSide(hcl, reach, intervals[:used].copy())
 

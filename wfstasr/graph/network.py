@@ -20,14 +20,12 @@ STATE = np.dtype(
         ("loop_pdf", "<u2"),
         ("epsilon", "<u2"),
     ],
-    align=True,
 )
 # The tag says which HMM state of which phone the arc enters. It is 0 on ε arcs.
-ARC = np.dtype(
-    [("next", "<u4"), ("cost", "<f4"), ("label", "<u4"), ("pdf", "<u2"), ("tag", "<u2")], align=True
-)
+ARC = np.dtype([("next", "<u4"), ("cost", "<f4"), ("label", "<u4"), ("pdf", "<u2"), ("tag", "<u2")])
 UNEXPANDED = 0xFFFF  # as `epsilon`: composition has not yet made this state's arcs
-MAX_ARCS = 2**31 - 2
+MAX_ARCS = 2**30
+SIZE_LIMITS = f"a graph may have {MAX_ARCS:,} arcs, and {UNEXPANDED - 1:,} ε arcs from one state"
 _CHECK_BLOCK = 1 << 16  # records that fit in the cache, so that checking reads memory once
 
 
@@ -75,23 +73,14 @@ class Network:
         cls, sources: Array, arcs: Array, states: Array, start: int, final: Array
     ) -> "Network":
         """From arcs in any order, states with their loops filled in, and a cost for each state."""
-        is_epsilon = arcs["tag"] == 0
-        counts = np.bincount(2 * sources.astype(np.int64) + is_epsilon, minlength=2 * len(states))
-        if len(arcs) > MAX_ARCS or counts[1::2].max() >= UNEXPANDED:
-            raise LimitError(
-                f"a graph may have {MAX_ARCS:,} arcs, and {UNEXPANDED - 1:,} ε arcs from one state"
-            )
-        states["first"] = offsets(counts)[:-1:2]
-        states["emitting"], states["epsilon"] = counts[::2], counts[1::2]
-        bits = arcs["cost"].view(np.int32)
-        rank = (bits ^ (bits >> 31 | -(2**31))).view(np.uint32)  # sorts as the float does
-        keys = (2 * sources.astype(np.uint64) + is_epsilon) << np.uint64(32) | rank
         ordered = np.zeros(len(arcs) + 1, ARC)
-        arcs.take(np.argsort(keys, kind="stable"), out=ordered[:-1], mode="clip")
+        arrange_arcs(sources, arcs, states, ordered[:-1])
+        return cls.with_finals(states, ordered, start, final)
+
+    @classmethod
+    def with_finals(cls, states: Array, arcs: Array, start: int, final: Array) -> "Network":
         final_states = np.flatnonzero(final < np.inf)
-        return cls(
-            states, ordered, int(start), final_states, final[final_states].astype(np.float32)
-        )
+        return cls(states, arcs, int(start), final_states, final[final_states].astype(np.float32))
 
     @property
     def sources(self) -> Array:
@@ -104,6 +93,19 @@ class Network:
         costs = np.full(len(self.states), np.inf, np.float32)
         costs[self.final_states] = self.final_costs
         return costs
+
+
+def arrange_arcs(sources: Array, arcs: Array, states: Array, ordered: Array) -> None:
+    """Write arcs to `ordered` in the order that search reads, and point `states` at them."""
+    groups = 2 * sources.astype(np.int64) + (arcs["tag"] == 0)
+    counts = np.bincount(groups, minlength=2 * len(states))
+    if len(arcs) > MAX_ARCS or counts[1::2].max() >= UNEXPANDED:
+        raise LimitError(SIZE_LIMITS)
+    states["first"] = offsets(counts)[:-1:2]
+    states["emitting"], states["epsilon"] = counts[::2], counts[1::2]
+    bits = arcs["cost"].view(np.int32)
+    rank = (bits ^ (bits >> 31 | -(2**31))).view(np.uint32)  # sorts as the float does
+    arcs.take(np.argsort(groups << 32 | rank, kind="stable"), out=ordered, mode="clip")
 
 
 def loopless_states(count: int) -> Array:

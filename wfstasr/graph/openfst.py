@@ -1,42 +1,72 @@
 """HCLG between our array form and an OpenFst transducer over a model's input labels."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.acoustic.phones import PLACES, Place, place_of
-from wfstasr.arrays import Array, changes, find, records, require, require_below
+from wfstasr.acoustic.phones import PLACES, Place, base_of, place_of
+from wfstasr.arrays import Array, changes, find, records, require
 from wfstasr.formats.openfst import Fst, fst_arcs
 from wfstasr.graph.minimize import minimize
-from wfstasr.graph.network import ARC, Network, loopless_states
+from wfstasr.graph.network import ARC, Network, arrange_arcs, loopless_states
+
+_BLOCK_STATES = 1 << 14
+_OTHER_MODEL = "it was built for another model: {}; give the model that it was built for"
+
+
+def _in_blocks(fst: Fst) -> Iterator[tuple[slice, Array, Array, Array]]:
+    """States a few at a time, with their arcs, the arcs' sources among them, and which are loops.
+
+    A whole graph's temporary arrays would take several times its memory.
+    """
+    for start in range(0, len(fst.final), _BLOCK_STATES):
+        first = fst.first[start : start + _BLOCK_STATES + 1]
+        arcs = fst.arcs[first[0] : first[-1]]
+        sources = np.repeat(np.arange(len(first) - 1), np.diff(first))
+        is_loop = (arcs["next"] == start + sources) & (arcs["input"] > 0)
+        yield slice(start, start + _BLOCK_STATES), arcs, sources, is_loop
+
+
+def require_fitting_labels(fst: Fst, model: AcousticModel) -> None:
+    """Under the wrong model, labels read as HMMs that change their phone halfway."""
+    width, tags = model.hmms.width, model.input_labels["tag"].astype(np.int32)
+    phones, continues = base_of(tags // width), tags % width > 0
+    for _, arcs, sources, is_loop in _in_blocks(fst):
+        inputs = arcs["input"].clip(0, len(tags) - 1)
+        phone_of_state = np.full(_BLOCK_STATES, -1)
+        phone_of_state[sources[is_loop]] = phones[inputs[is_loop]]
+        before = phone_of_state[sources]
+        strays = continues[inputs] & (before >= 0) & (before != phones[inputs])
+        fits = model.input_labels["is_loop"][inputs[is_loop]].all() and not strays.any()
+        require(fits, _OTHER_MODEL.format("its labels do not follow this model's HMMs"))
 
 
 def network_from_fst(fst: Fst, model: AcousticModel) -> Network:
     """Labels stay the FST's output labels."""
-    meanings, sources, inputs = model.input_labels, fst.sources, fst.arcs["input"]
+    pdfs, tags, inputs = model.input_labels["pdf"], model.input_labels["tag"], fst.arcs["input"]
     require(
-        not inputs.size or (inputs.min() >= 0 and inputs.max() < len(meanings)),
-        f"it was built for another model: its input labels go up to {inputs.max(initial=0):,} "
-        f"and this model's to {len(meanings) - 1:,}; give the model that it was built for",
+        inputs.min(initial=0) >= 0 and inputs.max(initial=0) < len(tags),
+        _OTHER_MODEL.format(
+            f"its input labels go up to {inputs.max(initial=0):,} and this model's to "
+            f"{len(tags) - 1:,}"
+        ),
     )
-    require_below(fst.arcs["output"], 2**31, "output labels")
-    is_self_loop = (fst.arcs["next"] == sources) & (inputs > 0)
-    loops = np.flatnonzero(meanings["is_loop"][inputs])
-    require(
-        is_self_loop[loops].all(),
-        "it was built for another model: its self-loops are not this model's; give the model "
-        "that it was built for",
-    )
-    loops = loops[fst.arcs["output"][loops] == 0]
-    loops = loops[changes(sources[loops])]  # a state's record has room for one
-    states = loopless_states(len(fst.final))
-    states["loop_pdf"][sources[loops]] = meanings["pdf"][inputs[loops]]
-    states["loop_cost"][sources[loops]] = fst.arcs["cost"][loops]
-    is_arc = fst.arcs["cost"] < np.inf
-    is_arc[loops] = False
-    kept = fst.arcs.compress(is_arc)
-    arcs = records(ARC, len(kept), next=kept["next"], cost=kept["cost"], label=kept["output"])
-    arcs["pdf"], arcs["tag"] = meanings["pdf"][kept["input"]], meanings["tag"][kept["input"]]
-    return minimize(Network.from_arcs(sources[is_arc], arcs, states, fst.start, fst.final))
+    states, ordered, used = loopless_states(len(fst.final)), np.zeros(len(inputs) + 1, ARC), 0
+    for block, arcs, sources, is_loop in _in_blocks(fst):
+        loops = np.flatnonzero(is_loop & (arcs["output"] == 0))
+        loops = loops[changes(sources[loops])]  # a state's record has room for one
+        states["loop_pdf"][block][sources[loops]] = pdfs[arcs["input"][loops]]
+        states["loop_cost"][block][sources[loops]] = arcs["cost"][loops]
+        is_kept = arcs["cost"] < np.inf
+        is_kept[loops] = False
+        kept = arcs.compress(is_kept)
+        ours = records(ARC, len(kept), next=kept["next"], cost=kept["cost"], label=kept["output"])
+        ours["pdf"], ours["tag"] = pdfs[kept["input"]], tags[kept["input"]]
+        arrange_arcs(sources[is_kept], ours, states[block], ordered[used : used + len(ours)])
+        states["first"][block] += used
+        used += len(ours)
+    return minimize(Network.with_finals(states, ordered[: used + 1], fst.start, fst.final))
 
 
 def input_labels(model: AcousticModel, tags: Array, pdfs: Array, is_loop: bool) -> Array:

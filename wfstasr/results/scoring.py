@@ -2,63 +2,23 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from wfstasr.errors import InputError, LimitError, some_of
+from wfstasr.errors import InputError, some_of
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.transcripts import read_transcripts
 from wfstasr.progress import log
+from wfstasr.results.edits import align_sentences
 
 if TYPE_CHECKING:
     from wfstasr.results.result import Result
 
-MAX_WORDS = 50_000  # in one utterance: its alignment takes a byte for each pair of words
-_SUBSTITUTION_COST, _GAP_COST = 4, 3
-_PAIR, _INSERT, _DELETE = 0, 1, 2
-
-Pair = tuple[str | None, str | None]
-
 
 def _comparable(word: str) -> str:
     return word.lower() if word.isascii() else unicodedata.normalize("NFC", word.casefold())
-
-
-def align_words(reference: Sequence[str], hypothesis: Sequence[str]) -> list[Pair]:
-    """Pairs of words, with None for a gap. Costs and the breaking of ties are sclite's."""
-    if max(len(reference), len(hypothesis)) > MAX_WORDS:
-        raise LimitError(f"an utterance has over {MAX_WORDS:,} words; split it")
-    numbers = {word: number for number, word in enumerate(hypothesis)}
-    heard = np.array([numbers[word] for word in hypothesis], np.int32)
-    moves = np.full((len(reference) + 1, len(heard) + 1), _DELETE, np.uint8)
-    moves[0] = _INSERT
-    # Costs are kept less those of inserting every word so far, which makes an insertion free
-    # and a row a running minimum.
-    costs = np.zeros(len(heard) + 1, np.int32)
-    for row, word in enumerate(reference, 1):
-        paired = costs[:-1] + np.where(
-            heard == numbers.get(word, -1), -_GAP_COST, _SUBSTITUTION_COST - _GAP_COST
-        )
-        costs += _GAP_COST
-        np.minimum(costs[1:], paired, out=costs[1:])
-        np.minimum.accumulate(costs, out=costs)
-        moves[row, 1:] = (costs[1:] != paired) * (_DELETE - (costs[1:] == costs[:-1]))
-    pairs: list[Pair] = []
-    row, column = len(reference), len(heard)
-    while row or column:
-        move = moves.item(row, column)
-        row, column = row - (move != _INSERT), column - (move != _DELETE)
-        pairs.append(
-            (
-                None if move == _INSERT else reference[row],
-                None if move == _DELETE else hypothesis[column],
-            )
-        )
-    return pairs[::-1]
 
 
 @dataclass(frozen=True)
@@ -71,17 +31,11 @@ class Score:
     wrong_sentences: int = 0
 
     @classmethod
-    def of(cls, pairs: list[Pair]) -> "Score":
-        insertions = sum(said is None for said, _ in pairs)
-        deletions = sum(heard is None for _, heard in pairs)
-        errors = sum(said != heard for said, heard in pairs)
+    def of(cls, edits: str) -> "Score":
+        """From one sentence's alignment."""
+        right, substituted, deleted, inserted = map(edits.count, "CSDI")
         return cls(
-            len(pairs) - insertions,
-            errors - insertions - deletions,
-            deletions,
-            insertions,
-            1,
-            int(errors > 0),
+            len(edits) - inserted, substituted, deleted, inserted, 1, int(right < len(edits))
         )
 
     def __add__(self, other: "Score") -> "Score":
@@ -140,6 +94,5 @@ def score(reference: Transcripts, hypothesis: Transcripts) -> Score:
         log.warning(
             f"{len(absent)} utterances have no hypothesis and count as deleted: {some_of(absent)}"
         )
-    return sum(
-        (Score.of(align_words(words, heard.get(id, []))) for id, words in said.items()), Score()
-    )
+    alignments = align_sentences([(words, heard.get(id, [])) for id, words in said.items()])
+    return sum(map(Score.of, alignments), Score())

@@ -18,17 +18,16 @@ from wfstasr.graph.compose import Space, expand
 from wfstasr.graph.network import UNEXPANDED
 from wfstasr.kernels import choose, kernel, prefetch, signed, single, subkernel, unsigned
 
-TOKEN = np.dtype([("state", "u4"), ("cost", "f4"), ("step", "u4")], align=True)
-CANDIDATE = np.dtype([("state", "u4"), ("cost", "f4")], align=True)
+TOKEN = np.dtype([("state", "u4"), ("cost", "f4"), ("step", "u4")])
+CANDIDATE = np.dtype([("state", "u4"), ("cost", "f4")])
 # `frame` is the first that the arc can emit. `cost` is the path's before the arc, above the best
 # path's at the previous frame. Step 0 is the start of every path.
-STEP = np.dtype([("previous", "u4"), ("arc", "u4"), ("frame", "u4"), ("cost", "f4")], align=True)
+STEP = np.dtype([("previous", "u4"), ("arc", "u4"), ("frame", "u4"), ("cost", "f4")])
 CONTROL = np.dtype(
     [(name, "f4") for name in ("beam", "word_penalty", "acoustic_scale")]
     + [(name, "i8") for name in ("max_active", "min_active", "frame")]
     + [(name, "i8") for name in ("live", "tokens", "steps")]  # how much of each array is in use
     + [("stamp", "i8"), ("best_live", "i8"), ("frame_beam", "f4"), ("best", "f4")],
-    align=True,
 )
 DONE, NEEDS_ROOM, NEEDS_GRAPH_ROOM, NO_PATH, NEGATIVE_CYCLE = range(5)
 

@@ -1,0 +1,144 @@
+"""Static graphs with the small LM, beside Kaldi and PocketSphinx."""
+
+import sys
+
+from harness import (
+    DEV,
+    KALDI_SEARCH,
+    MODEL,
+    ROOT,
+    SHARED,
+    SMALL_LM,
+    WFSTASR,
+    faster,
+    kaldi_features,
+    main,
+    row,
+    run,
+    timed,
+    transcripts,
+    wer,
+)
+
+import wfstasr
+from wfstasr.formats.openfst import read_symbols
+
+SHORT_FILE = ROOT / "examples/kitchen.wav"
+
+
+def build(work):
+    kaldi = run(f"{SHARED}/peers/kaldi-graph {SMALL_LM} {work}/kaldi")
+    command = f"{WFSTASR} build --static --model {MODEL} --lm {SMALL_LM} -o {work}/static"
+    first = run(command, NUMBA_CACHE_DIR=work / "no-kernels", WFSTASR_CACHE=work / "no-parts")
+    run(f"{WFSTASR} decode {SHORT_FILE} --model {MODEL} --lm {ROOT}/lm/home.arpa")
+    ours = run(command)
+    row("Graph build", kaldi, ours, faster(kaldi.seconds, ours.seconds))
+    row("The same, compiling kernels first", "", first, faster(kaldi.seconds, first.seconds))
+    sizes = [
+        f"{(work / name).stat().st_size / 1e6:.0f} MB" for name in ("kaldi/HCLG.fst", "static")
+    ]
+    row("Graph file (ours holds the model too)", *sizes)
+
+
+def search(work):
+    kaldi_features(work)
+    run(
+        f"awk 'NR % 5 == 1' {work}/final.scp | gmm-compute-likes {MODEL}/final.mdl scp:- ark:{work}/likes.ark"
+    )
+    kaldi = run(
+        f"decode-faster-mapped {KALDI_SEARCH} {MODEL}/final.mdl {work}/kaldi/HCLG.fst "
+        f"ark:{work}/likes.ark ark,t:-"
+    )
+    recognizer = wfstasr.Recognizer(graph=work / "kaldi", model=MODEL)
+    recognizer.decode(SHORT_FILE)
+    _, seconds = timed(list, recognizer.decode_all(work / "likes.ark", scores=True))
+    row(
+        "Search alone on Kaldi's HCLG, every fifth utterance, scores read from a file",
+        f"{kaldi.seconds:.3g} s",
+        f"{seconds:.3g} s",
+        faster(kaldi.seconds, seconds),
+    )
+    command = run(
+        f"{WFSTASR} decode {work}/likes.ark --scores --graph {work}/kaldi --model {MODEL}"
+    )
+    row(
+        "The same as a command, with start-up and converting the HCLG",
+        kaldi,
+        command,
+        faster(kaldi.seconds, command.seconds),
+    )
+
+
+def decode(work):
+    kaldi = run(
+        f"gmm-decode-faster {KALDI_SEARCH} {MODEL}/final.mdl {work}/kaldi/HCLG.fst "
+        f"ark:{kaldi_features(work)} ark,t:-"
+    )
+    theirs = transcripts(kaldi.stdout, read_symbols(work / "kaldi/words.txt"))
+    settings = "--beam 13 --max-active 7000 --lm-weight 13"
+    for name, graph in (
+        ("our graph", f"{work}/static"),
+        ("Kaldi's HCLG", f"{work}/kaldi --model {MODEL}"),
+    ):
+        ours = run(f"{WFSTASR} decode {DEV}/mfcc.ark {settings} --graph {graph}")
+        heard = transcripts(ours.stdout)
+        same = sum(heard[id] == text for id, text in theirs.items())
+        row(
+            f"`decode` from features, {name}",
+            f"{kaldi}, {wer(theirs)}",
+            f"{ours}, {wer(heard)}",
+            f"{faster(kaldi.seconds, ours.seconds)}; {same} of {len(theirs)} transcripts identical",
+        )
+    recognizer = wfstasr.Recognizer(graph=work / "static", beam=13, max_active=7000, lm_weight=13)
+    results, seconds = timed(list, recognizer.decode_all(DEV / "mfcc.ark"))
+    row(
+        "`decode_all` in Python, our graph",
+        "",
+        f"{seconds:.3g} s, {wer(results)}",
+        faster(kaldi.seconds, seconds),
+    )
+
+
+def english(work):
+    run(f"zcat {SMALL_LM} > {work}/small.arpa")
+    peer = run(f"{sys.executable} {ROOT}/benchmarks/pocketsphinx_peer.py {DEV} {work}/small.arpa")
+    run(f"{WFSTASR} build --static --lm {SMALL_LM} -o {work}/english")
+    run(f"{WFSTASR} decode {SHORT_FILE} --graph {work}/english")
+    ours = run(f"{WFSTASR} decode {DEV} --graph {work}/english")
+    row(
+        "English model from audio, beside PocketSphinx",
+        f"{peer}, {wer(transcripts(peer.stdout))}",
+        f"{ours}, {wer(transcripts(ours.stdout))}",
+        faster(peer.seconds, ours.seconds),
+    )
+
+
+def short(work):
+    for name in ("static", "english"):
+        command = f"{WFSTASR} decode {SHORT_FILE} --graph {work}/{name}"
+        first = run(command, NUMBA_CACHE_DIR=work / f"no-kernels-{name}")
+        row(f"One short file, {name} graph", "", run(command), f"first run {first.seconds:.1f} s")
+
+
+def score(work):
+    lines = (SHARED / "data/libri-train/text").read_text().splitlines()
+    for copies in (1, 10):
+        said = [
+            (f"s{n}-{id}", words) for n in range(copies) for id, *words in map(str.split, lines)
+        ]
+        heard = [(id, [w for i, w in enumerate(words) if i % 7]) for id, words in said]
+        for name, rows in (("said", said), ("heard", heard)):
+            (work / name).write_text("".join(f"{' '.join(words)} ({id})\n" for id, words in rows))
+        peer = run(f"sclite -r {work}/said trn -h {work}/heard trn -i rm -o sum stdout")
+        ours = run(f"{WFSTASR} score {work}/said {work}/heard")
+        count = sum(len(words) for _, words in said)
+        row(
+            f"`score`, {count:,} words, beside sclite",
+            peer,
+            ours,
+            faster(peer.seconds, ours.seconds),
+        )
+
+
+if __name__ == "__main__":
+    main(__doc__, [build, search, decode, english, short, score], ["gmm-decode-faster", "sclite"])

@@ -1,0 +1,105 @@
+"""What the benchmarks share: the data, one-thread timing of commands, and the table."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = Path(os.environ.get("WFSTASR_SHARED", ROOT.parent / "shared"))
+DEV = SHARED / "data/libri-dev"
+MODEL = SHARED / "models/kaldi-tri"
+SMALL_LM, FULL_LM = SHARED / "lm/en-us-small.arpa.gz", SHARED / "lm/en-us.arpa.xz"
+WFSTASR = f"{sys.executable} -m wfstasr"
+KALDI_SEARCH = f"--beam=13 --max-active=7000 --acoustic-scale={1 / 13}"
+
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+
+
+@dataclass
+class Timing:
+    seconds: float
+    megabytes: float
+    stdout: str
+    stderr: str
+
+    def __str__(self):
+        return f"{self.seconds:.3g} s, {self.megabytes:,.0f} MB"
+
+
+def run(command, **environment):
+    """Wall time and the peak memory of the largest process."""
+    with tempfile.NamedTemporaryFile("r") as memory:
+        started = time.perf_counter()
+        done = subprocess.run(
+            ["/usr/bin/time", "-f%M", "-o", memory.name, "bash", "-o", "pipefail", "-c", command],
+            capture_output=True,
+            text=True,
+            env=os.environ | {name: str(value) for name, value in environment.items()},
+        )
+        seconds = time.perf_counter() - started
+        if done.returncode:
+            sys.exit(f"{command} failed:\n{done.stderr[-2000:]}")
+        return Timing(seconds, int(memory.read()) * 1024 / 1e6, done.stdout, done.stderr)
+
+
+def timed(function, *arguments, **options):
+    started = time.perf_counter()
+    value = function(*arguments, **options)
+    return value, time.perf_counter() - started
+
+
+def row(what, peer, ours, remark=""):
+    print(f"| {what} | {peer} | {ours} | {remark} |", flush=True)
+
+
+def faster(peer_seconds, our_seconds):
+    return f"{peer_seconds / our_seconds:.1f} times as fast"
+
+
+def transcripts(text, words=None):
+    """Lines of `id words` as a dict. Kaldi's have numbers, which `words` translates."""
+    lines = (line.split() for line in text.splitlines())
+    return {id: " ".join(words[int(w)] if words else w for w in rest) for id, *rest in lines}
+
+
+def wer(heard, reference=DEV / "text"):
+    import wfstasr
+
+    return f"WER {wfstasr.score(reference, heard).wer:.2f}"
+
+
+def kaldi_features(work):
+    """libri-dev as gmm-decode-faster needs it. Making it is not charged to Kaldi."""
+    raw, features = f"ark:{DEV}/mfcc.ark", work / "final.ark"
+    if not features.exists():
+        run(
+            f"compute-cmvn-stats {raw} ark:{work}/cmvn.ark && "
+            f"apply-cmvn ark:{work}/cmvn.ark {raw} ark:- | "
+            "splice-feats --left-context=3 --right-context=3 ark:- ark:- | "
+            f"transform-feats {MODEL}/final.mat ark:- ark,scp:{features},{work}/final.scp"
+        )
+    return features
+
+
+def main(description, parts, programs=()):
+    """Run the parts named on the command line, or all of them, in a scratch folder."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(by_name)} (default: all)")
+    parser.add_argument("--work", type=Path, help="keep graphs and other files in this folder")
+    options = parser.parse_args()
+    if missing := [program for program in programs if not shutil.which(program)]:
+        sys.exit(f"put {', '.join(missing)} on the PATH; see docs/performance.md")
+    print("| What | Peer | wfstasr | |\n| --- | --- | --- | --- |")
+    with tempfile.TemporaryDirectory() as scratch:
+        work = (options.work or Path(scratch)).resolve()
+        work.mkdir(parents=True, exist_ok=True)
+        os.environ["WFSTASR_CACHE"] = str(work / "cache")
+        for name in options.parts or by_name:
+            by_name[name](work)
