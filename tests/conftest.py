@@ -23,6 +23,11 @@ def need(what, reason):
         (pytest.fail if os.environ.get("WFSTASR_TEST_EVERYTHING") else pytest.skip)(reason)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["WFSTASR_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(os.environ.get("WFSTASR_SHARED", ROOT.parent / "shared"))

@@ -6,29 +6,12 @@ import pytest
 from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT
 from toys import (
     PDFS,
-    Toy,
-    arpa_text,
     cheapest_reading,
-    lexicon_of,
-    random_entries,
-    random_ngrams,
+    random_scores,
+    toy_sources,
 )
 
 import wfstasr
-
-
-def toy_sources(seed, folder, word_count):
-    random = np.random.default_rng(seed)
-    words = [f"w{n}" for n in range(word_count)]
-    toy, entries = Toy.make(seed), random_entries(random, words)
-    table = random_ngrams(random, words, order=1 + seed % 4)
-    (folder / "lm.arpa").write_text(arpa_text(table))
-    sources = {"model": toy.model, "lexicon": lexicon_of(entries), "lm": folder / "lm.arpa"}
-    return toy, entries, table, sources
-
-
-def random_scores(seed, frames):
-    return -6 * np.random.default_rng(seed).random((frames, PDFS))
 
 
 def decode(graph, scores):
@@ -91,7 +74,7 @@ def test_a_part_can_be_replaced(english):
 
 def test_a_saved_graph_is_mapped_and_whole(home_graph, english):
     graph = wfstasr.Graph.load(home_graph)
-    assert not graph.network.arcs.flags.owndata
+    assert not graph.compiled.network.arcs.flags.owndata
     assert graph.model.structure == english.structure
     assert b"site-packages" not in home_graph.read_bytes()
     assert wfstasr.Recognizer(graph=graph).decode(KITCHEN).text == KITCHEN_TEXT

@@ -102,7 +102,7 @@ def test_running_out_of_room_changes_nothing(monkeypatch):
 def test_max_and_min_active_bound_the_live_paths(options, lowest, highest):
     random = np.random.default_rng(2)
     search = decoder.Decoder(
-        wfstasr.Graph.from_fst(random_graph(random, 2000, 0), MODEL).network, PDFS
+        wfstasr.Graph.from_fst(random_graph(random, 2000, 0), MODEL).compiled.network, PDFS
     )
     search.start(MODEL.defaults.changed(**options))
     counts = []

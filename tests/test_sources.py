@@ -139,8 +139,8 @@ def test_case_is_bridged_and_missing_words_are_named(cli, tmp_path):
         "decode", KITCHEN, "--lexicon", saved(tmp_path, LEXICON), "--lm", lm
     )
     assert (status, out) == (0, f"kitchen {KITCHEN_TEXT.upper()}\n")
-    assert all(word in messages[0] for word in ("FAN", "RADIO", "HALL", "BEDROOM", "OFF"))
-    assert "letter case" in messages[1]
+    assert all(word in messages[1] for word in ("FAN", "RADIO", "HALL", "BEDROOM", "OFF"))
+    assert "letter case" in messages[0]
 
 
 def test_the_an4_files_work_as_distributed(shared, english):

@@ -200,3 +200,17 @@ def cheapest_reading(table, words):
                 total += table.get(history[skip:], (0, 0))[1]
         paths = after
     return -math.log(10) * max(paths.values())
+
+
+def toy_sources(seed, folder, word_count):
+    random = np.random.default_rng(seed)
+    words = [f"w{n}" for n in range(word_count)]
+    toy, entries = Toy.make(seed), random_entries(random, words)
+    table = random_ngrams(random, words, order=1 + seed % 4)
+    (folder / "lm.arpa").write_text(arpa_text(table))
+    sources = {"model": toy.model, "lexicon": lexicon_of(entries), "lm": folder / "lm.arpa"}
+    return toy, entries, table, sources
+
+
+def random_scores(seed, frames):
+    return -6 * np.random.default_rng(seed).random((frames, PDFS))

@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from wfstasr import cache as cache
+    from wfstasr import ngram as ngram
     from wfstasr.acoustic.load import load_model as load_model
     from wfstasr.acoustic.model import AcousticModel as AcousticModel
     from wfstasr.errors import InputError as InputError
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from wfstasr.results.result import Word as Word
     from wfstasr.results.scoring import Score as Score
     from wfstasr.results.scoring import score as score
+    from wfstasr.tuning import Tuning as Tuning
+    from wfstasr.tuning import tune as tune
 
 # Names are imported on first use, so that `--help` and `score` do not wait for Numba.
 _MODULES = {
@@ -34,12 +38,16 @@ _MODULES = {
     "recognizer": ["Recognizer"],
     "results.result": ["Result", "Word"],
     "results.scoring": ["Score", "score"],
+    "tuning": ["Tuning", "tune"],
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
-__all__ = list(_MODULE_OF)
+_PUBLIC_MODULES = ("cache", "ngram")
+__all__ = [*_MODULE_OF, *_PUBLIC_MODULES]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PUBLIC_MODULES:
+        return importlib.import_module(f"wfstasr.{name}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'wfstasr' has no attribute '{name}'")
     return getattr(importlib.import_module(f"wfstasr.{_MODULE_OF[name]}"), name)

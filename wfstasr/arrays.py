@@ -45,7 +45,13 @@ def find(sorted_keys: Array, keys: Array) -> Array:
     """The index of each key in `sorted_keys`, or -1 where it is absent."""
     if not len(sorted_keys):
         return np.full(len(keys), -1)
-    index = np.minimum(np.searchsorted(sorted_keys, keys), len(sorted_keys) - 1)
+    if len(keys) > 1000 and len(sorted_keys) > 100_000:
+        order = np.argsort(keys)  # in order, the searches find the table in the cache
+        index = np.empty(len(keys), np.intp)
+        index[order] = np.searchsorted(sorted_keys, keys[order])
+    else:
+        index = np.searchsorted(sorted_keys, keys)
+    np.minimum(index, len(sorted_keys) - 1, out=index)
     return np.where(sorted_keys[index] == keys, index, -1)
 
 
@@ -57,11 +63,23 @@ def records(dtype: DTypeLike, count: int, /, **columns: Any) -> Array:
     return table
 
 
+def join_records(parts: list[Array]) -> Array:
+    """np.concatenate, but copying bytes, not field by field, which is ten times as slow."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+
+
 def grown(array: Array, size: int) -> Array:
     """A longer copy of `array`, padded with zeros that take no memory until they are written."""
     longer = np.zeros(size, array.dtype)
-    longer[: len(array)] = array
+    longer.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
     return longer
+
+
+def packed_words(words: list[str]) -> tuple[Array, Array]:
+    """The words' UTF-8 bytes end to end, and where each starts."""
+    encoded = [word.encode() for word in words]
+    lengths = np.array(list(map(len, encoded)), np.int64)
+    return np.frombuffer(bytearray(b"".join(encoded)), np.uint8), offsets(lengths)
 
 
 def require(condition: object, problem: str) -> None:

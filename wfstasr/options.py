@@ -26,12 +26,16 @@ class SearchOptions:
     word_penalty: float = field(
         default=0.0, metadata={"help": "a cost for each word; raise it for fewer insertions"}
     )
+    graph_memory: float = field(
+        default=500.0, metadata={"help": "megabytes that each job may keep of a lazy graph"}
+    )
 
     def __post_init__(self) -> None:
         for name, is_valid, wanted in (
             ("beam", self.beam > 0, "above 0"),
             ("max_active", self.max_active >= 1, "at least 1"),
             ("min_active", self.min_active >= 0, "at least 0"),
+            ("graph_memory", self.graph_memory > 0, "above 0"),
             ("lm_weight", 1e-3 <= self.lm_weight <= 1e6, "from 0.001 to 1,000,000"),
             ("word_penalty", math.fabs(self.word_penalty) <= 1e6, "from -1,000,000 to 1,000,000"),
         ):

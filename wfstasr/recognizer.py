@@ -1,33 +1,47 @@
 """The recognizer: a graph, its model and the search, put together."""
 
 import os
+import threading
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from queue import Empty, SimpleQueue
 
 import numpy as np
 
 from wfstasr.acoustic.load import load_model
-from wfstasr.acoustic.observations import Observations
+from wfstasr.acoustic.observations import Observations, inputs_for
 from wfstasr.arrays import Array, require
-from wfstasr.errors import InputError, describe
-from wfstasr.features.frontend import SphinxFrontend
+from wfstasr.errors import InputError, describe, some_of
 from wfstasr.formats.audio import Audio
 from wfstasr.formats.files import FilePath
-from wfstasr.formats.utterances import Inputs, Utterance, ready
-from wfstasr.graph.build import LexiconSource, LmSource, ModelSource, build_graph
+from wfstasr.formats.utterances import Utterance, ready
+from wfstasr.graph.added_words import NewWords, add_words, pronounce
+from wfstasr.graph.build import Builder, LexiconSource, LmSource, ModelSource
 from wfstasr.graph.graph import Graph
+from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.parallel import map_in_order
 from wfstasr.results.result import Result, read_path
 from wfstasr.search.decoder import Decoder
 
+DEFAULT_NAME = "default"
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    """A graph with the decoders that have searched it, which keep what they have composed."""
+
+    graph: Graph
+    additions: int = 0  # how many of the recognizer's `add_words` it has had
+    idle_decoders: SimpleQueue[Decoder] = field(default_factory=SimpleQueue)
+
 
 class Recognizer:
-    """Decodes speech with one graph. Threads may share it.
+    """Decodes speech. Threads may share it.
 
-    Give either a `graph`, or an `lm` with the `model` and `lexicon` to build one from; those two
-    default to the English ones. Search options default to the model's (see SearchOptions), and
-    can be changed later through `options`.
+    Give a built `graph`, or the `model`, `lexicon` and `lm` to build one from; those default to
+    the English ones. A `graph` with an `lm` keeps its model and lexicon. Search options default to
+    the model's (see SearchOptions), and can be changed later through `options`.
     """
 
     def __init__(
@@ -36,32 +50,107 @@ class Recognizer:
         graph: Graph | FilePath | None = None,
         model: ModelSource = None,
         lexicon: LexiconSource = None,
-        lm: LmSource | None = None,
+        lm: LmSource = None,
+        static: bool | None = None,
         beam: float | None = None,
         max_active: int | None = None,
         min_active: int | None = None,
         lm_weight: float | None = None,
         word_penalty: float | None = None,
+        graph_memory: float | None = None,
     ) -> None:
+        self._builder: Builder | None = None
         if graph is None:
-            if lm is None:
-                raise InputError("give a language model with --lm, or a built graph with --graph")
-            graph = build_graph(model=model, lexicon=lexicon, lm=lm)
+            self._builder = Builder.read(model, lexicon)
         else:
-            require(lexicon is None and lm is None, "give a graph or its sources, not both")
             if not isinstance(graph, Graph):
                 graph = Graph.load(graph, model)
             elif model is not None:
                 graph = graph.with_model(load_model(model))
-        self.graph = graph
+            require(
+                lexicon is None or lm is not None,
+                "a graph can take another lexicon only with an --lm",
+            )
+            if lexicon is not None or (lm is not None and not graph.lexicon):
+                self._builder = Builder.read(graph.model, lexicon)
+            elif graph.lexicon:
+                self._builder = Builder(graph.model, graph.lexicon, graph.shared_hcl)
+        if graph is None or lm is not None:
+            assert self._builder
+            graph = self._builder.graph(lm, static)
+        self._current = _Loaded(graph.as_static() if static and not graph.is_static else graph)
+        self._name: str | None = DEFAULT_NAME
+        self._named = {DEFAULT_NAME: self._current}
+        self._additions: list[tuple[Lexicon, float | None]] = []
+        self._changing = threading.RLock()
         self.options = graph.model.defaults.changed(
             beam=beam,
             max_active=max_active,
             min_active=min_active,
             lm_weight=lm_weight,
             word_penalty=word_penalty,
+            graph_memory=graph_memory,
         )
-        self._idle_decoders: SimpleQueue[Decoder] = SimpleQueue()
+
+    @property
+    def graph(self) -> Graph:
+        return self._current.graph
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the loaded language models. The first was given "default"."""
+        return list(self._named)
+
+    def _own_builder(self) -> Builder:
+        self._builder = self._builder or Builder.read(self.graph.model, None)
+        return self._builder
+
+    def _switch(
+        self, name: str | None, loaded: _Loaded, additions: list[tuple[Lexicon, float | None]]
+    ) -> None:
+        for words, probability in additions[loaded.additions :]:
+            loaded = _Loaded(add_words(loaded.graph, words, probability), len(additions))
+        self._current, self._name, self._additions = loaded, name, additions
+        if name is not None:
+            self._named[name] = loaded
+
+    def use(
+        self, name: str | None = None, *, lm: LmSource = None, static: bool | None = None
+    ) -> None:
+        """Change the language model for the utterances that follow. If this fails, the old stays.
+
+        With a `name`, an `lm` stays loaded, and the name alone comes back to it.
+        """
+        with self._changing:
+            if lm is not None:
+                loaded = _Loaded(self._own_builder().graph(lm, static))
+            elif name in self._named:
+                loaded = self._named[name]
+            else:
+                raise InputError(
+                    f"give lm=..., or the name of a loaded model: {some_of(self.names)}"
+                )
+            self._switch(name, loaded, self._additions)
+
+    def unload(self, name: str) -> None:
+        """Free a named language model. If it is in use, it stays until the next `use`."""
+        with self._changing:
+            require(
+                name in self._named,
+                f"no model is loaded as '{name}'; there are: {some_of(self.names)}",
+            )
+            del self._named[name]
+            self._name = None if name == self._name else self._name
+
+    def add_words(self, words: NewWords, *, probability: float | None = None) -> None:
+        """Add words or pronunciations, to this language model and to any used later.
+
+        `words` is a list, a mapping such as {"wfst": "W IH F S T"}, or a file with a word and
+        any phones on each line. `probability` is each word's unigram probability.
+        """
+        with self._changing:
+            new = pronounce(words, self._own_builder().lexicon)
+            self._switch(self._name, self._current, [*self._additions, (new, probability)])
 
     def decode(
         self,
@@ -111,24 +200,21 @@ class Recognizer:
         return map_in_order(attempt, self._utterances(listed, allow_commands), jobs)
 
     def _utterances(self, sources: Iterable[FilePath], allow_commands: bool) -> Iterator[Utterance]:
-        features = self.graph.model.features
-        # A data folder's feats.scp holds Kaldi's features, which a Sphinx model would mishear.
-        is_sphinx = features and isinstance(features.frontend, SphinxFrontend)
-        return Inputs(allow_commands, prefer_features=not is_sphinx).utterances(sources)
+        return inputs_for(self.graph.model, allow_commands).utterances(sources)
 
     def _decode(self, utterance: Utterance, observations: Observations) -> Result:
-        frames, graph, options = observations.frames(utterance), self.graph, self.options
+        frames, loaded, options = observations.frames(utterance), self._current, self.options
         if not len(frames):
             return Result(
                 utterance.id, warning="it is shorter than one frame, so the result is empty"
             )
         try:
-            decoder = self._idle_decoders.get_nowait()
+            decoder = loaded.idle_decoders.get_nowait()
         except Empty:
-            decoder = Decoder(graph.network, graph.model.pdf_count)
+            decoder = Decoder(loaded.graph.searchable(), loaded.graph.model.pdf_count)
         decoder.start(options)
         for block in observations.blocks(frames):
             decoder.advance(block)
         path = decoder.best_path()
-        self._idle_decoders.put(decoder)
-        return read_path(utterance.id, path, graph, options.lm_weight, len(frames))
+        loaded.idle_decoders.put(decoder)
+        return read_path(utterance.id, path, loaded.graph, options.lm_weight, len(frames))

@@ -1,5 +1,6 @@
 """Finding out what kind of model a path holds, and loading it."""
 
+import dataclasses
 import importlib.util
 from pathlib import Path
 
@@ -16,6 +17,10 @@ def english_folder() -> Path:
     return Path(package.origin).parent / "model" / "en-us"
 
 
+def english_lm() -> Path:
+    return english_folder() / "en-us.lm.bin"
+
+
 def load_model(model: AcousticModel | FilePath | None = None) -> AcousticModel:
     """Load a Kaldi or Sphinx model folder. The default is the English Sphinx model."""
     if isinstance(model, AcousticModel):
@@ -29,7 +34,9 @@ def load_model(model: AcousticModel | FilePath | None = None) -> AcousticModel:
     if (folder / "final.mdl").exists():
         return load_kaldi_model(folder)
     if (folder / "mdef").exists():
-        return load_sphinx_model(folder)
+        loaded = load_sphinx_model(folder)
+        is_english = folder.resolve().parent == english_folder().resolve()
+        return dataclasses.replace(loaded, lm_path=str(english_lm())) if is_english else loaded
     problem = "this is not an acoustic model" if folder.exists() else "there is no such folder"
     raise InputError(
         f"{folder}: {problem}; give a Kaldi folder with final.mdl and tree, or a Sphinx folder "

@@ -49,6 +49,7 @@ class AcousticModel:
     defaults: SearchOptions
     name: str = ""
     lexicon_path: str | None = None  # the lexicon that came with the model
+    lm_path: str | None = None
 
     def __post_init__(self) -> None:
         require(len(self.tying.left_class) == 1 + PLACES * len(self.phones), "phones are missing")

@@ -11,8 +11,9 @@ from wfstasr.acoustic.gmm import BLOCK_FRAMES
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
+from wfstasr.features.frontend import SphinxFrontend
 from wfstasr.formats.audio import Audio
-from wfstasr.formats.utterances import Utterance
+from wfstasr.formats.utterances import Inputs, Utterance
 
 _LARGEST_FEATURE, _LARGEST_SCORE = 1e9, 1e30
 
@@ -31,6 +32,12 @@ def _require_all(is_good: Array, problem: str) -> None:
         raise InputError(
             f"frame {np.argmin(is_good.all(axis=1))} has {problem}; compute them again"
         )
+
+
+def inputs_for(model: AcousticModel, allow_commands: bool) -> Inputs:
+    # A data folder's feats.scp holds Kaldi's features, which a Sphinx model would mishear.
+    is_sphinx = model.features and isinstance(model.features.frontend, SphinxFrontend)
+    return Inputs(allow_commands, prefer_features=not is_sphinx)
 
 
 class Observations:

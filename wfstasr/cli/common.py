@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+import wfstasr
 from wfstasr.options import SearchOptions
 
 BAD_INPUT = 2
@@ -33,17 +34,78 @@ def add_command(
     return parser
 
 
+def add_group(commands: Commands, name: str, help: str) -> Commands:
+    parser = commands.add_parser(name, help=help, description=help)
+    return parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+
 def add_sources(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("what the graph is built from")
+    group = parser.add_argument_group("what the graph is made from")
+    group.add_argument("--graph", help="what build wrote, or a Kaldi graph folder with --model")
     group.add_argument(
         "--model", metavar="M", help="a Kaldi or Sphinx model folder (default: English)"
     )
     group.add_argument("--lexicon", metavar="F", help="pronunciations (default: the model's)")
-    group.add_argument("--lm", metavar="F", help="an ARPA language model, which may be compressed")
+    group.add_argument(
+        "--lm",
+        metavar="F",
+        help="an ARPA or Sphinx language model (default: the graph's, or English)",
+    )
+    group.add_argument(
+        "--add-words", metavar="F", help="more words, one a line, with or without phones"
+    )
+    kind = group.add_mutually_exclusive_group()
+    kind.add_argument(
+        "--static",
+        action="store_const",
+        const=True,
+        help="compose in advance (the default for small graphs)",
+    )
+    kind.add_argument(
+        "--lazy",
+        dest="static",
+        action="store_const",
+        const=False,
+        help="compose during search (the default for large ones)",
+    )
 
 
-def sources(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("model", "lexicon", "lm")}
+def recognizer(options: argparse.Namespace) -> "wfstasr.Recognizer":
+    search = {
+        field.name: getattr(options, field.name, None)
+        for field in dataclasses.fields(SearchOptions)
+    }
+    SearchOptions().changed(**search)  # refuses a bad value before a long build
+    sources = {name: getattr(options, name) for name in ("graph", "model", "lexicon", "lm")}
+    if not options.add_words:
+        return wfstasr.Recognizer(**sources, static=options.static, **search)
+    lazy = wfstasr.Recognizer(
+        **sources, static=None if options.static else options.static, **search
+    )
+    lazy.add_words(options.add_words)
+    return wfstasr.Recognizer(graph=lazy.graph, static=options.static, **search)
+
+
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scores", action="store_true", help="the matrices are log-likelihoods")
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="threads (default: 1)")
+    parser.add_argument(
+        "--mean",
+        choices=("speaker", "utterance"),
+        help="what the subtracted mean is taken over (default: the model's)",
+    )
+    parser.add_argument(
+        "--allow-commands", action="store_true", help="run the 'command |' entries of scp files"
+    )
+
+
+def input_options(options: argparse.Namespace) -> dict[str, Any]:
+    return {
+        "scores": options.scores,
+        "per_speaker": None if options.mean is None else options.mean == "speaker",
+        "jobs": options.jobs,
+        "allow_commands": options.allow_commands,
+    }
 
 
 def add_search_options(parser: argparse.ArgumentParser) -> None:
@@ -51,11 +113,3 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
     for field in dataclasses.fields(SearchOptions):
         flag = "--" + field.name.replace("_", "-")
         group.add_argument(flag, type=type(field.default), metavar="N", help=field.metadata["help"])
-
-
-def search_options(options: argparse.Namespace) -> dict[str, Any]:
-    given = {
-        field.name: getattr(options, field.name) for field in dataclasses.fields(SearchOptions)
-    }
-    SearchOptions().changed(**given)  # refuses a bad value before a long build
-    return given

@@ -1,4 +1,4 @@
-"""`wfstasr decode` and `wfstasr score`."""
+"""`wfstasr decode`, `wfstasr tune` and `wfstasr score`."""
 
 import argparse
 import json
@@ -9,10 +9,11 @@ from wfstasr.cli.common import (
     BAD_INPUT,
     Commands,
     add_command,
+    add_input_options,
     add_search_options,
     add_sources,
-    search_options,
-    sources,
+    input_options,
+    recognizer,
 )
 from wfstasr.results.writers import WRITERS
 
@@ -21,16 +22,7 @@ def decode(options: argparse.Namespace) -> int:
     """transcribe audio, features or scores"""
     from wfstasr.progress import log, progress_bar
 
-    recognizer = wfstasr.Recognizer(
-        graph=options.graph, **sources(options), **search_options(options)
-    )
-    results = recognizer.decode_all(
-        options.inputs,
-        scores=options.scores,
-        per_speaker=None if options.mean is None else options.mean == "speaker",
-        jobs=options.jobs,
-        allow_commands=options.allow_commands,
-    )
+    results = recognizer(options).decode_all(options.inputs, **input_options(options))
     status = 0
     # On a terminal, the results are the progress.
     with progress_bar("decoding", " s of speech", shown=not sys.stdout.isatty()) as bar:
@@ -47,6 +39,21 @@ def decode(options: argparse.Namespace) -> int:
     return status
 
 
+def tune(options: argparse.Namespace) -> int:
+    """find the best LM weight and word penalty, and what each beam costs"""
+    from wfstasr.results.plots import require_plotting
+
+    if options.plot:
+        require_plotting(options.plot)
+    tuning = wfstasr.tune(
+        recognizer(options), options.inputs, options.text, **input_options(options)
+    )
+    print(tuning)
+    if options.plot:
+        tuning.plot(options.plot)
+    return BAD_INPUT if tuning.errors else 0
+
+
 def score(options: argparse.Namespace) -> None:
     """compare transcripts with references: the word error rate"""
     total = wfstasr.score(options.reference, options.hypothesis)
@@ -60,19 +67,17 @@ def add_commands(commands: Commands) -> None:
         "inputs", metavar="INPUT", nargs="+",
         help="an audio or feature file, a folder of them, a Kaldi data folder, ark:F or scp:F",
     )  # fmt: skip
-    parser.add_argument("--graph", help="what build wrote, or a Kaldi graph folder with --model")
-    parser.add_argument("--scores", action="store_true", help="the matrices are log-likelihoods")
     parser.add_argument("--format", choices=WRITERS, default="text", help="(default: text)")
-    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="threads (default: 1)")
-    parser.add_argument(
-        "--mean", choices=("speaker", "utterance"),
-        help="what the subtracted mean is taken over (default: the model's)",
-    )  # fmt: skip
-    parser.add_argument(
-        "--allow-commands", action="store_true", help="run the 'command |' entries of scp files"
+    tuning = add_command(commands, "tune", tune)
+    tuning.add_argument("inputs", metavar="INPUT", nargs="+", help="as for decode")
+    tuning.add_argument("--text", metavar="REF", help="what was said (default: the data folder's)")
+    tuning.add_argument(
+        "--plot", metavar="F", help="draw WER against beam and time: .png, .svg or .pdf"
     )
-    add_sources(parser)
-    add_search_options(parser)
+    for each in (parser, tuning):
+        add_input_options(each)
+        add_sources(each)
+        add_search_options(each)
 
     parser = add_command(commands, "score", score)
     parser.add_argument("reference", metavar="REF", help="lines of 'id words', or a data folder")

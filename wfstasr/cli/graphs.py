@@ -1,18 +1,16 @@
-"""`wfstasr build` and `wfstasr export`."""
+"""`wfstasr build`, `wfstasr export` and `wfstasr cache`."""
 
 import argparse
 import logging
+import time
 
 import wfstasr
-from wfstasr.cli.common import Commands, add_command, add_sources, sources
-from wfstasr.errors import InputError
+from wfstasr.cli.common import Commands, add_command, add_group, add_sources, recognizer
 
 
 def build(options: argparse.Namespace) -> None:
     """build a decoding graph, and save it with its model"""
-    if options.lm is None:
-        raise InputError("give a language model with --lm")
-    graph = wfstasr.build_graph(**sources(options))
+    graph = recognizer(options).graph
     graph.save(options.output)
     logging.getLogger("wfstasr").info(f"wrote {options.output}: {graph!r}")
 
@@ -22,10 +20,23 @@ def export(options: argparse.Namespace) -> None:
     wfstasr.Graph.load(options.graph).export(options.output)
 
 
+def list_cache(options: argparse.Namespace) -> None:
+    """list the cached parts: last use, size, kind and source"""
+    entries = wfstasr.cache.entries()
+    for entry in entries:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used))
+        print(f"{when} {entry.size / 1e6:8.1f} MB  {entry.kind:8} {entry.source}")
+    print(f"{sum(entry.size for entry in entries) / 1e6:.1f} MB in {wfstasr.cache.folder()}")
+
+
+def clear_cache(options: argparse.Namespace) -> None:
+    """remove all cached parts"""
+    wfstasr.cache.clear()
+
+
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "build", build)
     add_sources(parser)
-    parser.add_argument("--static", action="store_true", help="compose all of the graph in advance")
     parser.add_argument("-o", "--output", metavar="GRAPH", required=True, help="the file to write")
 
     parser = add_command(commands, "export", export)
@@ -34,3 +45,7 @@ def add_commands(commands: Commands) -> None:
         "-o", "--output", metavar="OUT", required=True,
         help="a .fst file, or a folder for HCLG.fst and words.txt",
     )  # fmt: skip
+
+    group = add_group(commands, "cache", "list or clear the compiled parts kept on disk")
+    add_command(group, "list", list_cache)
+    add_command(group, "clear", clear_cache)

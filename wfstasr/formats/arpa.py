@@ -7,7 +7,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from wfstasr.arrays import Array, offsets
+from wfstasr.arrays import Array, packed_words
 from wfstasr.errors import InputError, LimitError
 from wfstasr.formats.files import FilePath, decode_text, open_bytes
 from wfstasr.kernels import kernel, subkernel
@@ -144,12 +144,7 @@ def _parse_rows(
 
 
 def _vocabulary(words: list[str]) -> _Vocabulary:
-    encoded = [word.encode() for word in words]
-    known = _Vocabulary(
-        np.frombuffer(bytearray(b"".join(encoded)), np.uint8),
-        offsets(np.array(list(map(len, encoded)), np.int64)),
-        np.zeros(4 << len(words).bit_length(), np.int32),
-    )
+    known = _Vocabulary(*packed_words(words), np.zeros(4 << len(words).bit_length(), np.int32))
     _index_words(known)
     return known
 

@@ -17,6 +17,8 @@ from wfstasr.errors import InputError, LimitError
 FilePath = str | os.PathLike[str]
 
 MAX_TEXT_BYTES = 1 << 30
+COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
+_BLOCK_BYTES = 1 << 20
 
 
 @contextmanager
@@ -41,13 +43,23 @@ def decode_text(data: bytes, source: FilePath, first_line: int = 1) -> str:
         raise InputError(f"{source}:{line}: this is not UTF-8 text; save it as UTF-8") from None
 
 
-def read_text(path: FilePath) -> str:
-    """A file's text, with every kind of line ending as a newline."""
+def read_blocks(path: FilePath) -> Iterator[str]:
+    """A file's text, some lines at a time, with every kind of line ending as a newline."""
+    line = 1
     with open_bytes(path) as stream:
-        data = stream.read(MAX_TEXT_BYTES + 1)
-    if len(data) > MAX_TEXT_BYTES:
-        raise LimitError(f"{path}: the text is over the limit of 1 GB; split the file")
-    return decode_text(data, path).replace("\r\n", "\n").replace("\r", "\n")
+        while block := stream.read(_BLOCK_BYTES) + stream.readline(MAX_TEXT_BYTES):
+            yield decode_text(block, path, line).replace("\r\n", "\n").replace("\r", "\n")
+            line += block.count(b"\n")
+
+
+def read_text(path: FilePath) -> str:
+    blocks, size = [], 0
+    for block in read_blocks(path):
+        blocks.append(block)
+        size += len(block)
+        if size > MAX_TEXT_BYTES:
+            raise LimitError(f"{path}: the text is over the limit of 1 GB; split the file")
+    return "".join(blocks)
 
 
 def read_lines(path: FilePath, comments: bool = True) -> Iterator[tuple[int, str]]:

@@ -14,10 +14,9 @@ import numpy as np
 
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
-from wfstasr.formats.files import open_bytes
+from wfstasr.formats.files import COMPRESSED_SUFFIXES, open_bytes
 from wfstasr.formats.kaldi_stream import KaldiStream
 
-COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
 _KEY = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[ \t][^\n]*\n)*(\S+)(\s?)")
 _HTK_HEADER = struct.Struct(">iihH")
 _HTK_COMPRESSED, _HTK_CHECKSUM = 0o2000, 0o10000

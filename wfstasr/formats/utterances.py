@@ -13,7 +13,7 @@ from wfstasr.arrays import Array
 from wfstasr.errors import InputError
 from wfstasr.formats import matrices
 from wfstasr.formats.audio import Audio, read_audio
-from wfstasr.formats.files import FilePath, read_table, run_command
+from wfstasr.formats.files import COMPRESSED_SUFFIXES, FilePath, read_table, run_command
 
 Loader = Callable[[], Audio | Array]
 
@@ -47,7 +47,7 @@ def ready(id: str, value: Audio | Array | Exception) -> Utterance:
 
 
 def _suffix(path: Path) -> str:
-    plain = path.with_suffix("") if path.suffix in matrices.COMPRESSED_SUFFIXES else path
+    plain = path.with_suffix("") if path.suffix in COMPRESSED_SUFFIXES else path
     return plain.suffix.lower()
 
 

@@ -223,6 +223,32 @@ class Composition:
     def arc_count(self) -> int:
         return int(self.space.used["arcs"][0])
 
+    @property
+    def size(self) -> int:
+        """The bytes that it has claimed."""
+        return sum(array.nbytes for array in self.space[:4])
+
+    def restart(self, states: Array, arcs: Array) -> Array:
+        """Forget all but some states, which are expanded again, and the arcs numbered `arcs`.
+
+        Those become the first arcs, and belong to no state. Returns the states' new numbers.
+        """
+        kept_arcs = self.space.arcs.take(arcs)
+        keys, target_keys = (self.space.keys.take(s) for s in (states, kept_arcs["next"]))
+        self.space.table[:] = 0
+        self.space.used[0] = 0, len(arcs)
+        self._add(self._ends)
+        numbers = self._add(keys)
+        needed = self.state_count
+        kept_arcs["next"] = self._add(target_keys)
+        while len(self.space.arcs) <= len(arcs):
+            self.space = self.space._replace(arcs=np.zeros(2 * len(arcs), ARC))
+        self.space.arcs[: len(arcs)] = kept_arcs
+        done = 0
+        while (done := _expand_range(self.space, done, needed)) < needed:
+            self.grow()
+        return numbers
+
     def grow(self) -> None:
         """Double whichever is fuller: the room for states or for arcs."""
         space = self.space
@@ -256,4 +282,4 @@ def compose(lexicon: LexiconSide, grammar: GrammarSide) -> Network:
     arcs[-1] = 0
     return minimize(
         Network(states, arcs, _START, Composition.final_states, Composition.final_costs)
-    )
+    )[0]

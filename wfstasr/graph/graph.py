@@ -2,52 +2,124 @@
 
 import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from wfstasr import cache
 from wfstasr.acoustic.load import load_model
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.arrays import Array, require, require_array, require_below
+from wfstasr.arrays import require
 from wfstasr.errors import InputError
 from wfstasr.formats import openfst, stored
 from wfstasr.formats.files import FilePath, write_atomically
+from wfstasr.graph.compiled import Compiled
+from wfstasr.graph.compose import Composition, compose
+from wfstasr.graph.lexicon_network import FIRST_LABEL
+from wfstasr.graph.lookahead import GrammarSide, LexiconSide, joined
 from wfstasr.graph.network import Network
 from wfstasr.graph.openfst import network_from_fst, network_to_fst, require_fitting_labels
+from wfstasr.lexicon.lexicon import Lexicon
 
 if TYPE_CHECKING:
     import pynini
 
 FORMAT_VERSION = 1
+_SMALL_ARCS = 20_000  # in G: composing this much in advance takes a moment and little memory
+
+
+def _from_arrays(fst: openfst.Fst, model: AcousticModel) -> Compiled:
+    words, outputs = fst.output_symbols, fst.arcs["output"]
+    if words is None:
+        raise InputError("the FST has no output symbols; attach its table of words")
+    named = np.array([True, *map(bool, words[1:]), False])
+    fits = outputs.min(initial=0) >= 0 and named[np.minimum(outputs, len(named) - 1)].all()
+    require(fits, "it has words that its table of words lacks; use the table it was built with")
+    return Compiled(words, np.arange(len(words), dtype=np.int32), [], network_from_fst(fst, model))
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """HCLG. Make one with `build_graph`, `Graph.load` or `Graph.from_fst`."""
+    """HCLG, static or lazy. Make one with `build_graph`, `Graph.load` or `Graph.from_fst`."""
 
     model: AcousticModel
-    words: list[str]  # words[0] is ε
-    word_of_label: Array
-    network: Network
-    missing_words: list[str]  # of the language model, left out for want of a pronunciation
+    compiled: Compiled
+    lexicon: Lexicon | None = None  # all of it, for other language models and added words
+    shared_hcl: LexiconSide | None = None
 
     def __post_init__(self) -> None:
-        require_array(self.word_of_label, np.int32, (None,), "labels")
-        require_below(self.word_of_label, len(self.words), "labels' words")
-        self.network.check(self.model.pdf_count, self.model.tag_count, len(self.word_of_label))
+        compiled, model = self.compiled, self.model
+        require(compiled.shared in (0, len(self.lexicon or ())), "its lexicon is the wrong size")
+        for lexicon in filter(None, (self.lexicon, compiled.own)):
+            require(lexicon.phone_names == model.phones, "its lexicon has another model's phones")
+        sides = filter(None, (self.shared_hcl, compiled.own_hcl))
+        for network in filter(None, (compiled.network, *(side.hcl for side in sides))):
+            network.check(model.pdf_count, model.tag_count, len(compiled.word_of_label))
+        if compiled.g:
+            main = self.shared_hcl if compiled.shared else compiled.own_hcl
+            require(main and len(main.hcl.final_states) == 1, "its HCL is missing")
 
     def __repr__(self) -> str:
-        return (
-            f"<Graph: {len(self.words) - 1:,} words, {len(self.network.states):,} states, "
-            f"{len(self.network.arcs) - 1:,} arcs>"
+        words, network = (
+            np.count_nonzero(np.bincount(self.compiled.word_of_label)[1:]),
+            self.compiled.network,
+        )
+        if network:
+            states, arcs = len(network.states), len(network.arcs) - 1
+            return f"<Graph: {words:,} words, {states:,} states, {arcs:,} arcs>"
+        return f"<Graph: {words:,} words, lazy>"
+
+    @property
+    def is_static(self) -> bool:
+        return self.compiled.network is not None
+
+    @property
+    def is_small(self) -> bool:
+        return self.compiled.g is not None and len(self.compiled.g.arcs) <= _SMALL_ARCS
+
+    @property
+    def missing_words(self) -> list[str]:
+        """The words of the language model that were left out for want of a pronunciation."""
+        return self.compiled.missing_words
+
+    def pronunciation(self, label: int) -> tuple[str, ...] | None:
+        """None if the graph came from OpenFst, and so has no lexicon."""
+        number, shared = label - FIRST_LABEL, self.compiled.shared
+        lexicon, number = (
+            (self.lexicon, number) if number < shared else (self.compiled.own, number - shared)
+        )
+        return lexicon.pronunciation(number) if lexicon else None
+
+    @cached_property
+    def _sides(self) -> tuple[LexiconSide, GrammarSide]:
+        shared, own = self.shared_hcl if self.compiled.shared else None, self.compiled.own_hcl
+        hcl = joined(shared, own) if shared and own else shared or own
+        assert hcl and self.compiled.g
+        return hcl, self.compiled.g
+
+    def searchable(self) -> Network | Composition:
+        """What one decoder reads. A lazy graph gives each its own, empty composition."""
+        return self.compiled.network or Composition(*self._sides)
+
+    def _network(self) -> Network:
+        return self.compiled.network or compose(*self._sides)
+
+    def as_static(self) -> "Graph":
+        return dataclasses.replace(
+            self, compiled=dataclasses.replace(self.compiled, network=self._network())
         )
 
     def save(self, path: FilePath) -> None:
-        """Write one self-contained file, model included."""
-        # The lexicon's place on this machine is nothing that those who get the file should see.
-        model = dataclasses.replace(self.model, lexicon_path=None)
-        stored.save(path, dataclasses.replace(self, model=model), "graph", FORMAT_VERSION)
+        """Write one self-contained file, model and lexicon included."""
+        # Places on this machine are nothing that those who get the file should see.
+        model = dataclasses.replace(self.model, lexicon_path=None, lm_path=None)
+        graph = dataclasses.replace(self, model=model)
+        if self.is_static and not self.is_small:  # its parts would serve only to add words
+            compiled = dataclasses.replace(self.compiled, g=None, own_hcl=None)
+            graph = dataclasses.replace(graph, compiled=compiled, shared_hcl=None)
+        stored.save(path, graph, "graph", FORMAT_VERSION)
 
     @classmethod
     def load(cls, path: FilePath, model: AcousticModel | FilePath | None = None) -> "Graph":
@@ -79,35 +151,34 @@ class Graph:
             f"{path}: there is no such file; give a built graph or a Kaldi graph folder",
         )
         require(model, f"{path}: an OpenFst graph does not know its model; give it with --model")
-        fst, words = openfst.read_fst(path), path.with_name("words.txt")
-        if fst.output_symbols is None:
-            require(words.exists(), f"{path}: there is no words.txt beside it; copy it there")
-            fst = dataclasses.replace(fst, output_symbols=openfst.read_symbols(words))
-        model = load_model(model)
-        try:
-            require_fitting_labels(fst, model)
-            return cls.from_fst(fst, model)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+        loaded, words = load_model(model), path.with_name("words.txt")
+
+        def convert() -> Compiled:
+            fst = openfst.read_fst(path)
+            if fst.output_symbols is None:
+                require(words.exists(), f"{path}: there is no words.txt beside it; copy it there")
+                fst = dataclasses.replace(fst, output_symbols=openfst.read_symbols(words))
+            try:
+                require_fitting_labels(fst, loaded)
+                return _from_arrays(fst, loaded)
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
+
+        contents = [cache.content_hash(file) for file in (path, words) if file.exists()]
+        source = path.resolve().parent
+        return cls(
+            loaded, cache.cached("hclg", source, Compiled, convert, loaded.input_labels, *contents)
+        )
 
     @classmethod
-    def from_fst(
-        cls, fst: "pynini.Fst | openfst.Fst", model: AcousticModel | FilePath | None = None
-    ) -> "Graph":
+    def from_fst(cls, fst: "pynini.Fst", model: AcousticModel | FilePath | None = None) -> "Graph":
         """From an HCLG over the model's input labels, with its words as output symbols."""
-        arrays = fst if isinstance(fst, openfst.Fst) else openfst.from_pynini(fst)
-        words, model = arrays.output_symbols, load_model(model)
-        if words is None:
-            raise InputError("the FST has no output symbols; attach its table of words")
-        outputs = arrays.arcs["output"]
-        named = np.array([True, *map(bool, words[1:]), False])
-        fits = outputs.min(initial=0) >= 0 and named[np.minimum(outputs, len(named) - 1)].all()
-        require(fits, "it has words that its table of words lacks; use the table it was built with")
-        network = network_from_fst(arrays, model)
-        return cls(model, words, np.arange(len(words), dtype=np.int32), network, [])
+        loaded = load_model(model)
+        return cls(loaded, _from_arrays(openfst.from_pynini(fst), loaded))
 
     def _arrays(self) -> openfst.Fst:
-        return network_to_fst(self.network, self.model, self.word_of_label, self.words)
+        compiled = self.compiled
+        return network_to_fst(self._network(), self.model, compiled.word_of_label, compiled.words)
 
     def to_fst(self) -> "pynini.Fst":
         """HCLG from the model's input labels (Kaldi's transition ids) to words."""
@@ -120,4 +191,6 @@ class Graph:
             stream.writelines(openfst.encode_fst(self._arrays()))
         if path.suffix != ".fst":
             with write_atomically(path / "words.txt") as stream:
-                stream.write("".join(f"{w} {n}\n" for n, w in enumerate(self.words) if w).encode())
+                stream.write(
+                    "".join(f"{w} {n}\n" for n, w in enumerate(self.compiled.words) if w).encode()
+                )

@@ -12,8 +12,8 @@ import numpy as np
 
 from wfstasr.acoustic.hmms import NO_HMM, Hmms
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.acoustic.phones import EDGE, placed_names
-from wfstasr.arrays import Array, changes, distinct, members, offsets, records
+from wfstasr.acoustic.phones import EDGE, Place, place_of, placed_names
+from wfstasr.arrays import Array, changes, distinct, members, offsets, records, spans
 from wfstasr.errors import InputError
 from wfstasr.graph.lexicon_network import END_LABEL
 from wfstasr.graph.minimize import minimize
@@ -50,15 +50,33 @@ def _split(lexicon: Network) -> tuple[_Arcs, _Arcs, int]:
     return _Arcs.group(*phone_arcs, end + 1), _Arcs.group(*epsilon_arcs, end + 1), end
 
 
+def _word_ends(model: AcousticModel) -> tuple[Array, Array]:
+    """Every phone that can end a word, with every class of phone before it."""
+    tying = model.tying
+    phones = np.flatnonzero(
+        np.isin(place_of(np.arange(len(tying.left_class))), (Place.END, Place.SINGLE))
+    )
+    phones = phones[tying.lookup(0 * phones, phones, 0 * phones) != NO_HMM]
+    owner, left_class = spans(0 * phones, tying.left_class[phones].max(axis=1).astype(np.int64) + 1)
+    return phones[owner], left_class
+
+
 class _Sites:
-    def __init__(self, model: AcousticModel, phones: _Arcs, epsilons: _Arcs, start: int) -> None:
+    def __init__(
+        self, model: AcousticModel, phones: _Arcs, epsilons: _Arcs, start: int, joinable: bool
+    ) -> None:
         self._left_class = model.tying.left_class
         self._size = size = len(self._left_class)
+        # A word may end wherever the utterance may start.
+        centre, left_class = _word_ends(model) if joinable else np.zeros((2, 0), int)
+        seeds = self._key(np.array(start), np.append(EDGE, centre), np.append(0, left_class))
 
         def with_hubs(keys: Array, stride: int) -> Array:
-            keys = distinct(np.append(keys, start * stride))
+            own_seeds = seeds // (size * size // stride)
+            keys = distinct(np.append(keys, own_seeds))
             owner, arcs = epsilons.leaving(keys // stride)
-            return distinct(np.append(keys, arcs["next"] * np.int64(stride) + keys[owner] % stride))
+            keys = np.append(keys, arcs["next"] * np.int64(stride) + keys[owner] % stride)
+            return distinct(keys[(keys // stride != start) | (keys % stride == 0)])
 
         arrivals = with_hubs(phones.arcs["next"] * np.int64(size) + phones.arcs["tag"], size)
         owner, arcs = phones.leaving(arrivals // size)
@@ -102,11 +120,15 @@ def _require_hmms(model: AcousticModel, phones: Array) -> None:
         raise InputError(f"the lexicon needs the phone {name}, which the model does not have")
 
 
-def build_hcl(model: AcousticModel, lexicon: Network) -> Network:
-    """Compose the model's H and C with L. The result has one final state, after END_LABEL."""
+def build_hcl(model: AcousticModel, lexicon: Network, joinable: bool) -> tuple[Network, Array]:
+    """Compose the model's H and C with L. Returns HCL and its junctions.
+
+    If L can end, HCL has one final state, after END_LABEL: its last junction. A `joinable` HCL has
+    junctions for all contexts, used or not, so that they are the same for any lexicon.
+    """
     hmms = model.hmms
     phone_arcs, epsilon_arcs, end = _split(lexicon)
-    sites = _Sites(model, phone_arcs, epsilon_arcs, lexicon.start)
+    sites = _Sites(model, phone_arcs, epsilon_arcs, lexicon.start, joinable)
     is_junction = np.isin(sites.state, np.append(epsilon_arcs.arcs["next"], lexicon.start))
     junctions, junction_of_site = np.flatnonzero(is_junction), np.cumsum(is_junction) - 1
 
@@ -162,10 +184,11 @@ def build_hcl(model: AcousticModel, lexicon: Network) -> Network:
                 uses = np.flatnonzero(adds[:, max(position, target)] & np.isfinite(cost))
                 parts.append((nodes[uses, position], entering(uses, target, cost[uses])))
 
-    start, last = (junction_of_site[np.searchsorted(sites.state, s)] for s in (lexicon.start, end))
-    final = np.where(np.arange(len(states)) == last, 0, np.inf)
+    start = junction_of_site[np.searchsorted(sites.state, lexicon.start)]
+    final = np.full(len(states), np.inf)
+    final[junction_of_site[sites.state == end]] = 0
     sources, arcs = zip(*parts)
     arranged = Network.from_arcs(
         np.concatenate(sources), np.concatenate(arcs, dtype=ARC), states, start, final
     )
-    return minimize(arranged)
+    return minimize(arranged, np.arange(len(junctions)))

@@ -29,11 +29,15 @@ def placed_phones(lexicon: Lexicon) -> Array:
     return placed(lexicon.phones, place)
 
 
-def in_tree_order(lexicon: Lexicon) -> Lexicon:
-    """Sorted by phones, so that the labels below any node of the prefix tree form one interval."""
+def _tree_order(lexicon: Lexicon) -> Array:
     data, first = placed_phones(lexicon).astype(">u2").tobytes(), (2 * lexicon.first).tolist()
     spellings = [data[start:end] for start, end in pairwise(first)]
-    return lexicon.select(np.array(sorted(range(len(lexicon)), key=spellings.__getitem__), int))
+    return np.array(sorted(range(len(lexicon)), key=spellings.__getitem__), int)
+
+
+def in_tree_order(lexicon: Lexicon) -> Lexicon:
+    """Sorted by phones, so that the labels below any node of the prefix tree form one interval."""
+    return lexicon.select(_tree_order(lexicon))
 
 
 def _prefix_tree(
@@ -45,7 +49,7 @@ def _prefix_tree(
     """
     phones, lengths = placed_phones(lexicon), np.diff(lexicon.first)
     node, label = np.full(len(lexicon), _WORDS), first_label + np.arange(len(lexicon))
-    alive, node_count = np.arange(len(lexicon)), _TREE
+    alive, node_count = _tree_order(lexicon), _TREE
     sources, arcs = [], []
     for depth in range(lengths.max(initial=0)):
         alive = alive[lengths[alive] > depth]
@@ -63,9 +67,11 @@ def _prefix_tree(
     return sources, arcs, node, label
 
 
-def lexicon_network(lexicon: Lexicon, pauses: Pauses) -> Network:
-    """L for a lexicon that is `in_tree_order`. The pronunciations' own costs are left to G."""
-    sources, arcs, leaves, labels = _prefix_tree(lexicon, FIRST_LABEL)
+def lexicon_network(
+    lexicon: Lexicon, pauses: Pauses, first_label: int = FIRST_LABEL, can_end: bool = True
+) -> Network:
+    """L, with labels in the lexicon's order. The pronunciations' own costs are left to G."""
+    sources, arcs, leaves, labels = _prefix_tree(lexicon, first_label)
     state_count = _TREE + sum(map(len, arcs))
     leaves, labels = np.append(leaves, _START), np.append(labels, 0)
     hubs = {_WORDS: pauses.no_pause_cost} | ({_PAUSE: 0.0} if len(pauses.phones) else {})
@@ -80,9 +86,9 @@ def lexicon_network(lexicon: Lexicon, pauses: Pauses) -> Network:
         sources += [np.full(len(phones), _PAUSE), np.full(len(after), _AFTER_PAUSE)]
         arcs.append(records(ARC, len(phones), next=_AFTER_PAUSE, tag=phones, cost=pauses.costs))
         arcs.append(records(ARC, len(after), next=after))
-    final = np.where(np.arange(state_count) == _WORDS, 0, np.inf)
+    final = np.where((np.arange(state_count) == _WORDS) & can_end, 0, np.inf)
     states = loopless_states(state_count)
     tree = Network.from_arcs(
         np.concatenate(sources), np.concatenate(arcs, dtype=ARC), states, _START, final
     )
-    return minimize(tree)
+    return minimize(tree)[0]

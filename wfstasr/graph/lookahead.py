@@ -5,24 +5,26 @@ state of G are sorted by label and carry running sums of probability, so two bin
 the mass of an interval. See Allauzen, Riley and Schalkwyk (2009).
 """
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
 
 from wfstasr.arrays import (
     Array,
+    join_records,
     members,
     offsets,
     records,
     require,
     require_array,
     require_below,
+    spans,
 )
 from wfstasr.formats.openfst import Fst
-from wfstasr.graph.lexicon_network import END_LABEL, FIRST_LABEL
+from wfstasr.graph.lexicon_network import END_LABEL
 from wfstasr.graph.network import Network
 from wfstasr.kernels import kernel, signed, subkernel
-from wfstasr.lexicon.lexicon import Lexicon
 
 # A state with no intervals can reach a junction without a label, so G does not constrain it.
 REACH = np.dtype([("first", "<u4"), ("count", "<u4"), ("is_junction", "<u4")])
@@ -42,13 +44,15 @@ class LexiconSide:
     hcl: Network
     reach: Array
     intervals: Array
+    junctions: Array
 
     def __post_init__(self) -> None:
         require_array(self.reach, REACH, self.hcl.states.shape, "look-ahead sets")
         require_array(self.intervals, INTERVAL, (None,), "look-ahead intervals")
         ends = self.reach["first"].astype(np.int64) + self.reach["count"]
         require_below(ends, len(self.intervals) + 1, "look-ahead sets")
-        require(len(self.hcl.final_states) == 1, "HCL must have one final state")
+        require_array(self.junctions, np.int32, (None,), "junctions")
+        require_below(self.junctions, len(self.reach), "junctions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +128,7 @@ def _find_reach(states: Array, arcs: Array, reach: Array, intervals: Array) -> i
     return used
 
 
-def lexicon_side(hcl: Network) -> LexiconSide:
+def lexicon_side(hcl: Network, junctions: Array) -> LexiconSide:
     """From a minimized HCL."""
     room, used = len(hcl.arcs), -1
     while used < 0:
@@ -132,18 +136,42 @@ def lexicon_side(hcl: Network) -> LexiconSide:
         reach, intervals = records(REACH, len(hcl.states), first=_NOT_YET), np.zeros(room, INTERVAL)
         used = _find_reach(hcl.states, hcl.arcs, reach, intervals)
     reach["first"][reach["first"] == _NOT_YET] = 0
-    reach["is_junction"][hcl.arcs["next"][:-1][hcl.arcs["tag"][:-1] == 0]] = True
-    return LexiconSide(hcl, reach, intervals[:used].copy())
+    reach["is_junction"][junctions] = True
+    return LexiconSide(hcl, reach, intervals[:used].copy(), junctions)
 
 
-def _labels_of_symbols(lexicon: Lexicon, word_of_symbol: Array) -> tuple[Array, Array]:
-    """Each symbol's labels, as `labels[first[symbol] : first[symbol + 1]]`. ε keeps label 0."""
-    by_word = FIRST_LABEL + np.argsort(lexicon.word, kind="stable")
-    first = offsets(np.bincount(lexicon.word, minlength=len(lexicon.words) + 1))
-    word_of_symbol = np.where(word_of_symbol < 0, len(lexicon.words), word_of_symbol)
-    owner, index = members(first, word_of_symbol[1:])
-    counts = np.bincount(np.append(0, owner + 1), minlength=len(word_of_symbol))
-    return offsets(counts), np.append(0, by_word[index]).astype(np.uint32)
+def joined(main: LexiconSide, extra: LexiconSide) -> LexiconSide:
+    """One HCL with the words of two joinable ones. Only `main` may end the utterance."""
+    require(len(extra.junctions) + 1 == len(main.junctions), "its two HCLs do not fit each other")
+    number = len(main.reach) + np.arange(len(extra.reach), dtype=np.uint32)
+    number[extra.junctions] = main.junctions[:-1]
+    states, arcs, reach = extra.hcl.states.copy(), extra.hcl.arcs.copy(), extra.reach.copy()
+    arcs["next"] = number[arcs["next"]]
+    states["first"] += len(main.hcl.arcs)
+    reach["first"] += len(main.intervals)
+    # Each junction before words gets a new block of arcs: `extra`'s, which all emit, then its own.
+    before_words = extra.junctions[reach["count"][extra.junctions] > 0]
+    theirs, ours = states[before_words], main.hcl.states[number[before_words]]
+    starts = np.column_stack([theirs["first"], ours["first"]]).ravel().astype(np.int64)
+    counts = (
+        np.column_stack([theirs["emitting"], ours["emitting"] + ours["epsilon"]])
+        .ravel()
+        .astype(np.int64)
+    )
+    arcs = join_records([main.hcl.arcs, arcs])
+    ours["first"], ours["emitting"] = (
+        len(arcs) + offsets(counts)[:-1:2],
+        ours["emitting"] + theirs["emitting"],
+    )
+    arcs = join_records([arcs, arcs.take(spans(starts, counts)[1]), np.zeros(1, arcs.dtype)])
+    states = join_records([main.hcl.states, states])
+    states[number[before_words]] = ours
+    return LexiconSide(
+        dataclasses.replace(main.hcl, states=states, arcs=arcs),
+        join_records([main.reach, reach]),
+        join_records([main.intervals, extra.intervals]),
+        main.junctions,
+    )
 
 
 def _with_masses(start: int, first: Array, labels: Array, arcs: Array) -> GrammarSide:
@@ -158,15 +186,43 @@ def _with_masses(start: int, first: Array, labels: Array, arcs: Array) -> Gramma
     shares = np.exp(np.repeat(cheapest, counts) - costs)
     units = _UNITS_PER_STATE / np.add.reduceat(shares, starts)
     shares *= np.repeat(units, counts)
+    arcs["mass"][0] = 0
     arcs["mass"][1:] = np.cumsum(shares.astype(np.uint32) + np.uint32(1), dtype=np.uint32)
     states = records(G_STATE, len(first), first=first)
     states["unit_cost"][is_used] = cheapest + np.log(units)
     return GrammarSide(start, states, labels, arcs)
 
 
-def grammar_side(g: Fst, lexicon: Lexicon, word_of_symbol: Array) -> GrammarSide:
-    """From G over words. `word_of_symbol` has the lexicon's word for each symbol, or -1."""
-    first, labels = _labels_of_symbols(lexicon, word_of_symbol)
+def with_more_arcs(g: GrammarSide, sources: Array, labels: Array, arcs: Array) -> GrammarSide:
+    first = g.states["first"].astype(np.int64)
+    order = np.lexsort((labels, sources))
+    sources, labels = sources[order], labels[order]
+    places = first[sources + 1]
+    for i in np.flatnonzero((places > first[sources]) & (labels < g.labels[places - 1])):
+        places[i] = first[sources[i]] + np.searchsorted(
+            g.labels[first[sources[i]] : places[i]], labels[i]
+        )
+    edges = [0, *places.tolist(), len(g.labels)]
+
+    def merged(old: Array, new: Array) -> Array:
+        pieces = (
+            piece
+            for i in range(len(edges) - 1)
+            for piece in (old[edges[i] : edges[i + 1]], new[i : i + 1])
+        )
+        return join_records(list(pieces))
+
+    first += offsets(np.bincount(sources, minlength=len(first) - 1))
+    return _with_masses(
+        g.start, first, merged(g.labels, labels.astype(np.uint32)), merged(g.arcs, arcs[order])
+    )
+
+
+def grammar_side(g: Fst, word_of_label: Array, label_costs: Array) -> GrammarSide:
+    """From G over words. Each arc is repeated for each label of its word."""
+    labels = np.append(0, np.flatnonzero(word_of_label))
+    labels = labels[np.argsort(word_of_label[labels], kind="stable")].astype(np.uint32)
+    first = offsets(np.bincount(word_of_label[labels], minlength=len(g.output_symbols or ())))
     arc, index = members(first, g.arcs["output"])
     is_possible = g.arcs["cost"][arc] < np.inf
     arc, labels = arc[is_possible], labels[index[is_possible]]
@@ -177,7 +233,6 @@ def grammar_side(g: Fst, lexicon: Lexicon, word_of_symbol: Array) -> GrammarSide
     first = offsets(np.bincount(sources, minlength=len(g.final)))
     order = np.argsort(sources << 32 | labels, kind="stable")
     del sources
-    label_costs = np.append(np.zeros(FIRST_LABEL, np.float32), lexicon.cost)
     arcs = np.zeros(len(order) + 1, G_ARC)
     arcs["cost"][:-1] = (np.append(g.arcs["cost"][arc], g.final[finals]) + label_costs[labels])[
         order

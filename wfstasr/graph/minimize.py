@@ -101,15 +101,17 @@ def _gather_arcs(states: Array, arcs: Array, number: Array, gathered: Array) -> 
             count += 1
 
 
-def minimize(network: Network) -> Network:
+def minimize(network: Network, kept: Array | None = None) -> tuple[Network, Array]:
     """An equivalent network whose emitting arcs lead to higher numbers, except within cycles.
 
+    Also returns the new numbers of the states `kept`, which stay even if nothing leads to them.
     The arcs of `network` are overwritten.
     """
     states, arcs = network.states, network.arcs
     marks = np.zeros(len(states), np.uint8)
     marks[arcs["next"][:-1][arcs["tag"][:-1] == 0]] = _KEPT
-    marks[network.final_states] = marks[network.start] = _KEPT
+    kept = np.zeros(0, int) if kept is None else kept
+    marks[kept] = marks[network.final_states] = marks[network.start] = _KEPT
     merged = np.full(len(states), -1, np.int32)
     finished = np.zeros(len(states) + 1, np.int32)
     table = np.zeros(1 << (3 * len(states) // 2).bit_length(), np.int32)
@@ -126,10 +128,11 @@ def minimize(network: Network) -> Network:
     _gather_arcs(states, arcs, merged, gathered)
     final_states = merged[network.final_states].astype(np.int64)
     by_number = np.argsort(final_states)
-    return Network(
+    minimal = Network(
         states,
         gathered,
         int(merged[network.start]),
         final_states[by_number],
         network.final_costs[by_number],
     )
+    return minimal, merged[kept]

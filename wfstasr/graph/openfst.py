@@ -66,7 +66,7 @@ def network_from_fst(fst: Fst, model: AcousticModel) -> Network:
         arrange_arcs(sources[is_kept], ours, states[block], ordered[used : used + len(ours)])
         states["first"][block] += used
         used += len(ours)
-    return minimize(Network.with_finals(states, ordered[: used + 1], fst.start, fst.final))
+    return minimize(Network.with_finals(states, ordered[: used + 1], fst.start, fst.final))[0]
 
 
 def input_labels(model: AcousticModel, tags: Array, pdfs: Array, is_loop: bool) -> Array:

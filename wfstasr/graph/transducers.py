@@ -16,9 +16,10 @@ from wfstasr.acoustic.phones import EDGE, Place, place_of, placed_names
 from wfstasr.arrays import Array, changes, distinct, require
 from wfstasr.errors import InputError
 from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
-from wfstasr.graph.build import LexiconSource, LmSource, ModelSource, Sources
+from wfstasr.graph.build import Builder, LexiconSource, LmSource, ModelSource, report_words
+from wfstasr.graph.compiled import Compiled, label_costs
 from wfstasr.graph.graph import Graph
-from wfstasr.graph.lexicon_network import FIRST_LABEL, lexicon_network
+from wfstasr.graph.lexicon_network import lexicon_network
 from wfstasr.graph.openfst import input_labels
 
 _BACK_OFF = "#0"
@@ -47,25 +48,21 @@ def _assemble(
     return Fst.from_arcs(start, sources, arcs, final, inputs, outputs)
 
 
-def _g(sources: Sources, words: list[str]) -> Fst:
-    g = sources.g
-    labels = np.append(0, sources.word_of_symbol[1:] + 1)[g.arcs["output"]]
-    kept = (labels > 0) | (g.arcs["output"] == 0)
+def _g(g: Fst, is_pronounced: Array, words: list[str]) -> Fst:
+    kept = is_pronounced[g.arcs["output"]] | (g.arcs["output"] == 0)
     arcs = g.arcs[kept]
-    arcs["output"], arcs["input"] = (
-        labels[kept],
-        np.where(labels[kept], labels[kept], len(words) - 1),
-    )
+    arcs["input"] = np.where(arcs["output"], arcs["output"], len(words) - 1)
     return Fst.from_arcs(g.start, g.sources[kept], arcs, g.final, words, words)
 
 
-def _l(sources: Sources, words: list[str]) -> tuple[Fst, list[str]]:
+def _l(model: AcousticModel, compiled: Compiled, words: list[str]) -> tuple[Fst, list[str]]:
     """Also returns the disambiguation symbols: #0 for backing off, the rest for homophones."""
-    lexicon, phones = sources.lexicon, placed_names(sources.model.phones)
-    network = lexicon_network(lexicon, sources.model.pauses)
+    lexicon, phones = compiled.own, placed_names(model.phones)
+    assert lexicon
+    network = lexicon_network(lexicon, model.pauses)
     arcs, labels = network.arcs[:-1], network.arcs["label"][:-1]
-    word = np.append(np.zeros(FIRST_LABEL, int), lexicon.word + 1)[labels]
-    own_cost = np.append(np.zeros(FIRST_LABEL), lexicon.cost)[labels]
+    word = compiled.word_of_label[labels]
+    own_cost = label_costs(lexicon, 0, lexicon)[labels]
     result = fst_arcs(
         len(arcs), input=arcs["tag"], output=word, cost=arcs["cost"] + own_cost, next=arcs["next"]
     )
@@ -178,21 +175,19 @@ class Transducers:
 
     @classmethod
     def build(
-        cls, *, model: ModelSource = None, lexicon: LexiconSource = None, lm: LmSource
+        cls, *, model: ModelSource = None, lexicon: LexiconSource = None, lm: LmSource = None
     ) -> "Transducers":
-        sources = Sources.read(model, lexicon, lm)
-        words = [EPSILON, *sources.lexicon.words]
-        words.append(_BACK_OFF if _BACK_OFF not in words else "#back-off")
-        l, marks = _l(sources, words)  # noqa: E741
-        phones = distinct(l.arcs["input"])
-        c, units = _c(
-            sources.model,
-            phones[(phones > 0) & (phones < len(sources.model.tying.left_class))],
-            marks,
-        )
-        assert c.input_symbols
-        h = _h(sources.model, units, c.input_symbols, marks)
-        return cls(sources.model, *(part.to_pynini() for part in (h, c, l, _g(sources, words))))
+        builder = Builder.read(model, lexicon)
+        name, g = builder.grammar(lm)
+        model, compiled = builder.model, builder.compile(g, name, may_share=False)
+        report_words(compiled, name)
+        words = [*compiled.words, _BACK_OFF if _BACK_OFF not in compiled.words else "#back-off"]
+        lexicon_fst, marks = _l(model, compiled, words)
+        phones = distinct(lexicon_fst.arcs["input"])
+        c, units = _c(model, phones[(phones > 0) & (phones < len(model.tying.left_class))], marks)
+        h = _h(model, units, c.input_symbols or [], marks)
+        g = _g(g, np.isin(np.arange(len(words)), compiled.word_of_label), words)
+        return cls(model, *(part.to_pynini() for part in (h, c, lexicon_fst, g)))
 
     def replace(self, **parts: pynini.Fst) -> "Transducers":
         return dataclasses.replace(self, **parts)

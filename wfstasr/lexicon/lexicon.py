@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from wfstasr.arrays import Array, members, offsets, require, require_array, requ
 from wfstasr.errors import InputError, LimitError, some_of
 from wfstasr.formats.dictionary import read_entries
 from wfstasr.formats.files import FilePath
+from wfstasr.words import WordList
 
 MAX_PHONES_PER_WORD = 250
 
@@ -50,7 +50,7 @@ def _probability(field: str) -> float | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Lexicon:
+class Lexicon(WordList):
     """Pronunciation i is of `words[word[i]]`, and is `phones[first[i] : first[i + 1]]`."""
 
     words: list[str]
@@ -136,36 +136,33 @@ class Lexicon:
         return tuple(self.phone_names[phone] for phone in phones)
 
     def select(self, numbers: Array) -> "Lexicon":
-        """These pronunciations, in this order."""
-        used, word = np.unique(self.word[numbers], return_inverse=True)
+        """These pronunciations, in this order. Words keep their numbers."""
         return Lexicon(
-            [self.words[number] for number in used.tolist()],
-            word.astype(np.int32),
+            self.words,
+            self.word[numbers],
             offsets(np.diff(self.first)[numbers]),
             self.phones[members(self.first, numbers)[1]],
             self.cost[numbers],
             self.phone_names,
         )
 
-    @cached_property
-    def _index(self) -> dict[str, int]:
-        return {word: number for number, word in enumerate(self.words)}
-
-    @cached_property
-    def _caseless_index(self) -> dict[str, int]:
-        return {word.casefold(): number for word, number in reversed(self._index.items())}
-
-    def find(self, words: Iterable[str]) -> Array:
-        """The number of each word, or of the same word in another letter case, or -1."""
-        exact = self._index
-        found = [
-            exact[w] if w in exact else self._caseless_index.get(w.casefold(), -1) for w in words
-        ]
-        return np.array(found, np.int64)
-
     def respelled(self, words: Sequence[str], like: Array) -> "Lexicon":
         """A lexicon of `words`, each pronounced as the word whose number is in `like`."""
         by_word = np.argsort(self.word, kind="stable")
         word, index = members(offsets(np.bincount(self.word, minlength=len(self.words))), like)
-        chosen = self.select(by_word[index])
-        return dataclasses.replace(chosen, words=list(words), word=word.astype(np.int32))
+        return dataclasses.replace(
+            self.select(by_word[index]), words=list(words), word=word.astype(np.int32)
+        )
+
+    def __add__(self, other: "Lexicon") -> "Lexicon":
+        """The pronunciations of both, in order."""
+        index = dict(self._index)
+        numbers = np.array([index.setdefault(word, len(index)) for word in other.words], np.int32)
+        return Lexicon(
+            list(index),
+            np.append(self.word, numbers[other.word]),
+            np.append(self.first, self.first[-1] + other.first[1:]),
+            np.append(self.phones, other.phones),
+            np.append(self.cost, other.cost),
+            self.phone_names,
+        )

@@ -1,19 +1,39 @@
-"""A back-off n-gram model as sorted arrays, and as the transducer G."""
+"""A back-off n-gram model as sorted arrays."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from wfstasr.arrays import Array, changes, find
+from wfstasr.arrays import Array, changes, find, require
 from wfstasr.errors import InputError
 from wfstasr.formats.arpa import Arpa, Ngrams, read_arpa
-from wfstasr.formats.files import FilePath
-from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
+from wfstasr.formats.arpa_writer import write_arpa
+from wfstasr.formats.files import FilePath, open_bytes
+from wfstasr.formats.sphinx_lm import MAGIC as SPHINX_MAGIC
+from wfstasr.formats.sphinx_lm import read_sphinx_lm
+from wfstasr.words import WordList
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 NEVER = -99.0  # the log10 probability that ARPA files give to what cannot happen
-_COST_PER_LOG10 = np.float32(-np.log(10))
+KENLM_MAGIC = b"mmap lm "
+
+
+def from_log10(values: Array) -> Array:
+    return np.exp(values.astype(np.float64) * np.log(10))
+
+
+def to_log10(probabilities: Array) -> Array:
+    return np.log10(np.maximum(probabilities, 10.0**NEVER)).astype(np.float32)
+
+
+def magic_of(path: Path) -> bytes:
+    """A file's first bytes. A pipe's are not read, since they could not be put back."""
+    if not path.is_file():
+        return b""
+    with open_bytes(path) as stream:
+        return stream.read(32)
 
 
 class Level(NamedTuple):
@@ -25,16 +45,32 @@ class Level(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class NgramModel:
+class NgramModel(WordList):
     """Values are log10. The history of every n-gram is itself an n-gram of the model."""
 
     words: list[str]
     levels: list[Level]
 
+    def __repr__(self) -> str:
+        counts = ", ".join(
+            f"{len(level.keys):,} {n}-grams" for n, level in enumerate(self.levels, 1)
+        )
+        return f"<NgramModel: {counts}>"
+
+    @classmethod
+    def of(cls, source: "NgramModel | FilePath") -> "NgramModel":
+        return source if isinstance(source, NgramModel) else cls.read(source)
+
     @classmethod
     def read(cls, path: FilePath) -> "NgramModel":
-        """Read an ARPA file, which may be compressed."""
-        arpa = read_arpa(path)
+        """Read an ARPA file, which may be compressed, or a Sphinx .lm.bin."""
+        magic = magic_of(Path(path))
+        require(
+            not magic.startswith(KENLM_MAGIC),
+            f"{path}: a KenLM binary can only score text; give the ARPA file that it was made from",
+        )
+        arpa = read_sphinx_lm(path) if magic.startswith(SPHINX_MAGIC) else read_arpa(path)
+        require(arpa.words, f"{path}: there are no words in it")
         try:
             return cls.from_arpa(arpa)
         except InputError as error:
@@ -80,6 +116,19 @@ class NgramModel:
     def order(self) -> int:
         return len(self.levels)
 
+    def ngrams(self) -> list[Array]:
+        """Each level's n-grams, as rows of word numbers."""
+        rows = [np.zeros((1, 0), np.int32)]
+        for level in self.levels:
+            history, word = np.divmod(level.keys, len(self.words))
+            rows.append(np.column_stack([rows[-1].take(history, axis=0), word.astype(np.int32)]))
+        return rows[1:]
+
+    def write(self, path: FilePath) -> None:
+        """Write an ARPA file, compressed if its name ends in .gz, .xz or .bz2."""
+        orders = [Ngrams(rows, *level[1:]) for rows, level in zip(self.ngrams(), self.levels)]
+        write_arpa(path, Arpa(self.words, orders))
+
     def index(self, ngrams: Array) -> Array:
         """Where each row of word ids stands in its level, or -1."""
         if not ngrams.shape[1]:
@@ -90,8 +139,11 @@ class NgramModel:
             index = find(level.keys, keys)
         return index
 
-    def log_probabilities(self, ngrams: Array) -> Array:
-        """log10 P(last word | those before) for rows of word ids, where -1 is no word."""
+    def log_probabilities(self, ngrams: Array, otherwise: float = NEVER) -> Array:
+        """log10 P(last word | those before) for rows of word ids, where -1 is no word.
+
+        `otherwise` stands in for the unigram probability of a last word that is -1.
+        """
         ngrams = ngrams[:, -self.order :]
         total = np.zeros(len(ngrams), np.float32)
         pending = np.arange(len(ngrams))
@@ -102,69 +154,5 @@ class NgramModel:
             if length > 1:
                 index = self.index(ngrams[pending, -length:-1])
                 total[pending[index >= 0]] += self.levels[length - 2].backoff[index[index >= 0]]
-        total[pending] = NEVER
+        total[pending] += otherwise
         return total
-
-    def to_fst(self) -> Fst:
-        """G: a state for each history that has n-grams, with ε arcs for backing off.
-
-        As in Kaldi, a path may back off even where the longer n-gram exists.
-        """
-        size = len(self.words)
-        start_word, end_word = (
-            self.words.index(w) if w in self.words else -1 for w in (START, END)
-        )
-        # Per state: its back-off state and cost. Per n-gram: its key by state, where it leads,
-        # and the back-off cost of the histories skipped on the way. State 0 is the empty history.
-        fallback, fallback_cost = np.zeros(1, np.int64), np.zeros(1, np.float32)
-        keys, targets, skipped = (
-            np.zeros(0, np.int64),
-            np.zeros(0, np.int32),
-            np.zeros(0, np.float32),
-        )
-        state_of_history = np.zeros(1, np.int64)
-        for length, level in enumerate(self.levels, 1):
-            history, word = np.divmod(level.keys, size)
-            source = state_of_history[history]
-            target, cost = np.zeros(len(word), np.int32), np.zeros(len(word), np.float32)
-            pending = np.arange(len(word) if length > 1 else 0)
-            shorter = source[pending]
-            while len(pending):  # each n-gram's longest suffix in the model
-                shorter = fallback[shorter]
-                found = find(keys, shorter * size + word[pending])
-                target[pending], cost[pending] = targets[found], skipped[found]
-                pending, shorter = pending[found < 0], shorter[found < 0]
-            if length < self.order:
-                cost += _COST_PER_LOG10 * level.backoff
-                is_history = np.zeros(len(word), bool)
-                is_history[self.levels[length].keys // size] = True
-                state_of_history = len(fallback) - 1 + np.cumsum(is_history)
-                fallback = np.append(fallback, target[is_history])
-                fallback_cost = np.append(fallback_cost, cost[is_history])
-                target[is_history], cost[is_history] = state_of_history[is_history], 0
-            keys = np.append(keys, source * size + word)
-            targets, skipped = np.append(targets, target), np.append(skipped, cost)
-
-        log_probability = np.concatenate([level.log_probability for level in self.levels])
-        costs = _COST_PER_LOG10 * log_probability
-        sources, words = (column.astype(np.int32) for column in np.divmod(keys, size))
-        del keys
-        final = np.full(len(fallback), np.inf, np.float32)
-        final[0] = 0 if end_word < 0 else np.inf
-        final[sources[words == end_word]] = costs[words == end_word]
-        kept = (words != start_word) & (words != end_word) & (log_probability > NEVER)
-        labels = np.append(words[kept] + 1, np.zeros(len(fallback) - 1, np.int32))
-        arcs = fst_arcs(len(labels), input=labels, output=labels)
-        arcs["cost"] = np.append((costs + skipped)[kept], fallback_cost[1:])
-        arcs["next"] = np.append(targets[kept], fallback[1:])
-        sources = np.append(sources[kept], np.arange(1, len(fallback), dtype=np.int32))
-        start = targets[start_word] if start_word >= 0 else 0
-        if start_word >= 0 and skipped[start_word]:  # <s> has a back-off weight but no n-grams
-            arcs = np.append(arcs, fst_arcs(1, cost=skipped[start_word], next=start))
-            start, sources, final = (
-                len(final),
-                np.append(sources, len(final)),
-                np.append(final, np.inf),
-            )
-        symbols = [EPSILON, *self.words]
-        return Fst.from_arcs(start, sources, arcs, final, symbols, symbols)

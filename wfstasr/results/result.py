@@ -64,7 +64,7 @@ def read_path(id: str, path: Path, graph: Graph, lm_weight: float, frame_count: 
     graph_costs = np.append(0, np.cumsum(path.graph_costs))
     acoustic = (np.append(path.costs_before, path.cost - path.final_cost) - graph_costs) * lm_weight
     starts, ends = _word_bounds(path, graph.model.hmms.width)
-    numbers = graph.word_of_label[path.arcs["label"][path.arcs["label"] > 0]]
+    numbers = graph.compiled.word_of_label[path.arcs["label"][path.arcs["label"] > 0]]
     columns = (numbers, times[starts], times[ends], acoustic[ends] - acoustic[starts])
     warning = None
     if path.frame_count < frame_count:
@@ -76,7 +76,9 @@ def read_path(id: str, path: Path, graph: Graph, lm_weight: float, frame_count: 
         )
     return Result(
         id=id,
-        words=[Word(graph.words[n], *rest) for n, *rest in zip(*(c.tolist() for c in columns))],
+        words=[
+            Word(graph.compiled.words[n], *rest) for n, *rest in zip(*(c.tolist() for c in columns))
+        ],
         duration=round(frame_count * seconds, 6),
         cost=path.cost,
         graph_cost=float(graph_costs[-1]) + path.final_cost,

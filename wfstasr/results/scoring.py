@@ -1,7 +1,6 @@
 """Word error rates, counted as NIST's sclite counts them."""
 
 import os
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +11,10 @@ from wfstasr.formats.files import FilePath
 from wfstasr.formats.transcripts import read_transcripts
 from wfstasr.progress import log
 from wfstasr.results.edits import align_sentences
+from wfstasr.words import caseless
 
 if TYPE_CHECKING:
     from wfstasr.results.result import Result
-
-
-def _comparable(word: str) -> str:
-    return word.lower() if word.isascii() else unicodedata.normalize("NFC", word.casefold())
 
 
 @dataclass(frozen=True)
@@ -67,14 +63,14 @@ class Score:
 Transcripts = FilePath | Mapping[str, str] | Iterable["Result"]
 
 
-def _words_by_id(source: Transcripts) -> dict[str, list[str]]:
+def words_by_id(source: Transcripts) -> dict[str, list[str]]:
     if isinstance(source, str | os.PathLike):
         words = read_transcripts(Path(source, "text") if Path(source).is_dir() else source)
     elif isinstance(source, Mapping):
         words = {id: text.split() for id, text in source.items()}
     else:
         words = {result.id: result.text.split() for result in source}
-    return {id: list(map(_comparable, sentence)) for id, sentence in words.items()}
+    return {id: list(map(caseless, sentence)) for id, sentence in words.items()}
 
 
 def score(reference: Transcripts, hypothesis: Transcripts) -> Score:
@@ -82,7 +78,7 @@ def score(reference: Transcripts, hypothesis: Transcripts) -> Score:
 
     An utterance that has no hypothesis counts as deleted whole.
     """
-    said, heard = _words_by_id(reference), _words_by_id(hypothesis)
+    said, heard = words_by_id(reference), words_by_id(hypothesis)
     if unknown := [id for id in heard if id not in said]:
         raise InputError(
             f"{len(unknown)} of the hypotheses have no reference: {some_of(unknown)}; "

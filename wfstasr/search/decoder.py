@@ -6,7 +6,7 @@ import numpy as np
 
 from wfstasr.arrays import Array, find, grown, require
 from wfstasr.errors import InputError, LimitError
-from wfstasr.graph.compose import Space
+from wfstasr.graph.compose import Composition, Space
 from wfstasr.graph.network import Network
 from wfstasr.options import SearchOptions
 from wfstasr.search import viterbi
@@ -32,9 +32,12 @@ class Path:
 class Decoder:
     """A search's memory, reused between utterances. One thread may use it at a time."""
 
-    def __init__(self, network: Network, pdf_count: int) -> None:
+    def __init__(self, network: Network | Composition, pdf_count: int) -> None:
         self._network = network
-        self._space = Space(network.states, network.arcs)
+        self._space = (
+            Space(network.states, network.arcs) if isinstance(network, Network) else network.space
+        )
+        self._graph_bytes, self._restarted_at = 0.0, -1
         self._work = viterbi.Work(
             control=np.zeros(1, viterbi.CONTROL),
             live=np.zeros(_FIRST_TOKENS, viterbi.TOKEN),
@@ -42,7 +45,7 @@ class Decoder:
             candidates=np.zeros(_FIRST_TOKENS, viterbi.CANDIDATE),
             queue=np.zeros(_FIRST_TOKENS, np.uint32),
             steps=np.zeros(_FIRST_STEPS, viterbi.STEP),
-            slots=np.zeros(len(network.states), np.uint32),
+            slots=np.zeros(len(self._space.states), np.uint32),
             acoustic=np.zeros(pdf_count, np.float32),
             histogram=np.zeros(viterbi.HISTOGRAM_BINS + 1, np.int32),
         )
@@ -59,6 +62,7 @@ class Decoder:
         control["min_active"] = min(options.min_active, MAX_TOKENS)
         control["frame"] = control["live"] = control["steps"] = 0
         self._bests, self._is_stuck = [], False
+        self._graph_bytes, self._restarted_at = options.graph_memory * 1e6, -1
         self._search(np.zeros((1, len(self._work.acoustic)), np.float32))
 
     def advance(self, scores: Array) -> None:
@@ -81,6 +85,8 @@ class Decoder:
             self._is_stuck = status == viterbi.NO_PATH
             if status == viterbi.NEEDS_ROOM:
                 self._make_room()
+            elif status == viterbi.NEEDS_GRAPH_ROOM:
+                self._make_graph_room()
             elif status == viterbi.NEGATIVE_CYCLE:
                 raise InputError("the graph has a cycle of ε arcs with a negative cost")
 
@@ -109,6 +115,23 @@ class Decoder:
             **{n: grown(getattr(work, n), 2 * len(work.tokens)) for n in names}
         )
         work.slots[:] = control["stamp"] = 0
+
+    def _make_graph_room(self) -> None:
+        """Let the composition grow or, at its bound, forget all that the live paths do not need."""
+        composition, live = self._network, self._live
+        assert isinstance(composition, Composition)
+        frame = int(self._control["frame"])
+        # Running out twice in one frame means that the bound is too small to go on with.
+        if 2 * composition.size <= self._graph_bytes or frame == self._restarted_at:
+            composition.grow()
+        else:
+            steps = self._compact(live)[1:]
+            live["state"] = composition.restart(live["state"], steps["arc"])
+            steps["arc"] = np.arange(len(steps))
+            self._restarted_at = frame
+        self._space = composition.space
+        if len(self._work.slots) < len(self._space.states):
+            self._work = self._work._replace(slots=np.zeros(len(self._space.states), np.uint32))
 
     def best_path(self) -> Path:
         """The best path that ends in a final state or, if none does, the best of all."""

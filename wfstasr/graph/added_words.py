@@ -1,0 +1,123 @@
+"""Adding words and pronunciations to a graph, without compiling its G or its shared HCL again."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from wfstasr.arrays import Array, members, offsets, records, require
+from wfstasr.errors import InputError, some_of
+from wfstasr.formats.dictionary import read_lines_of_words
+from wfstasr.formats.files import FilePath
+from wfstasr.graph.compiled import label_costs, own_hcl
+from wfstasr.graph.graph import Graph
+from wfstasr.graph.lookahead import G_ARC, GrammarSide, with_more_arcs
+from wfstasr.lexicon.lexicon import Lexicon
+
+# Words, or each word's pronunciations as strings of phones, or a file with a word a line.
+NewWords = Iterable[str] | Mapping[str, str | Sequence[str] | None] | FilePath
+
+_COMMON_MASS = 0.9  # a new word is as likely as the rarest of the words that make up this much
+_MOST_ADDED_MASS = 0.1
+
+
+def pronounce(words: NewWords, lexicon: Lexicon) -> Lexicon:
+    """A lexicon of new words. Those that come without phones are looked up."""
+    source: object = "the added words"
+    if isinstance(words, Mapping):
+        listed = ((w, [p] if isinstance(p, str) else p or [""]) for w, p in words.items())
+        entries = [(n, w, p.split()) for n, (w, ps) in enumerate(listed, 1) for p in ps]
+    elif isinstance(words, str) or not isinstance(words, Iterable):
+        source, entries = words, list(read_lines_of_words(words))
+    else:
+        entries = [(n, word, []) for n, word in enumerate(words, 1)]
+    if bad := [repr(word) for _, word, _ in entries if word.split() != [word]]:
+        raise InputError(f"{source}: a word cannot be empty or have spaces: {some_of(bad)}")
+    bare = list(dict.fromkeys(word for _, word, phones in entries if not phones))
+    found = lexicon.find(bare)
+    if missing := [word for word, number in zip(bare, found) if number < 0]:
+        raise InputError(
+            f"{source}: give phones for these, which the lexicon lacks: {some_of(missing)}"
+        )
+    known = lexicon.respelled(bare, found)
+    if spelled := [entry for entry in entries if entry[2]]:
+        return known + Lexicon.from_entries(spelled, lexicon.phone_names, source)
+    return known
+
+
+def _usual_probability(g: GrammarSide, state: int, word_of_label: Array, count: int) -> float:
+    span = slice(*g.states["first"][state : state + 2])
+    by_word = np.zeros(word_of_label.max() + 1)
+    np.maximum.at(by_word, word_of_label[g.labels[span]], np.exp(-g.arcs["cost"][span]))
+    ranked = np.sort(by_word[1:])[::-1]
+    edge = ranked[np.searchsorted(np.cumsum(ranked), _COMMON_MASS * ranked.sum())]
+    return max(min(float(edge), _MOST_ADDED_MASS / count), 1e-9)
+
+
+def _variant_arcs(
+    g: GrammarSide, like: Array, costs: Array, first_label: int
+) -> tuple[Array, Array, Array]:
+    """Sources, labels and arcs that let each new label go wherever the old label `like` it goes."""
+    by_like = np.argsort(like, kind="stable")[(like == 0).sum() :]
+    counts = np.bincount(like[by_like], minlength=first_label)
+    old = np.flatnonzero((counts > 0)[g.labels]) if len(by_like) else np.zeros(0, int)
+    owner, index = members(offsets(counts), g.labels[old].astype(np.int64))
+    old, labels = old[owner], first_label + by_like[index]
+    arcs = g.arcs[old]
+    arcs["cost"] += costs[labels] - costs[g.labels[old]]
+    return np.searchsorted(g.states["first"], old, "right") - 1, labels, arcs
+
+
+def add_words(graph: Graph, new: Lexicon, probability: float | None = None) -> Graph:
+    """A word that G has gains the pronunciations. Any other becomes a unigram."""
+    compiled, g, lexicon = graph.compiled, graph.compiled.g, graph.lexicon
+    if not g or not lexicon:
+        raise InputError(
+            "words cannot be added to a large static graph or to Kaldi's; "
+            "build one without --static"
+        )
+    require(
+        probability is None or 0 < probability <= 1, "the probability must be above 0 and at most 1"
+    )
+    word = compiled.find(new.words)
+    words = compiled.words + [new.words[n] for n in np.flatnonzero(word <= 0)]
+    word[word <= 0] = np.arange(len(compiled.words), len(words))
+    word = word[new.word]
+    label_of_word = np.zeros(len(words), np.int64)
+    old_labels = np.flatnonzero(np.isin(compiled.word_of_label, word)).tolist()
+    label_of_word[compiled.word_of_label[old_labels]] = old_labels
+    had = {(compiled.word_of_label[label], graph.pronunciation(label)) for label in old_labels}
+    is_new = np.array([(w, new.pronunciation(n)) not in had for n, w in enumerate(word)], bool)
+    if not is_new.any() and probability is None:
+        return graph
+
+    first_label, added = len(compiled.word_of_label), new.select(np.flatnonzero(is_new))
+    own = compiled.own + added if compiled.own else added
+    word_of_label = np.append(compiled.word_of_label, word[is_new].astype(np.int32))
+    costs, like = label_costs(lexicon, compiled.shared, own), label_of_word[word[is_new]]
+    sources, labels, arcs = _variant_arcs(g, like, costs, first_label)
+    entering = first_label + np.flatnonzero(like == 0)
+    if probability is not None:  # the caller's probability counts for the words that G has, too
+        entering = np.flatnonzero(np.isin(word_of_label, word))
+    if len(entering) and compiled.unigram_state >= 0:
+        state = compiled.unigram_state
+        chance = probability or _usual_probability(g, state, compiled.word_of_label, len(new.words))
+        unigrams = records(
+            G_ARC, len(entering), next=state, cost=costs[entering] - math.log(chance)
+        )
+        sources = np.append(sources, np.full(len(entering), state))
+        labels, arcs = np.append(labels, entering), np.append(arcs, unigrams)
+    pronounced = {words[number] for number in word}
+    changed = dataclasses.replace(
+        compiled,
+        words=words,
+        word_of_label=word_of_label,
+        missing_words=[w for w in compiled.missing_words if w not in pronounced],
+        network=None,
+        g=with_more_arcs(g, sources, labels, arcs),
+        own=own if len(own) else None,
+        own_hcl=own_hcl(graph.model, own, compiled.shared) if len(own) else None,
+    )
+    result = dataclasses.replace(graph, compiled=changed)
+    return result.as_static() if compiled.network and result.is_small else result

@@ -1,0 +1,59 @@
+"""The part of a graph that depends on G."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wfstasr.acoustic.model import AcousticModel
+from wfstasr.arrays import Array, require, require_array, require_below
+from wfstasr.graph.hcl import build_hcl
+from wfstasr.graph.lexicon_network import FIRST_LABEL, lexicon_network
+from wfstasr.graph.lookahead import GrammarSide, LexiconSide, lexicon_side
+from wfstasr.graph.network import Network
+from wfstasr.lexicon.lexicon import Lexicon
+from wfstasr.words import WordList
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled(WordList):
+    """From FIRST_LABEL, labels are the `shared` pronunciations of the whole lexicon, then `own`.
+
+    A large G shares the HCL of the whole lexicon, and owns just the few words that it adds. A
+    small G owns all of its words, since their HCL is quicker to build than the other is to load.
+    """
+
+    words: list[str]  # G's symbols; words[0] is ε
+    word_of_label: Array  # 0 for a pronunciation that G does not use
+    missing_words: list[str]
+    network: Network | None = None  # all of HCL ∘ G, if the graph is static
+    g: GrammarSide | None = None
+    shared: int = 0
+    own: Lexicon | None = None
+    own_hcl: LexiconSide | None = None
+    unigram_state: int = -1  # where added words go, if G is an n-gram model
+
+    def __post_init__(self) -> None:
+        require_array(self.word_of_label, np.int32, (None,), "labels")
+        require_below(self.word_of_label, len(self.words), "labels' words")
+        require(self.network or self.g, "it has neither HCLG nor G")
+        if self.g:
+            labels = FIRST_LABEL + self.shared + len(self.own or ())
+            require(len(self.word_of_label) == labels, "its labels and pronunciations differ")
+            require(self.g.labels.max() < labels, "some of the grammar's labels are out of range")
+            require(self.unigram_state < len(self.g.states) - 1, "its unigram state is unknown")
+
+
+def own_hcl(model: AcousticModel, own: Lexicon, shared: int) -> LexiconSide:
+    """HCL for `own`: complete, or to be joined to that of `shared` other pronunciations."""
+    network = lexicon_network(own, model.pauses, FIRST_LABEL + shared, can_end=not shared)
+    return lexicon_side(*build_hcl(model, network, joinable=shared > 0))
+
+
+def shared_hcl(model: AcousticModel, lexicon: Lexicon) -> LexiconSide:
+    network = lexicon_network(lexicon, model.pauses)
+    return lexicon_side(*build_hcl(model, network, joinable=True))
+
+
+def label_costs(lexicon: Lexicon, shared: int, own: Lexicon | None) -> Array:
+    parts = [np.zeros(FIRST_LABEL, np.float32), lexicon.cost[:shared]]
+    return np.concatenate([*parts, own.cost] if own else parts)
