@@ -31,7 +31,7 @@ def build(work):
     command = f"{WFSTASR} build --static --model {MODEL} --lm {SMALL_LM} -o {work}/static"
     first = run(command, NUMBA_CACHE_DIR=work / "no-kernels", WFSTASR_CACHE=work / "no-parts")
     run(f"{WFSTASR} decode {SHORT_FILE} --model {MODEL} --lm {ROOT}/lm/home.arpa")
-    ours = run(command)
+    ours = run(command, WFSTASR_CACHE=work / "no-parts-either")
     row("Graph build", kaldi, ours, faster(kaldi.seconds, ours.seconds))
     row("The same, compiling kernels first", "", first, faster(kaldi.seconds, first.seconds))
     sizes = [
@@ -62,7 +62,7 @@ def search(work):
         f"{WFSTASR} decode {work}/likes.ark --scores --graph {work}/kaldi --model {MODEL}"
     )
     row(
-        "The same as a command, with start-up and converting the HCLG",
+        "The same as a command, with start-up",
         kaldi,
         command,
         faster(kaldi.seconds, command.seconds),

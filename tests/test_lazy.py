@@ -127,16 +127,14 @@ def test_the_command_line_swaps_g_and_adds_words(cli, home_graph, tmp_path):
 
 def test_with_no_options_it_takes_english_dictation(cli):
     status, out, _ = cli("decode", KITCHEN)
-    assert (
-        status == 0 and wfstasr.score({"a": KITCHEN_TEXT}, {"a": out.partition(" ")[2]}).errors <= 1
-    )
+    assert (status, out) == (0, f"kitchen {KITCHEN_TEXT}\n")
 
 
 def test_tuning_improves_on_bad_weights_and_draws_them(cli, home_graph, tmp_path, monkeypatch):
     pytest.importorskip("matplotlib", reason="the extra [plot] is not installed")
     (tmp_path / "wav.scp").write_text(f"a {KITCHEN}\nb {KITCHEN}\n")
     (tmp_path / "text").write_text(f"a {KITCHEN_TEXT}\nb {KITCHEN_TEXT}\n")
-    recognizer = wfstasr.Recognizer(graph=home_graph, lm_weight=60, word_penalty=2, beam=30)
+    recognizer = wfstasr.Recognizer(graph=home_graph, lm_weight=8, word_penalty=-9)
     scorer, calls = type(recognizer.graph.model.scorer), []
     monkeypatch.setattr(
         scorer, "__call__", lambda s, x, call=scorer.__call__: calls.append(len(x)) or call(s, x)

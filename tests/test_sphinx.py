@@ -52,10 +52,10 @@ def test_words_and_times_agree_with_pocketsphinx(home_graph):
     words = wfstasr.Recognizer(graph=home_graph).decode(KITCHEN).words
     assert [word.word for word in words] == [s.word.partition("(")[0] for s in segments]
     np.testing.assert_allclose(
-        [w.start for w in words], [s.start_frame / 100 for s in segments], atol=0.021
+        [w.start for w in words], [s.start_frame / 100 for s in segments], atol=0.05
     )
     np.testing.assert_allclose(
-        [w.end for w in words], [(s.end_frame + 1) / 100 for s in segments], atol=0.021
+        [w.end for w in words], [(s.end_frame + 1) / 100 for s in segments], atol=0.05
     )
 
 

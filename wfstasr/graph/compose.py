@@ -15,13 +15,14 @@ from wfstasr.graph.lexicon_network import END_LABEL
 from wfstasr.graph.lookahead import G_ARC, G_STATE, INTERVAL, REACH, GrammarSide, LexiconSide
 from wfstasr.graph.minimize import minimize
 from wfstasr.graph.network import ARC, MAX_ARCS, SIZE_LIMITS, STATE, UNEXPANDED, Network
-from wfstasr.kernels import kernel, signed, single, subkernel
+from wfstasr.kernels import kernel, prefetch, signed, single, subkernel
 from wfstasr.progress import progress_bar
 
 KEY = np.dtype([("hcl", "u4"), ("g", "u4"), ("pending", "u4"), ("potential", "f4")])
 _USED = np.dtype([("states", "i8"), ("arcs", "i8")])
 _START, _FINAL = 0, 1
 _FIRST_CAPACITY = 1 << 14
+_BATCH = 64
 
 
 class Space(NamedTuple):
@@ -42,10 +43,15 @@ class Space(NamedTuple):
 
 
 @subkernel
+def _first_slot(table: Array, hcl: int, g: int, pending: int) -> int:
+    code = ((hcl << 32 | g) * 0x2545F4914F6CDD1D + pending) * 0x2545F4914F6CDD1D
+    return (code >> 32) & (len(table) - 1)
+
+
+@subkernel
 def _slot(table: Array, keys: Array, hcl: int, g: int, pending: int) -> int:
     """Where in the table this state is, or would go."""
-    code = ((hcl << 32 | g) * 0x2545F4914F6CDD1D + pending) * 0x2545F4914F6CDD1D
-    slot = (code >> 32) & (len(table) - 1)
+    slot = _first_slot(table, hcl, g, pending)
     while table[slot]:
         key = keys[table[slot] - 1]
         if key.hcl == hcl and key.g == g and key.pending == pending:
@@ -109,21 +115,8 @@ def _reaches(space: Space, hcl: int, label: int) -> bool:
 
 
 @subkernel
-def _insert(
-    arcs: Array, first: int, end: int, like: np.record, next: int, cost: float, label: int
-) -> None:
-    """Add an arc to `arcs[first:end]`, keeping emitting arcs first and cheap ones before dear."""
-    while end > first and like.tag and (not arcs[end - 1].tag or arcs[end - 1].cost > cost):
-        arcs[end] = arcs[end - 1]
-        end -= 1
-    arc = arcs[end]
-    arc.next, arc.cost, arc.pdf, arc.tag = next, cost, like.pdf, like.tag
-    arc.label = 0 if label == END_LABEL else label
+def _expand(space: Space, state: int) -> bool:
 
-
-@subkernel
-def expand(space: Space, state: int) -> bool:
-    """Make a state's arcs. Returns False, and can be called again, if there is no room."""
     key, first = space.keys[state], space.used[0].arcs
     source, end, emitting = space.hcl_states[key.hcl], first, 0
     g_first, g_end = (
@@ -159,8 +152,12 @@ def expand(space: Space, state: int) -> bool:
             if k >= 0:
                 g, cost = signed(space.g_arcs[k].next), space.g_arcs[k].cost
                 label = signed(space.g_labels[k])
-            target = _state(space, hcl, g, pending, potential)
-            _insert(space.arcs, first, end, arc, target, arc.cost + (cost - key.potential), label)
+            made = space.arcs[end]
+            made.next, made.cost = (
+                _state(space, hcl, g, pending, potential),
+                arc.cost + (cost - key.potential),
+            )
+            made.label, made.pdf, made.tag = 0 if label == END_LABEL else label, arc.pdf, arc.tag
             end += 1
             emitting += arc.tag > 0
     if end - first - emitting >= UNEXPANDED:
@@ -171,11 +168,39 @@ def expand(space: Space, state: int) -> bool:
     return True
 
 
+@subkernel
+def _prefetch_for(space: Space, states: Array) -> None:
+    """Expanding follows a chain of cache misses. Taking a link at a time overlaps many chains."""
+    for state in states:
+        prefetch(space.keys, state)
+    for state in states:
+        prefetch(space.hcl_states, space.keys[state].hcl)
+        prefetch(space.reach, space.keys[state].hcl)
+        prefetch(space.g_states, space.keys[state].g)
+    for state in states:
+        key = space.keys[state]
+        prefetch(space.hcl_arcs, space.hcl_states[key.hcl].first)
+        prefetch(space.g_labels, space.g_states[key.g].first)
+        prefetch(space.g_arcs, space.g_states[key.g].first)
+    for state in states:
+        key = space.keys[state]
+        hcl = space.hcl_arcs[space.hcl_states[key.hcl].first].next
+        prefetch(
+            space.table, _first_slot(space.table, signed(hcl), signed(key.g), signed(key.pending))
+        )
+        prefetch(space.intervals, space.reach[hcl].first)
+
+
 @kernel
-def _expand_range(space: Space, state: int, stop: int) -> int:
-    while state < stop and state < space.used[0].states and expand(space, state):
-        state += 1
-    return state
+def expand_all(space: Space, states: Array) -> bool:
+    """Make these states' arcs. Returns False, and can be called again, if there is no room."""
+    for start in range(0, len(states), _BATCH):
+        batch = states[start : start + _BATCH]
+        _prefetch_for(space, batch)
+        for state in batch:
+            if space.states[state].epsilon == UNEXPANDED and not _expand(space, signed(state)):
+                return False
+    return True
 
 
 @kernel
@@ -244,10 +269,12 @@ class Composition:
         while len(self.space.arcs) <= len(arcs):
             self.space = self.space._replace(arcs=np.zeros(2 * len(arcs), ARC))
         self.space.arcs[: len(arcs)] = kept_arcs
-        done = 0
-        while (done := _expand_range(self.space, done, needed)) < needed:
-            self.grow()
+        self.expand(0, needed)
         return numbers
+
+    def expand(self, first: int, end: int) -> None:
+        while not expand_all(self.space, np.arange(first, end, dtype=np.uint32)):
+            self.grow()
 
     def grow(self) -> None:
         """Double whichever is fuller: the room for states or for arcs."""
@@ -272,11 +299,9 @@ def compose(lexicon: LexiconSide, grammar: GrammarSide) -> Network:
     whole, done = Composition(lexicon, grammar), 0
     with progress_bar("composing HCLG", " states") as bar:
         while done < whole.state_count:
-            stop = done + (1 << 18)
-            before, done = done, _expand_range(whole.space, done, stop)
+            before, done = done, min(done + (1 << 18), whole.state_count)
+            whole.expand(before, done)
             bar.update(done - before)
-            if done < min(stop, whole.state_count):
-                whole.grow()
     states, arcs = whole.space.states[:done], whole.space.arcs[: whole.arc_count + 1]
     del whole
     arcs[-1] = 0

@@ -11,7 +11,7 @@ import numpy as np
 from wfstasr.arrays import Array, offsets, records, require, require_array, require_below
 from wfstasr.errors import LimitError
 
-# A state owns `emitting` arcs from `first`, cheapest first, and then `epsilon` arcs.
+# A state owns `emitting` arcs from `first`, and then `epsilon` arcs.
 STATE = np.dtype(
     [
         ("first", "<u4"),
@@ -32,9 +32,7 @@ _CHECK_BLOCK = 1 << 16  # records that fit in the cache, so that checking reads 
 @dataclass(frozen=True, eq=False)
 class Network:
     states: Array
-    arcs: (
-        Array  # with one spare at the end, since search reads a first arc before it checks for one
-    )
+    arcs: Array  # with one spare at the end, so that any state's `first` can be read
     start: int
     final_states: Array  # sorted
     final_costs: Array
@@ -103,9 +101,7 @@ def arrange_arcs(sources: Array, arcs: Array, states: Array, ordered: Array) -> 
         raise LimitError(SIZE_LIMITS)
     states["first"] = offsets(counts)[:-1:2]
     states["emitting"], states["epsilon"] = counts[::2], counts[1::2]
-    bits = arcs["cost"].view(np.int32)
-    rank = (bits ^ (bits >> 31 | -(2**31))).view(np.uint32)  # sorts as the float does
-    arcs.take(np.argsort(groups << 32 | rank, kind="stable"), out=ordered, mode="clip")
+    arcs.take(np.argsort(groups, kind="stable"), out=ordered, mode="clip")
 
 
 def loopless_states(count: int) -> Array:

@@ -38,4 +38,5 @@ def plot_beams(
             axes.grid(alpha=0.3)
         for beam, wer, time in zip(beams, wers, seconds):
             by_time.annotate(f"{beam:g}", (time, wer), xytext=(4, 5), textcoords="offset points")
-        by_time.set_xlim(0, 1.1 * max(seconds))
+        by_time.margins(y=0.1)
+        by_time.set_xlim(0, 1.15 * max(seconds))

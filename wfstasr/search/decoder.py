@@ -44,9 +44,11 @@ class Decoder:
             tokens=np.zeros(_FIRST_TOKENS, viterbi.TOKEN),
             candidates=np.zeros(_FIRST_TOKENS, viterbi.CANDIDATE),
             queue=np.zeros(_FIRST_TOKENS, np.uint32),
+            owners=np.zeros(_FIRST_TOKENS, np.uint32),
+            shifts=np.zeros(_FIRST_TOKENS, np.uint32),
             steps=np.zeros(_FIRST_STEPS, viterbi.STEP),
             slots=np.zeros(len(self._space.states), np.uint32),
-            acoustic=np.zeros(pdf_count, np.float32),
+            acoustic=np.zeros((2, pdf_count), np.float32),
             histogram=np.zeros(viterbi.HISTOGRAM_BINS + 1, np.int32),
         )
         self._control = self._work.control[0]
@@ -63,18 +65,20 @@ class Decoder:
         control["frame"] = control["live"] = control["steps"] = 0
         self._bests, self._is_stuck = [], False
         self._graph_bytes, self._restarted_at = options.graph_memory * 1e6, -1
-        self._search(np.zeros((1, len(self._work.acoustic)), np.float32))
+        self._search(self._work.acoustic[1:])
 
     def advance(self, scores: Array) -> None:
         """Search more frames, given as log-likelihoods [frame, pdf]. -inf rules a pdf out."""
-        require(scores.shape[1:] == self._work.acoustic.shape, "the scores have the wrong width")
+        require(
+            scores.shape[1:] == self._work.acoustic.shape[1:], "the scores have the wrong width"
+        )
         self._search(np.require(scores, np.float32, ["C", "W", "A"]))
 
     def _search(self, scores: Array) -> None:
         while len(scores) and not self._is_stuck:
             work, control = self._work, self._control
             if not control["live"]:
-                work.candidates[0] = self._network.start, 0
+                work.candidates[0] = 0, 0, 0, self._network.start
             rows = min(len(scores), (1 << 31) // len(work.tokens))
             if control["stamp"] + rows * len(work.tokens) >= (1 << 32) - len(work.tokens):
                 work.slots[:] = control["stamp"] = 0
@@ -110,7 +114,7 @@ class Decoder:
             return
         if len(work.tokens) >= MAX_TOKENS:
             raise LimitError("too many paths are active; lower the beam or max-active")
-        names = ("live", "tokens", "candidates", "queue")
+        names = ("live", "tokens", "candidates", "queue", "owners", "shifts")
         self._work = work._replace(
             **{n: grown(getattr(work, n), 2 * len(work.tokens)) for n in names}
         )

@@ -1,8 +1,9 @@
 """The kernels of beam Viterbi search.
 
-A frame has four passes: follow arcs from the live tokens, merge the candidates that reach one
-state, follow ε arcs, and prune. Whether a path survives is as good as random, so the passes avoid
-branching on it: they write each result regardless, and count it only if it is kept.
+A frame follows self-loops, then emitting arcs, merges the candidates that reach one state, does
+the same for ε arcs, and prunes. Whether a path survives, and how many arcs it has, are as good as
+random, so the loops avoid branching on either. They write each result regardless and count it only
+if it is kept, and they lay all tokens' arcs end to end to go through them in one loop.
 
 A candidate is logged as a step, and a token is its state, its cost and its last step. Self-loops
 are not logged. When an array is full, the frame is abandoned with the live tokens untouched, so
@@ -14,12 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from wfstasr.arrays import Array
-from wfstasr.graph.compose import Space, expand
+from wfstasr.graph.compose import Space, expand_all
 from wfstasr.graph.network import UNEXPANDED
 from wfstasr.kernels import choose, kernel, prefetch, signed, single, subkernel, unsigned
 
 TOKEN = np.dtype([("state", "u4"), ("cost", "f4"), ("step", "u4")])
-CANDIDATE = np.dtype([("state", "u4"), ("cost", "f4")])
+CANDIDATE = np.dtype([("token", "u4"), ("arc", "u4"), ("cost", "f4"), ("state", "u4")])
 # `frame` is the first that the arc can emit. `cost` is the path's before the arc, above the best
 # path's at the previous frame. Step 0 is the start of every path.
 STEP = np.dtype([("previous", "u4"), ("arc", "u4"), ("frame", "u4"), ("cost", "f4")])
@@ -33,7 +34,6 @@ DONE, NEEDS_ROOM, NEEDS_GRAPH_ROOM, NO_PATH, NEGATIVE_CYCLE = range(5)
 
 _INF = single(np.inf)
 _BEAM_SLACK = single(0.5)  # lets a beam that max-active has tightened widen again
-_AHEAD = 16  # how many items early to prefetch; arrays have this many to spare
 HISTOGRAM_BINS = 512
 
 
@@ -42,98 +42,92 @@ class Work(NamedTuple):
     live: Array  # the tokens that survived the last frame, with the best at cost 0
     tokens: Array  # this frame's
     candidates: Array
-    queue: Array  # tokens that have more arcs to follow
+    queue: Array  # tokens that have ε arcs, or are still to be expanded
+    owners: Array  # by place in the line of arcs: 1 + the token whose arcs start there, or 0
+    shifts: Array  # by token: the index of its arcs, less their place in the line
     steps: Array
     slots: Array  # by state: stamp + its token's index. The stamp rises, so none needs clearing.
-    acoustic: Array  # this frame's cost for each pdf
+    acoustic: Array  # this frame's cost for each pdf; then a row of zeros, for ε arcs
     histogram: Array
 
 
 @subkernel
-def _offer(work: Work, count: int, token: np.record, arcs: Array, index: int, cost: float) -> float:
-    """Write candidate number `count`, for a token taking an arc. `cost` is the frame's share."""
-    control, arc = work.control[0], arcs[index]
-    cost += token.cost + arc.cost + control.word_penalty * single(arc.label != 0)
-    candidate, step = (
-        work.candidates[unsigned(count)],
-        work.steps[unsigned(control.steps + count)],
-    )
-    candidate.state, candidate.cost = arc.next, cost
-    step.previous, step.arc, step.frame, step.cost = token.step, index, control.frame, token.cost
-    return cost
+def _line_up(work: Work, token: int, first: int, count: int, place: int) -> int:
+    """Put a token's arcs at a place in the line, and return the next place."""
+    last = unsigned(len(work.owners) - 1)
+    work.owners[choose(unsigned(place) < last, unsigned(place), last)] = token + 1
+    work.shifts[unsigned(token)] = first - place
+    return place + count
 
 
 @subkernel
-def _room(work: Work) -> int:
-    """How many more candidates fit."""
+def _follow_line(
+    arcs: Array, work: Work, tokens: Array, length: int, acoustic: Array, cutoff: float
+) -> int:
+    """Make candidates of the arcs in the line, and clear it. Returns their count, or -1."""
     control = work.control[0]
-    for_tokens, for_steps = len(work.tokens) - control.tokens, len(work.steps) - control.steps
-    return choose(for_tokens < for_steps, for_tokens, for_steps) - _AHEAD - 1
+    if length + control.tokens >= len(work.tokens) or length + control.steps >= len(work.steps):
+        for place in range(len(work.owners)):
+            work.owners[place] = 0
+        return -1
+    penalty, token, count = control.word_penalty, unsigned(0), unsigned(0)
+    for place in range(length):
+        token = choose(work.owners[place] > 0, unsigned(work.owners[place] - 1), token)
+        work.owners[place] = 0
+        index = np.uint32(work.shifts[token] + place)
+        arc = arcs[index]
+        cost = tokens[token].cost + arc.cost + penalty * single(arc.label != 0) + acoustic[arc.pdf]
+        candidate = work.candidates[count]
+        candidate.token, candidate.arc, candidate.cost = token, index, cost
+        count += unsigned(cost < cutoff)
+    work.owners[length] = 0
+    first_step, frame = unsigned(control.steps), control.frame
+    for i in range(count):
+        candidate, step = work.candidates[i], work.steps[first_step + i]
+        source, state = tokens[candidate.token], arcs[candidate.arc].next
+        step.previous, step.arc, step.frame, step.cost = (
+            source.step,
+            candidate.arc,
+            frame,
+            source.cost,
+        )
+        candidate.state = state
+        prefetch(work.slots, state)
+    return signed(count)
 
 
 @subkernel
 def _best_next_cost(states: Array, arcs: Array, work: Work) -> float:
     """What the best token can reach, which gives the other tokens a tight cutoff from the start."""
-    control = work.control[0]
+    control, acoustic = work.control[0], work.acoustic[0]
     state = states[work.live[control.best_live].state]
-    best = state.loop_cost + work.acoustic[state.loop_pdf]
+    best = state.loop_cost + acoustic[state.loop_pdf]
     for i in range(state.first, state.first + state.emitting):
-        cost = arcs[i].cost + work.acoustic[arcs[i].pdf]
-        cost += control.word_penalty * single(arcs[i].label != 0)
+        cost = (
+            arcs[i].cost + control.word_penalty * single(arcs[i].label != 0) + acoustic[arcs[i].pdf]
+        )
         best = cost if cost < best else best
     return best
 
 
 @subkernel
-def _follow_loops_and_first_arcs(
-    states: Array, arcs: Array, work: Work, cutoff: float
-) -> tuple[int, int, float]:
-    """Most states have no more than these. Returns the candidates, the queued, and the cutoff."""
-    control = work.control[0]
+def _follow_loops(states: Array, work: Work, cutoff: float) -> tuple[int, float]:
+    """Also lines up the live tokens' emitting arcs. Returns their count, and a tighter cutoff."""
+    control, acoustic = work.control[0], work.acoustic[0]
     stamp, beam = control.stamp, control.frame_beam
-    kept = count = queued = 0
+    kept = length = 0
     for i in range(control.live):
-        token = work.live[i]
-        state = states[token.state]
-        looped = token.cost + state.loop_cost + work.acoustic[state.loop_pdf]
-        copy = work.tokens[unsigned(kept)]
-        copy.state, copy.cost, copy.step = token.state, looped, token.step
-        work.slots[token.state] = choose(looped < cutoff, stamp + kept, 0)
-        kept += looped < cutoff
-        moved = _offer(work, count, token, arcs, state.first, work.acoustic[arcs[state.first].pdf])
-        count += (moved < cutoff) & (state.emitting > 0)
-        work.queue[unsigned(queued)] = i
-        queued += state.emitting > 1
-        cutoff = looped + beam if looped + beam < cutoff else cutoff
+        number, cost, step = work.live[i].state, work.live[i].cost, work.live[i].step
+        state = states[number]
+        cost += state.loop_cost + acoustic[state.loop_pdf]
+        length = _line_up(work, i, signed(state.first), signed(state.emitting), length)
+        token = work.tokens[unsigned(kept)]
+        token.state, token.cost, token.step = number, cost, step
+        work.slots[number] = choose(cost < cutoff, stamp + kept, 0)
+        kept += cost < cutoff
+        cutoff = cost + beam if cost + beam < cutoff else cutoff
     control.tokens = kept
-    return count, queued, cutoff
-
-
-@subkernel
-def _follow_other_arcs(
-    states: Array,
-    arcs: Array,
-    work: Work,
-    count: int,
-    queued: int,
-    cutoff: float,
-    floor: float,
-) -> int:
-    """Returns the count of candidates, or -1. `floor` is the least that a frame can add."""
-    room = _room(work)
-    for i in range(queued):
-        token = work.live[work.queue[i]]
-        state = states[token.state]
-        if count + state.emitting > room:
-            return -1
-        dearest = cutoff - floor - token.cost
-        index, end = unsigned(state.first + 1), unsigned(state.first + state.emitting)
-        while index < end and arcs[index].cost < dearest:
-            count += (
-                _offer(work, count, token, arcs, index, work.acoustic[arcs[index].pdf]) < cutoff
-            )
-            index += unsigned(1)
-    return count
+    return length, cutoff
 
 
 @subkernel
@@ -142,7 +136,6 @@ def _merge(states: Array, work: Work, count: int) -> None:
     control = work.control[0]
     stamp, first_step, tokens = control.stamp, control.steps, unsigned(control.tokens)
     for i in range(count):
-        prefetch(work.slots, work.candidates[i + _AHEAD].state)
         state, cost = work.candidates[i].state, work.candidates[i].cost
         prefetch(states, state)
         work.tokens[tokens].cost = _INF
@@ -170,45 +163,56 @@ def _queue_tokens_with_epsilons(states: Array, arcs: Array, work: Work) -> tuple
 
 
 @subkernel
-def _queue_winners_with_epsilons(states: Array, work: Work, count: int) -> int:
+def _queue_winners_with_epsilons(
+    states: Array, work: Work, count: int, best: float
+) -> tuple[int, float]:
     control, queued = work.control[0], 0
     for i in range(count):
-        state = work.candidates[i].state
+        state, cost = work.candidates[i].state, work.candidates[i].cost
         slot = unsigned(work.slots[state] - control.stamp)
         work.queue[unsigned(queued)] = slot
         queued += (work.tokens[slot].step == control.steps - count + i) & (
             states[state].epsilon > 0
         )
-    return queued
+        best = cost if cost < best else best
+    return queued, best
+
+
+@subkernel
+def _expand_queued(space: Space, work: Work, queued: int, cutoff: float) -> bool:
+    wanted, count = work.shifts, 0  # which is free until the line is made
+    for i in range(queued if len(space.keys) else 0):
+        token = work.tokens[work.queue[i]]
+        wanted[unsigned(count)] = token.state
+        count += (token.cost <= cutoff) & (space.states[token.state].epsilon == UNEXPANDED)
+    return expand_all(space, wanted[:count])
 
 
 @subkernel
 def _follow_epsilons(space: Space, work: Work) -> int:
     """Expand new states and follow ε arcs, in rounds, until no token improves."""
-    control = work.control[0]
-    queued, best = _queue_tokens_with_epsilons(space.states, space.arcs, work)
+    control, states = work.control[0], space.states
+    queued, best = _queue_tokens_with_epsilons(states, space.arcs, work)
     cutoff, rounds = best + control.frame_beam, 0
     while queued:
         rounds += 1
         if rounds > control.tokens + 1:
             return NEGATIVE_CYCLE
-        count, room = 0, _room(work)
+        if not _expand_queued(space, work, queued, cutoff):
+            return NEEDS_GRAPH_ROOM
+        length = 0
         for i in range(queued):
             token = work.tokens[work.queue[i]]
-            if token.cost > cutoff:
-                continue
-            state = space.states[token.state]
-            if state.epsilon == UNEXPANDED and not expand(space, signed(token.state)):
-                return NEEDS_GRAPH_ROOM
-            if count + state.epsilon > room:
-                return NEEDS_ROOM
-            first = unsigned(state.first + state.emitting)
-            for index in range(first, first + unsigned(state.epsilon)):
-                cost = _offer(work, count, token, space.arcs, index, single(0))
-                count += cost < cutoff
-                best = cost if cost < best else best
-        _merge(space.states, work, count)
-        queued = _queue_winners_with_epsilons(space.states, work, count)
+            state = states[token.state]
+            arcs = choose(token.cost <= cutoff, signed(state.epsilon), 0)
+            length = _line_up(
+                work, signed(work.queue[i]), signed(state.first + state.emitting), arcs, length
+            )
+        count = _follow_line(space.arcs, work, work.tokens, length, work.acoustic[1], cutoff)
+        if count < 0:
+            return NEEDS_ROOM
+        _merge(states, work, count)
+        queued, best = _queue_winners_with_epsilons(states, work, count, best)
     control.best = best
     return DONE
 
@@ -271,16 +275,13 @@ def _prune(work: Work) -> None:
 @subkernel
 def _follow_emitting_arcs(states: Array, arcs: Array, work: Work, scores: Array) -> int:
     """Returns the count of candidates, or -1 if they do not fit."""
-    control, floor = work.control[0], _INF
+    control, acoustic = work.control[0], work.acoustic[0]
+    scale = control.acoustic_scale
     for pdf in range(len(scores)):
-        work.acoustic[pdf] = scores[pdf] * control.acoustic_scale
-        floor = work.acoustic[pdf] if work.acoustic[pdf] < floor else floor
-    floor += control.word_penalty if control.word_penalty < 0 else single(0)
-    if 2 * control.live > _room(work):
-        return -1
+        acoustic[pdf] = scores[pdf] * scale
     cutoff = _best_next_cost(states, arcs, work) + control.frame_beam
-    count, queued, cutoff = _follow_loops_and_first_arcs(states, arcs, work, cutoff)
-    return _follow_other_arcs(states, arcs, work, count, queued, cutoff, floor)
+    length, cutoff = _follow_loops(states, work, cutoff)
+    return _follow_line(arcs, work, work.live, length, acoustic, cutoff)
 
 
 @kernel
