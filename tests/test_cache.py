@@ -52,7 +52,7 @@ def test_listing_clearing_and_the_bound_touch_only_our_files(cli, english, folde
     (folder / "notes.wfstasr").write_text("the user's")
     assert "home.arpa" in cli("cache", "list")[1] and len(cache.entries()) == 2
     monkeypatch.setattr(cache, "MAX_BYTES", 1)
-    wfstasr.build_graph(model=english, lexicon=LEXICON, lm=ROOT / "lm/cooking.arpa")
+    wfstasr.build_graph(model=english, lexicon=LEXICON, lm=ROOT / "lm/cooking.arpa", missing="skip")
     assert [entry.source for entry in cache.entries()] == ["cooking.arpa"]
     assert cli("cache", "clear")[0] == 0
     assert [path.name for path in folder.iterdir()] == ["notes.wfstasr"]

@@ -112,7 +112,7 @@ def test_we_and_kaldi_agree_on_each_others_graphs(peer, few, shared, kaldi_tri, 
     text = (shared / "data/an4/an4.lm").read_text()
     lm.write_text(text[text.rindex("\\data\\") :].lower().replace("-99.0000\n", "0\n"))
     peer(f"{shared}/peers/kaldi-graph {lm} {tmp_path}/theirs")
-    graph = wfstasr.build_graph(model=kaldi_tri, lm=lm)
+    graph = wfstasr.build_graph(model=kaldi_tri, lm=lm, missing="skip")
     graph.export(tmp_path / "ours")
     search = f"gmm-decode-faster --beam=30 --acoustic-scale={1 / 13} {model}/final.mdl"
     heard = [
@@ -202,7 +202,7 @@ def test_a_monophone_model_with_deltas_and_no_word_positions(peer, tmp_path):
     np.testing.assert_allclose(
         model.scorer(features), load(tmp_path / "likes.ark")["kitchen"], rtol=1e-3
     )
-    graph = wfstasr.build_graph(model=model, lm=HOME_LM)
+    graph = wfstasr.build_graph(model=model, lm=HOME_LM, missing="skip")
     graph.export(tmp_path / "graph")
     output = peer(
         f"cd {tmp_path}; gmm-decode-faster final.mdl graph/HCLG.fst ark:final.ark ark,t:-"

@@ -121,7 +121,6 @@ def test_lexicons_as_people_save_them(english, tmp_path, change):
     [
         (LEXICON + "fan F QQ N\n", "file:8: 'QQ' in the word 'fan' is not a phone"),
         (LEXICON + "fan\n", "file:8: the word 'fan' has no phones"),
-        ("zebra Z IY B R AH\n", "none of its words"),
         ("", "no words"),
     ],
 )
@@ -136,7 +135,7 @@ def test_a_bad_lexicon_gets_one_message(cli, tmp_path, text, complaint):
 def test_case_is_bridged_and_missing_words_are_named(cli, tmp_path):
     lm = saved(tmp_path, HOME_LM.read_text().upper(), "lm")
     status, out, messages = cli(
-        "decode", KITCHEN, "--lexicon", saved(tmp_path, LEXICON), "--lm", lm
+        "decode", KITCHEN, "--lexicon", saved(tmp_path, LEXICON), "--lm", lm, "--missing", "skip"
     )
     assert (status, out) == (0, f"kitchen {KITCHEN_TEXT.upper()}\n")
     assert all(word in messages[1] for word in ("FAN", "RADIO", "HALL", "BEDROOM", "OFF"))

@@ -154,7 +154,7 @@ def random_entries(random, words):
 
 def lexicon_of(entries):
     rows = [(0, word, [str(p), *(PHONES[n] for n in phones)]) for word, phones, p in entries]
-    return Lexicon.from_entries(rows, PHONES, "toy")
+    return Lexicon.from_lines(rows, PHONES, "toy")
 
 
 def random_ngrams(random, words, order):

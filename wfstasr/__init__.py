@@ -13,9 +13,12 @@ if TYPE_CHECKING:
     from wfstasr.graph.build import build_graph as build_graph
     from wfstasr.graph.graph import Graph as Graph
     from wfstasr.graph.transducers import Transducers as Transducers
+    from wfstasr.lexicon.g2p.model import G2P as G2P
+    from wfstasr.lexicon.guessing import Pronouncer as Pronouncer
     from wfstasr.lexicon.lexicon import Lexicon as Lexicon
     from wfstasr.ngram.model import NgramModel as NgramModel
     from wfstasr.options import SearchOptions as SearchOptions
+    from wfstasr.pronunciations import Pronunciations as Pronunciations
     from wfstasr.recognizer import Recognizer as Recognizer
     from wfstasr.results.result import Result as Result
     from wfstasr.results.result import Word as Word
@@ -33,6 +36,9 @@ _MODULES = {
     "graph.graph": ["Graph"],
     "graph.transducers": ["Transducers"],
     "lexicon.lexicon": ["Lexicon"],
+    "lexicon.g2p.model": ["G2P"],
+    "lexicon.guessing": ["Pronouncer"],
+    "pronunciations": ["Pronunciations"],
     "ngram.model": ["NgramModel"],
     "options": ["SearchOptions"],
     "recognizer": ["Recognizer"],

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import islice
 from queue import Empty, SimpleQueue
 
@@ -17,14 +18,18 @@ from wfstasr.formats.audio import Audio
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.utterances import Utterance, ready
 from wfstasr.graph.added_words import NewWords, add_words, pronounce
-from wfstasr.graph.build import Builder, LexiconSource, LmSource, ModelSource
+from wfstasr.graph.build import Builder, LmSource, ModelSource, RulesSource
 from wfstasr.graph.graph import Graph
+from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.lexicon import Lexicon
+from wfstasr.lexicon.load import LexiconSource
 from wfstasr.parallel import map_in_order
 from wfstasr.results.result import Result, read_path
 from wfstasr.search.decoder import Decoder
 
 DEFAULT_NAME = "default"
+
+_Addition = tuple[Lexicon, list[str], float | None]  # the arguments of add_words
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,8 @@ class _Loaded:
 class Recognizer:
     """Decodes speech. Threads may share it.
 
-    Give a built `graph`, or the `model`, `lexicon` and `lm` to build one from; those default to
-    the English ones. A `graph` with an `lm` keeps its model and lexicon. Search options default to
+    Give a built `graph`, or what `build_graph` takes to build one; the defaults are English.
+    A `graph` with an `lm` keeps its model and lexicon. Search options default to
     the model's (see SearchOptions), and can be changed later through `options`.
     """
 
@@ -50,7 +55,10 @@ class Recognizer:
         graph: Graph | FilePath | None = None,
         model: ModelSource = None,
         lexicon: LexiconSource = None,
+        rules: RulesSource = None,
         lm: LmSource = None,
+        g2p: G2pSource = None,
+        missing: str = "guess",
         static: bool | None = None,
         beam: float | None = None,
         max_active: int | None = None,
@@ -59,29 +67,23 @@ class Recognizer:
         word_penalty: float | None = None,
         graph_memory: float | None = None,
     ) -> None:
-        self._builder: Builder | None = None
-        if graph is None:
-            self._builder = Builder.read(model, lexicon)
-        else:
-            if not isinstance(graph, Graph):
-                graph = Graph.load(graph, model)
-            elif model is not None:
-                graph = graph.with_model(load_model(model))
-            require(
-                lexicon is None or lm is not None,
-                "a graph can take another lexicon only with an --lm",
-            )
-            if lexicon is not None or (lm is not None and not graph.lexicon):
-                self._builder = Builder.read(graph.model, lexicon)
-            elif graph.lexicon:
-                self._builder = Builder(graph.model, graph.lexicon, graph.shared_hcl)
+        if isinstance(graph, Graph):
+            graph = graph if model is None else graph.with_model(load_model(model))
+        elif graph is not None:
+            graph = Graph.load(graph, model)
+        # A graph from Kaldi has no lexicon, and needs none unless G is changed.
+        self._builder = cache(partial(Builder, model, lexicon, rules, g2p, missing, like=graph))
         if graph is None or lm is not None:
-            assert self._builder
-            graph = self._builder.graph(lm, static)
+            graph = self._builder().graph(lm, static)
+        else:
+            require(
+                lexicon is None and rules is None,
+                "a built graph takes another lexicon or other rules only with an --lm",
+            )
         self._current = _Loaded(graph.as_static() if static and not graph.is_static else graph)
         self._name: str | None = DEFAULT_NAME
         self._named = {DEFAULT_NAME: self._current}
-        self._additions: list[tuple[Lexicon, float | None]] = []
+        self._additions: list[_Addition] = []
         self._changing = threading.RLock()
         self.options = graph.model.defaults.changed(
             beam=beam,
@@ -101,15 +103,9 @@ class Recognizer:
         """The names of the loaded language models. The first was given "default"."""
         return list(self._named)
 
-    def _own_builder(self) -> Builder:
-        self._builder = self._builder or Builder.read(self.graph.model, None)
-        return self._builder
-
-    def _switch(
-        self, name: str | None, loaded: _Loaded, additions: list[tuple[Lexicon, float | None]]
-    ) -> None:
-        for words, probability in additions[loaded.additions :]:
-            loaded = _Loaded(add_words(loaded.graph, words, probability), len(additions))
+    def _switch(self, name: str | None, loaded: _Loaded, additions: list[_Addition]) -> None:
+        for addition in additions[loaded.additions :]:
+            loaded = _Loaded(add_words(loaded.graph, *addition), len(additions))
         self._current, self._name, self._additions = loaded, name, additions
         if name is not None:
             self._named[name] = loaded
@@ -123,7 +119,7 @@ class Recognizer:
         """
         with self._changing:
             if lm is not None:
-                loaded = _Loaded(self._own_builder().graph(lm, static))
+                loaded = _Loaded(self._builder().graph(lm, static))
             elif name in self._named:
                 loaded = self._named[name]
             else:
@@ -146,11 +142,12 @@ class Recognizer:
         """Add words or pronunciations, to this language model and to any used later.
 
         `words` is a list, a mapping such as {"wfst": "W IH F S T"}, or a file with a word and
-        any phones on each line. `probability` is each word's unigram probability.
+        any phones on each line. A word without phones is looked up or guessed. `probability` is
+        each word's unigram probability.
         """
         with self._changing:
-            new = pronounce(words, self._own_builder().lexicon)
-            self._switch(self._name, self._current, [*self._additions, (new, probability)])
+            new = pronounce(words, self._builder().pronouncer)
+            self._switch(self._name, self._current, [*self._additions, (*new, probability)])
 
     def decode(
         self,

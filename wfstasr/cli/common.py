@@ -39,13 +39,36 @@ def add_group(commands: Commands, name: str, help: str) -> Commands:
     return parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
 
-def add_sources(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("what the graph is made from")
-    group.add_argument("--graph", help="what build wrote, or a Kaldi graph folder with --model")
+def add_lexicon_options(group: Any, rules: bool = True) -> None:
     group.add_argument(
         "--model", metavar="M", help="a Kaldi or Sphinx model folder (default: English)"
     )
-    group.add_argument("--lexicon", metavar="F", help="pronunciations (default: the model's)")
+    group.add_argument(
+        "--lexicon",
+        metavar="F",
+        action="append",
+        help="pronunciations; repeat it for layers, the first on top; 'default' is the model's",
+    )
+    group.add_argument(
+        "--g2p",
+        metavar="F",
+        help="what guesses pronunciations (default: English, or trained on the lexicon)",
+    )
+    if rules:
+        group.add_argument("--rules", metavar="F", help="phonological rules, or 'english'")
+
+
+def add_sources(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what the graph is made from")
+    group.add_argument("--graph", help="what build wrote, or a Kaldi graph folder with --model")
+    add_lexicon_options(group)
+    group.add_argument(
+        "--missing",
+        choices=("guess", "try", "skip"),
+        default="guess",
+        help="words that the lexicon lacks: guess them all (the default), "
+        "guess those that can be, or leave all out",
+    )
     group.add_argument(
         "--lm",
         metavar="F",
@@ -71,12 +94,15 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
 
 
 def recognizer(options: argparse.Namespace) -> "wfstasr.Recognizer":
-    search = {
+    search: dict[str, Any] = {
         field.name: getattr(options, field.name, None)
         for field in dataclasses.fields(SearchOptions)
     }
     SearchOptions().changed(**search)  # refuses a bad value before a long build
-    sources = {name: getattr(options, name) for name in ("graph", "model", "lexicon", "lm")}
+    sources = {
+        name: getattr(options, name)
+        for name in ("graph", "model", "lexicon", "rules", "lm", "g2p", "missing")
+    }
     if not options.add_words:
         return wfstasr.Recognizer(**sources, static=options.static, **search)
     lazy = wfstasr.Recognizer(

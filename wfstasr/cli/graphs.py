@@ -9,9 +9,11 @@ from wfstasr.cli.common import Commands, add_command, add_group, add_sources, re
 
 
 def build(options: argparse.Namespace) -> None:
-    """build a decoding graph, and save it with its model"""
+    """build a decoding graph, save it with its model, and print any guessed pronunciations"""
     graph = recognizer(options).graph
     graph.save(options.output)
+    for line in graph.guessed.lines():
+        print(line)
     logging.getLogger("wfstasr").info(f"wrote {options.output}: {graph!r}")
 
 

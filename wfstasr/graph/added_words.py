@@ -8,42 +8,47 @@ import numpy as np
 
 from wfstasr.arrays import Array, members, offsets, records, require
 from wfstasr.errors import InputError, some_of
-from wfstasr.formats.dictionary import read_lines_of_words
+from wfstasr.formats.dictionary import read_word_lines
 from wfstasr.formats.files import FilePath
 from wfstasr.graph.compiled import label_costs, own_hcl
 from wfstasr.graph.graph import Graph
 from wfstasr.graph.lookahead import G_ARC, GrammarSide, with_more_arcs
+from wfstasr.lexicon.guessing import Pronouncer, unpronounceable
 from wfstasr.lexicon.lexicon import Lexicon
 
 # Words, or each word's pronunciations as strings of phones, or a file with a word a line.
-NewWords = Iterable[str] | Mapping[str, str | Sequence[str] | None] | FilePath
+NewWords = Iterable[str] | Mapping[str, str | Sequence[str] | None] | FilePath | Lexicon
 
 _COMMON_MASS = 0.9  # a new word is as likely as the rarest of the words that make up this much
 _MOST_ADDED_MASS = 0.1
 
 
-def pronounce(words: NewWords, lexicon: Lexicon) -> Lexicon:
-    """A lexicon of new words. Those that come without phones are looked up."""
+def pronounce(words: NewWords, pronouncer: Pronouncer) -> tuple[Lexicon, list[str]]:
+    """A lexicon of new words, and which of them were guessed for want of phones or an entry."""
+    lexicon = pronouncer.lexicon
     source: object = "the added words"
+    if isinstance(words, Lexicon):
+        return words, []
     if isinstance(words, Mapping):
         listed = ((w, [p] if isinstance(p, str) else p or [""]) for w, p in words.items())
         entries = [(n, w, p.split()) for n, (w, ps) in enumerate(listed, 1) for p in ps]
     elif isinstance(words, str) or not isinstance(words, Iterable):
-        source, entries = words, list(read_lines_of_words(words))
+        source, entries = words, list(read_word_lines(words))
     else:
         entries = [(n, word, []) for n, word in enumerate(words, 1)]
     if bad := [repr(word) for _, word, _ in entries if word.split() != [word]]:
         raise InputError(f"{source}: a word cannot be empty or have spaces: {some_of(bad)}")
     bare = list(dict.fromkeys(word for _, word, phones in entries if not phones))
     found = lexicon.find(bare)
-    if missing := [word for word, number in zip(bare, found) if number < 0]:
-        raise InputError(
-            f"{source}: give phones for these, which the lexicon lacks: {some_of(missing)}"
-        )
-    known = lexicon.respelled(bare, found)
+    guessed, failed = pronouncer.lexicon_for([word for word, n in zip(bare, found) if n < 0])
+    require(not failed, f"{source}: {unpronounceable(failed)}")
+    new = (
+        lexicon.respelled([word for word, n in zip(bare, found) if n >= 0], found[found >= 0])
+        + guessed
+    )
     if spelled := [entry for entry in entries if entry[2]]:
-        return known + Lexicon.from_entries(spelled, lexicon.phone_names, source)
-    return known
+        new += Lexicon.from_lines(spelled, lexicon.phone_names, source)
+    return new, guessed.words
 
 
 def _usual_probability(g: GrammarSide, state: int, word_of_label: Array, count: int) -> float:
@@ -69,7 +74,7 @@ def _variant_arcs(
     return np.searchsorted(g.states["first"], old, "right") - 1, labels, arcs
 
 
-def add_words(graph: Graph, new: Lexicon, probability: float | None = None) -> Graph:
+def add_words(graph: Graph, new: Lexicon, guessed: list[str], probability: float | None) -> Graph:
     """A word that G has gains the pronunciations. Any other becomes a unigram."""
     compiled, g, lexicon = graph.compiled, graph.compiled.g, graph.lexicon
     if not g or not lexicon:
@@ -93,6 +98,8 @@ def add_words(graph: Graph, new: Lexicon, probability: float | None = None) -> G
         return graph
 
     first_label, added = len(compiled.word_of_label), new.select(np.flatnonzero(is_new))
+    if compiled.shared:  # silence probabilities would give the two HCLs different junctions
+        added = dataclasses.replace(added, silence=None)
     own = compiled.own + added if compiled.own else added
     word_of_label = np.append(compiled.word_of_label, word[is_new].astype(np.int32))
     costs, like = label_costs(lexicon, compiled.shared, own), label_of_word[word[is_new]]
@@ -114,10 +121,13 @@ def add_words(graph: Graph, new: Lexicon, probability: float | None = None) -> G
         words=words,
         word_of_label=word_of_label,
         missing_words=[w for w in compiled.missing_words if w not in pronounced],
+        guessed_words=list(
+            dict.fromkeys(compiled.guessed_words + [w for w in guessed if w in own.words])
+        ),
         network=None,
         g=with_more_arcs(g, sources, labels, arcs),
         own=own if len(own) else None,
-        own_hcl=own_hcl(graph.model, own, compiled.shared) if len(own) else None,
+        own_hcl=own_hcl(graph.model, own, compiled.shared, graph.rules) if len(own) else None,
     )
     result = dataclasses.replace(graph, compiled=changed)
     return result.as_static() if compiled.network and result.is_small else result

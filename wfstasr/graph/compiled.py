@@ -1,6 +1,6 @@
 """The part of a graph that depends on G."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from wfstasr.graph.lexicon_network import FIRST_LABEL, lexicon_network
 from wfstasr.graph.lookahead import GrammarSide, LexiconSide, lexicon_side
 from wfstasr.graph.network import Network
 from wfstasr.lexicon.lexicon import Lexicon
+from wfstasr.lexicon.rules import RuleSet
 from wfstasr.words import WordList
 
 
@@ -20,6 +21,7 @@ class Compiled(WordList):
 
     A large G shares the HCL of the whole lexicon, and owns just the few words that it adds. A
     small G owns all of its words, since their HCL is quicker to build than the other is to load.
+    With rules or silence probabilities, two HCLs cannot be joined, so any G owns all of its words.
     """
 
     words: list[str]  # G's symbols; words[0] is ε
@@ -30,6 +32,7 @@ class Compiled(WordList):
     shared: int = 0
     own: Lexicon | None = None
     own_hcl: LexiconSide | None = None
+    guessed_words: list[str] = field(default_factory=list)
     unigram_state: int = -1  # where added words go, if G is an n-gram model
 
     def __post_init__(self) -> None:
@@ -43,9 +46,9 @@ class Compiled(WordList):
             require(self.unigram_state < len(self.g.states) - 1, "its unigram state is unknown")
 
 
-def own_hcl(model: AcousticModel, own: Lexicon, shared: int) -> LexiconSide:
+def own_hcl(model: AcousticModel, own: Lexicon, shared: int, rules: RuleSet | None) -> LexiconSide:
     """HCL for `own`: complete, or to be joined to that of `shared` other pronunciations."""
-    network = lexicon_network(own, model.pauses, FIRST_LABEL + shared, can_end=not shared)
+    network = lexicon_network(own, model.pauses, rules, FIRST_LABEL + shared, can_end=not shared)
     return lexicon_side(*build_hcl(model, network, joinable=shared > 0))
 
 

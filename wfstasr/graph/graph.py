@@ -22,6 +22,7 @@ from wfstasr.graph.lookahead import GrammarSide, LexiconSide, joined
 from wfstasr.graph.network import Network
 from wfstasr.graph.openfst import network_from_fst, network_to_fst, require_fitting_labels
 from wfstasr.lexicon.lexicon import Lexicon
+from wfstasr.lexicon.rules import RuleSet
 
 if TYPE_CHECKING:
     import pynini
@@ -48,6 +49,7 @@ class Graph:
     compiled: Compiled
     lexicon: Lexicon | None = None  # all of it, for other language models and added words
     shared_hcl: LexiconSide | None = None
+    rules: RuleSet | None = None
 
     def __post_init__(self) -> None:
         compiled, model = self.compiled, self.model
@@ -84,7 +86,17 @@ class Graph:
         """The words of the language model that were left out for want of a pronunciation."""
         return self.compiled.missing_words
 
-    def pronunciation(self, label: int) -> tuple[str, ...] | None:
+    @property
+    def guessed(self) -> Lexicon:
+        """The pronunciations that G2P supplied. Write them out, correct them and pass them back."""
+        own, words = self.compiled.own, self.compiled.guessed_words
+        return (
+            own.respelled(words, own.find(words))
+            if own
+            else Lexicon.from_pronunciations([], self.model.phones)
+        )
+
+    def pronunciation(self, label: int) -> str | None:
         """None if the graph came from OpenFst, and so has no lexicon."""
         number, shared = label - FIRST_LABEL, self.compiled.shared
         lexicon, number = (

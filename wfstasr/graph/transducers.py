@@ -13,14 +13,16 @@ import pywrapfst
 from wfstasr.acoustic.hmms import NO_HMM
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import EDGE, Place, place_of, placed_names
-from wfstasr.arrays import Array, changes, distinct, require
+from wfstasr.arrays import Array, distinct, require
 from wfstasr.errors import InputError
 from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
-from wfstasr.graph.build import Builder, LexiconSource, LmSource, ModelSource, report_words
+from wfstasr.graph.build import Builder, LmSource, ModelSource, RulesSource, report_words
 from wfstasr.graph.compiled import Compiled, label_costs
 from wfstasr.graph.graph import Graph
 from wfstasr.graph.lexicon_network import lexicon_network
 from wfstasr.graph.openfst import input_labels
+from wfstasr.lexicon.load import LexiconSource
+from wfstasr.lexicon.rules import RuleSet
 
 _BACK_OFF = "#0"
 
@@ -55,11 +57,13 @@ def _g(g: Fst, is_pronounced: Array, words: list[str]) -> Fst:
     return Fst.from_arcs(g.start, g.sources[kept], arcs, g.final, words, words)
 
 
-def _l(model: AcousticModel, compiled: Compiled, words: list[str]) -> tuple[Fst, list[str]]:
+def _l(
+    model: AcousticModel, compiled: Compiled, rules: RuleSet | None, words: list[str]
+) -> tuple[Fst, list[str]]:
     """Also returns the disambiguation symbols: #0 for backing off, the rest for homophones."""
     lexicon, phones = compiled.own, placed_names(model.phones)
     assert lexicon
-    network = lexicon_network(lexicon, model.pauses)
+    network = lexicon_network(lexicon, model.pauses, rules)
     arcs, labels = network.arcs[:-1], network.arcs["label"][:-1]
     word = compiled.word_of_label[labels]
     own_cost = label_costs(lexicon, 0, lexicon)[labels]
@@ -67,10 +71,10 @@ def _l(model: AcousticModel, compiled: Compiled, words: list[str]) -> tuple[Fst,
         len(arcs), input=arcs["tag"], output=word, cost=arcs["cost"] + own_cost, next=arcs["next"]
     )
     homophones = np.flatnonzero((arcs["tag"] == 0) & (labels > 0))
-    homophones = homophones[np.argsort(labels[homophones], kind="stable")]
-    # Homophones have consecutive labels, on arcs from one state.
-    first_label = np.maximum.accumulate(labels[homophones] * changes(network.sources[homophones]))
-    rank = labels[homophones] - first_label + 1
+    # Each label on the ε arcs of a state gets a mark of its own.
+    keys = network.sources[homophones].astype(np.int64) << 32 | labels[homophones]
+    ordered = distinct(keys)
+    rank = 1 + np.searchsorted(ordered, keys) - np.searchsorted(ordered, keys >> 32 << 32)
     result["input"][homophones] = len(phones) + rank
     marks = [f"#{number}" for number in range(rank.max(initial=0) + 1)]
     parts = [
@@ -175,14 +179,19 @@ class Transducers:
 
     @classmethod
     def build(
-        cls, *, model: ModelSource = None, lexicon: LexiconSource = None, lm: LmSource = None
+        cls,
+        *,
+        model: ModelSource = None,
+        lexicon: LexiconSource = None,
+        rules: RulesSource = None,
+        lm: LmSource = None,
     ) -> "Transducers":
-        builder = Builder.read(model, lexicon)
+        builder = Builder(model, lexicon, rules)
         name, g = builder.grammar(lm)
         model, compiled = builder.model, builder.compile(g, name, may_share=False)
         report_words(compiled, name)
         words = [*compiled.words, _BACK_OFF if _BACK_OFF not in compiled.words else "#back-off"]
-        lexicon_fst, marks = _l(model, compiled, words)
+        lexicon_fst, marks = _l(model, compiled, builder.rules, words)
         phones = distinct(lexicon_fst.arcs["input"])
         c, units = _c(model, phones[(phones > 0) & (phones < len(model.tying.left_class))], marks)
         h = _h(model, units, c.input_symbols or [], marks)

@@ -1,52 +1,39 @@
 """Words and their pronunciations in a model's phones."""
 
 import dataclasses
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, pairwise
 
 import numpy as np
 
-from wfstasr.acoustic.phones import SUFFIXES
+from wfstasr.acoustic.phones import Place, placed
 from wfstasr.arrays import Array, members, offsets, require, require_array, require_below
 from wfstasr.errors import InputError, LimitError, some_of
-from wfstasr.formats.dictionary import read_entries
-from wfstasr.formats.files import FilePath
+from wfstasr.formats.dictionary import Entry, Line, read_word_lines, to_entries
+from wfstasr.formats.files import FilePath, write_atomically
+from wfstasr.lexicon.alphabets import PhoneReader, nfc
 from wfstasr.words import WordList
 
 MAX_PHONES_PER_WORD = 250
+_USUAL_SILENCE = (np.nan, 1.0, 1.0)  # NaN stands for the model's probability
 
 
-class _PhoneIndex(dict[str, int]):
-    """The model's phone for each spelling: as it is, in another case, or without its marks."""
-
-    def __init__(self, phones: list[str]) -> None:
-        super().__init__((name, number) for number, name in enumerate(phones))
-        folded = [name.casefold() for name in phones]
-        # Where case tells phones apart, as in X-SAMPA, it has to be right.
-        self._folded = dict(zip(folded, self.values())) if len(set(folded)) == len(phones) else {}
-        self._exact = dict(self)
-
-    def __missing__(self, spelling: str) -> int:
-        unplaced = spelling[:-2] if spelling[-2:] in SUFFIXES else spelling
-        for name in (spelling, unplaced, unplaced[:-1] if unplaced[-1:] in "012" else unplaced):
-            number = self._exact.get(name, self._folded.get(name.casefold()))
-            if number is not None:
-                return self.setdefault(spelling, number)
-        raise KeyError(spelling)
-
-    def knows(self, spelling: str) -> bool:
-        try:
-            return self[spelling] >= 0
-        except KeyError:
-            return False
-
-
-def _probability(field: str) -> float | None:
-    try:
-        return float(field) if 0 < float(field) <= 1 else None
-    except ValueError:
-        return None
+def _phones_of_symbols(
+    entries: list[Entry], phone_names: list[str], source: object
+) -> dict[str, list[int]]:
+    reading = PhoneReader(phone_names).read(set(chain.from_iterable(e.phones for e in entries)))
+    unknown = {symbol for symbol, phones in reading.items() if phones is None}
+    if unknown:
+        entry, symbol = next((e, s) for e in entries for s in e.phones if s in unknown)
+        also = f" (nor are {some_of(sorted(unknown - {symbol}))})" if len(unknown) > 1 else ""
+        raise InputError(
+            f"{source}:{entry.line}: '{symbol[:40]}' in the word '{entry.word[:60]}' is not a "
+            f"phone of the model{also}; use the lexicon that goes with the model, or these phones: "
+            f"{some_of(phone_names, 60)}"
+        )
+    return {symbol: phones or [] for symbol, phones in reading.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +46,9 @@ class Lexicon(WordList):
     phones: Array
     cost: Array
     phone_names: list[str]
+    # For each pronunciation, if any has them: the probability of a pause after it, and the
+    # factors for a pause and for no pause before it.
+    silence: Array | None = None
 
     def __post_init__(self) -> None:
         require_array(self.word, np.int32, (None,), "pronunciations")
@@ -69,6 +59,8 @@ class Lexicon(WordList):
         require_below(np.diff(self.first), MAX_PHONES_PER_WORD + 1, "words' lengths", lowest=1)
         require_below(self.word, len(self.words), "pronunciations' words")
         require_below(self.phones, len(self.phone_names), "pronunciations' phones")
+        if self.silence is not None:
+            require_array(self.silence, np.float32, (len(self), 3), "silence probabilities")
 
     def __len__(self) -> int:
         return len(self.word)
@@ -77,87 +69,139 @@ class Lexicon(WordList):
         return f"<Lexicon: {len(self.words):,} words, {len(self):,} pronunciations>"
 
     @classmethod
-    def read(cls, path: FilePath, phone_names: list[str]) -> "Lexicon":
-        """Read a dictionary file, and check it against a model's phones."""
-        return cls.from_entries(read_entries(path), phone_names, path)
+    def read(cls, path: FilePath, phone_names: list[str] | None = None) -> "Lexicon":
+        """Read a dictionary file in a model's phones or, without them, in its own."""
+        return cls.from_lines(read_word_lines(path), phone_names, path)
 
     @classmethod
-    def from_entries(
-        cls,
-        entries: Iterable[tuple[int, str, Sequence[str]]],
-        phone_names: list[str],
-        source: object,
+    def from_lines(
+        cls, lines: Iterable[Line], phone_names: list[str] | None, source: object
     ) -> "Lexicon":
-        """From (line, word, fields), where a probability may come before the phones."""
-        index = _PhoneIndex(phone_names)
-        costs: dict[tuple[str, tuple[int, ...]], float] = {}
-        unknown: dict[str, tuple[int, str]] = {}
-        for line, word, fields in entries:
-            cost = 0.0
-            if fields[0] not in index and not index.knows(fields[0]):
-                probability = _probability(fields[0])
-                if probability:
-                    cost, fields = -math.log(probability), fields[1:]
-                require(
-                    fields, f"{source}:{line}: the word '{word}' has no phones; write them after it"
-                )
-            if len(fields) > MAX_PHONES_PER_WORD:
+        entries = to_entries(lines, source, phone_names or ("1",))
+        if phone_names is None:
+            phone_names = sorted(set(map(nfc, chain.from_iterable(e.phones for e in entries))))
+        phones_of = _phones_of_symbols(entries, phone_names, source).__getitem__
+        numbers: dict[tuple[str, tuple[int, ...]], list[float]] = {}
+        for entry in entries:
+            key = entry.word, tuple(chain.from_iterable(map(phones_of, entry.phones)))
+            if not 0 < len(key[1]) <= MAX_PHONES_PER_WORD:
                 raise LimitError(
-                    f"{source}:{line}: '{word[:60]}' has {len(fields)} phones, over the limit of "
-                    f"{MAX_PHONES_PER_WORD}; put each word on a line of its own"
+                    f"{source}:{entry.line}: '{entry.word[:60]}' has {len(key[1])} phones, and "
+                    f"must have 1 to {MAX_PHONES_PER_WORD}; put each word on a line of its own"
                 )
-            try:
-                key = word, tuple(map(index.__getitem__, fields))
-                costs[key] = min(cost, costs.get(key, cost))
-            except KeyError as error:
-                unknown.setdefault(error.args[0], (line, word))
-        if unknown:
-            (phone, (line, word)), *others = unknown.items()
-            also = f" (nor are {some_of(name for name, _ in others)})" if others else ""
-            raise InputError(
-                f"{source}:{line}: '{phone[:40]}' in the word '{word[:60]}' is not a phone of the "
-                f"model{also}; use the lexicon that goes with the model, or these phones: "
-                f"{some_of(phone_names, 60)}"
-            )
-        require(costs, f"{source}: there are no words in it; write lines such as 'yes Y EH S'")
+            numbers[key] = max(entry.numbers or [1.0], numbers.get(key, []))
+        lexicon = cls.from_pronunciations(
+            [(*key, values[0]) for key, values in numbers.items()], phone_names
+        )
+        if all(len(values) == 1 for values in numbers.values()):
+            return lexicon
+        silence = [values[1:] or _USUAL_SILENCE for values in numbers.values()]
+        return dataclasses.replace(lexicon, silence=np.array(silence, np.float32))
+
+    @classmethod
+    def from_pronunciations(
+        cls, rows: Sequence[tuple[str, Sequence[int], float]], phone_names: list[str]
+    ) -> "Lexicon":
+        """From (word, phone numbers, probability)."""
         words: dict[str, int] = {}
-        word_ids = [words.setdefault(word, len(words)) for word, _ in costs]
-        return cls(
-            list(words),
-            np.array(word_ids, np.int32),
-            offsets(np.array([len(phones) for _, phones in costs])),
-            np.array([phone for _, phones in costs for phone in phones], np.int32),
-            np.array(list(costs.values()), np.float32),
-            phone_names,
+        word = np.array([words.setdefault(row[0], len(words)) for row in rows], np.int32)
+        first = offsets(np.array([len(row[1]) for row in rows], np.int64))
+        phones = np.fromiter(chain.from_iterable(row[1] for row in rows), np.int32)
+        cost = 0 - np.log([row[2] for row in rows]).astype(np.float32)
+        return cls(list(words), word, first, phones, cost, phone_names)
+
+    def phones_of(self, number: int) -> tuple[int, ...]:
+        return tuple(self.phones[self.first[number] : self.first[number + 1]].tolist())
+
+    def pronunciation(self, number: int) -> str:
+        return " ".join(self.phone_names[phone] for phone in self.phones_of(number))
+
+    @cached_property
+    def _by_word(self) -> tuple[Array, Array]:
+        return offsets(np.bincount(self.word, minlength=len(self.words))), np.lexsort(
+            (self.cost, self.word)
         )
 
-    def pronunciation(self, number: int) -> tuple[str, ...]:
-        phones = self.phones[self.first[number] : self.first[number + 1]]
-        return tuple(self.phone_names[phone] for phone in phones)
+    def numbers_of(self, word: str) -> list[int]:
+        """The numbers of a word's pronunciations, the likeliest first."""
+        (first, order), found = self._by_word, self.find([word])[0]
+        return order[first[found] : first[found + 1]].tolist() if found >= 0 else []
+
+    def lookup(self, word: str) -> list[tuple[str, float]]:
+        """A word's pronunciations with their probabilities, the likeliest first."""
+        return [
+            (self.pronunciation(n), float(np.exp(-self.cost[n]))) for n in self.numbers_of(word)
+        ]
+
+    def lines(self) -> list[str]:
+        """As a dictionary file, with a column of probabilities if any is not 1."""
+        columns = (
+            np.exp(-self.cost)[:, None]
+            if self.cost.any() or self.silence is not None
+            else np.zeros((len(self), 0))
+        )
+        if self.silence is not None:
+            columns = np.column_stack([columns, self.silence])
+        return [
+            " ".join(
+                [
+                    self.words[self.word[n]],
+                    *(f"{value:#.3g}" for value in values),
+                    self.pronunciation(n),
+                ]
+            )
+            for n in self._by_word[1].tolist()
+            for values in [columns[n, :1] if np.isnan(columns[n]).any() else columns[n]]
+        ]
+
+    def write(self, path: FilePath) -> None:
+        with write_atomically(path) as stream:
+            stream.write("".join(line + "\n" for line in self.lines()).encode())
 
     def select(self, numbers: Array) -> "Lexicon":
         """These pronunciations, in this order. Words keep their numbers."""
-        return Lexicon(
-            self.words,
-            self.word[numbers],
-            offsets(np.diff(self.first)[numbers]),
-            self.phones[members(self.first, numbers)[1]],
-            self.cost[numbers],
-            self.phone_names,
+        return dataclasses.replace(
+            self,
+            word=self.word[numbers],
+            first=offsets(np.diff(self.first)[numbers]),
+            phones=self.phones[members(self.first, numbers)[1]],
+            cost=self.cost[numbers],
+            silence=None if self.silence is None else self.silence[numbers],
         )
 
     def respelled(self, words: Sequence[str], like: Array) -> "Lexicon":
         """A lexicon of `words`, each pronounced as the word whose number is in `like`."""
-        by_word = np.argsort(self.word, kind="stable")
-        word, index = members(offsets(np.bincount(self.word, minlength=len(self.words))), like)
+        first, order = self._by_word
+        word, index = members(first, like)
         return dataclasses.replace(
-            self.select(by_word[index]), words=list(words), word=word.astype(np.int32)
+            self.select(order[index]), words=list(words), word=word.astype(np.int32)
         )
+
+    def placed_phones(self) -> Array:
+        place = np.full(len(self.phones), Place.INTERNAL)
+        starts, ends = self.first[:-1], self.first[1:] - 1
+        place[starts], place[ends] = Place.BEGIN, Place.END
+        place[starts[starts == ends]] = Place.SINGLE
+        return placed(self.phones, place)
+
+    def tree_order(self) -> Array:
+        data = self.placed_phones().astype(">u2").tobytes()
+        spellings = [data[start:end] for start, end in pairwise((2 * self.first).tolist())]
+        return np.array(sorted(range(len(self)), key=spellings.__getitem__), int)
+
+    def in_tree_order(self) -> "Lexicon":
+        """Sorted by phones, so that the entries below any node of a prefix tree are consecutive."""
+        return self.select(self.tree_order())
+
+    def silence_or_usual(self) -> Array:
+        usual = np.array(_USUAL_SILENCE, np.float32)
+        return np.tile(usual, (len(self), 1)) if self.silence is None else self.silence
 
     def __add__(self, other: "Lexicon") -> "Lexicon":
         """The pronunciations of both, in order."""
         index = dict(self._index)
         numbers = np.array([index.setdefault(word, len(index)) for word in other.words], np.int32)
+        is_plain = self.silence is None and other.silence is None
         return Lexicon(
             list(index),
             np.append(self.word, numbers[other.word]),
@@ -165,4 +209,12 @@ class Lexicon(WordList):
             np.append(self.phones, other.phones),
             np.append(self.cost, other.cost),
             self.phone_names,
+            None
+            if is_plain
+            else np.concatenate([self.silence_or_usual(), other.silence_or_usual()]),
         )
+
+    def over(self, lower: "Lexicon") -> "Lexicon":
+        """This lexicon, then the words of `lower` that it lacks in any letter case."""
+        lacked = np.flatnonzero(self.find(lower.words) < 0)
+        return self + lower.respelled([lower.words[n] for n in lacked.tolist()], lacked)

@@ -5,6 +5,7 @@ history backs off to the uniform distribution. See Chen and Goodman (1998).
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +41,9 @@ def _discounts(counts: Array) -> Array:
 Total = Callable[[Array], Array]
 
 
-def _kneser_ney(counts: Array, total: Total, size: int) -> tuple[Array, Array]:
-    discount = _discounts(counts)[np.minimum(counts, 3)]
+def _kneser_ney(counts: Array, total: Total, size: int, extra: float = 0) -> tuple[Array, Array]:
+    discounts = _discounts(counts)
+    discount = (discounts + extra * (np.arange(4) - discounts))[np.minimum(counts, 3)]
     return counts - discount, total(discount)
 
 
@@ -57,7 +59,7 @@ def _maximum_likelihood(counts: Array, total: Total, size: int) -> tuple[Array, 
     return counts, 0 * total(counts)
 
 
-SMOOTHINGS = {
+SMOOTHINGS: dict[str, Callable[[Array, Total, int], tuple[Array, Array]]] = {
     "kneser-ney": _kneser_ney,
     "witten-bell": _witten_bell,
     "laplace": _laplace,
@@ -91,7 +93,10 @@ def _count(tokens: Array, positions: Array, size: int, start: int, order: int) -
     return [level for level in levels if len(level.keys)]
 
 
-def _estimate(words: list[str], levels: list[_Counts], smoothing: str) -> NgramModel:
+def _estimate(
+    words: list[str], levels: list[_Counts], smoothing: str, extra_discount: float
+) -> NgramModel:
+    smooth = partial(_kneser_ney, extra=extra_discount) if extra_discount else SMOOTHINGS[smoothing]
     model, size = NgramModel(words, []), len(words)
     lower = np.array([1 / (size - 1)])  # START is never predicted
     for level, above in zip(levels, [*levels[1:], None]):
@@ -104,7 +109,7 @@ def _estimate(words: list[str], levels: list[_Counts], smoothing: str) -> NgramM
         def total(values: Array, history: Array = history, count: int = len(lower)) -> Array:
             return np.bincount(history, values, minlength=count)
 
-        kept, left = SMOOTHINGS[smoothing](counts, total, size - 1)
+        kept, left = smooth(counts, total, size - 1)
         whole = total(kept) + left
         left = np.divide(left, whole, out=np.ones(len(whole)), where=whole > 0)
         lower = kept / whole[history] + left[history] * lower[level.suffix]
@@ -116,15 +121,20 @@ def _estimate(words: list[str], levels: list[_Counts], smoothing: str) -> NgramM
     return model
 
 
-def train_on(corpus: Corpus, order: int, smoothing: str, vocabulary: list[str]) -> NgramModel:
-    """`vocabulary` has the words to keep, which should include UNKNOWN if it lacks any."""
+def train_on(
+    corpus: Corpus, order: int, smoothing: str, vocabulary: list[str], extra_discount: float = 0
+) -> NgramModel:
+    """`vocabulary` has the words to keep, which should include UNKNOWN if it lacks any.
+
+    `extra_discount` moves Kneser-Ney's discounts this share of the way to their greatest values.
+    """
     require(1 <= order <= MAX_ORDER, f"the order must be from 1 to {MAX_ORDER}, not {order}")
     require(smoothing in SMOOTHINGS, f"the smoothing must be one of {', '.join(SMOOTHINGS)}")
     words = list(dict.fromkeys([END, START, *vocabulary]))
     index = {word: number for number, word in enumerate(words)}
     numbers = np.array([index.get(word, index.get(UNKNOWN)) for word in corpus.words], np.int32)
     levels = _count(numbers[corpus.tokens[1:]], corpus.positions(), len(words), index[START], order)
-    return _estimate(words, levels, smoothing)
+    return _estimate(words, levels, smoothing, extra_discount)
 
 
 def train(

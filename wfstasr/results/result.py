@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wfstasr.acoustic.phones import Place, place_of
+from wfstasr.acoustic.phones import Place, base_of, place_of
 from wfstasr.arrays import Array
 from wfstasr.graph.graph import Graph
 from wfstasr.search.decoder import Path
@@ -16,6 +16,8 @@ class Word:
     start: float  # seconds
     end: float
     acoustic_cost: float  # minus the log-likelihood of its frames
+    pronunciation: str | None  # the lexicon's; None if the graph has no lexicon
+    phones: str  # as heard, which rules may make different
     confidence: float | None = None
 
 
@@ -64,8 +66,22 @@ def read_path(id: str, path: Path, graph: Graph, lm_weight: float, frame_count: 
     graph_costs = np.append(0, np.cumsum(path.graph_costs))
     acoustic = (np.append(path.costs_before, path.cost - path.final_cost) - graph_costs) * lm_weight
     starts, ends = _word_bounds(path, graph.model.hmms.width)
-    numbers = graph.compiled.word_of_label[path.arcs["label"][path.arcs["label"] > 0]]
-    columns = (numbers, times[starts], times[ends], acoustic[ends] - acoustic[starts])
+    width, tags = graph.model.hmms.width, path.arcs["tag"].tolist()
+    heard = [
+        graph.model.phones[base_of(tag // width)] if tag and not tag % width else "" for tag in tags
+    ]
+    labels = path.arcs["label"][path.arcs["label"] > 0]
+    words = [
+        Word(
+            word=graph.compiled.words[graph.compiled.word_of_label[label]],
+            start=float(times[start]),
+            end=float(times[end]),
+            acoustic_cost=float(acoustic[end] - acoustic[start]),
+            pronunciation=graph.pronunciation(label),
+            phones=" ".join(filter(None, heard[start:end])),
+        )
+        for label, start, end in zip(labels.tolist(), starts.tolist(), ends.tolist())
+    ]
     warning = None
     if path.frame_count < frame_count:
         warning = f"no path of the graph goes on after {times[-1]:.2f} s, so the result ends there"
@@ -76,9 +92,7 @@ def read_path(id: str, path: Path, graph: Graph, lm_weight: float, frame_count: 
         )
     return Result(
         id=id,
-        words=[
-            Word(graph.compiled.words[n], *rest) for n, *rest in zip(*(c.tolist() for c in columns))
-        ],
+        words=words,
         duration=round(frame_count * seconds, 6),
         cost=path.cost,
         graph_cost=float(graph_costs[-1]) + path.final_cost,

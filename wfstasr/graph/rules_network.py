@@ -1,0 +1,69 @@
+"""L with phonological rules applied, within words and across them.
+
+The rules rewrite the phones of the prefix tree, whose ε arcs become word boundaries. Then the
+surface phones are given their places in the word, and the whole is determinized. Its hubs are the
+states after a boundary: one for each thing that the rules need to remember there.
+"""
+
+import numpy as np
+import pynini
+import pywrapfst
+
+from wfstasr.acoustic.phones import Place, base_of, placed
+from wfstasr.arrays import records
+from wfstasr.formats.openfst import Fst, from_pynini, fst_arcs
+from wfstasr.graph.network import ARC, Network, loopless_states
+from wfstasr.lexicon.rewriting import BEFORE_PAUSE, BEFORE_WORD, FIRST_PHONE, cascade
+from wfstasr.lexicon.rules import RuleSet
+
+_START, _WORD_START, _IN_WORD, _WORD_END, _PAUSE_START = range(5)
+
+
+def _placer(phone_count: int) -> pynini.Fst:
+    """Writes placed phones, numbered after the boundaries. It allows no word without phones."""
+    moves = [
+        (_WORD_START, Place.BEGIN, _IN_WORD),
+        (_WORD_START, Place.SINGLE, _WORD_END),
+        (_IN_WORD, Place.INTERNAL, _IN_WORD),
+        (_IN_WORD, Place.END, _WORD_END),
+        (_PAUSE_START, Place.PAUSE, _WORD_END),
+    ]
+    fst = pynini.Fst()
+    fst.add_states(5)
+    for source, place, target in moves:
+        for phone in range(phone_count):
+            fst.add_arc(
+                source,
+                pynini.Arc(FIRST_PHONE + phone, FIRST_PHONE + placed(phone, place), 0, target),
+            )
+    for source in (_START, _WORD_END):
+        fst.add_arc(source, pynini.Arc(BEFORE_WORD, BEFORE_WORD, 0, _WORD_START))
+        fst.add_arc(source, pynini.Arc(BEFORE_PAUSE, BEFORE_PAUSE, 0, _PAUSE_START))
+    return fst.set_start(_START).set_final(_WORD_START)
+
+
+def with_rules(tree: Network, pause_hub: int, rules: RuleSet) -> Network:
+    """From an L whose labels are all on its ε arcs, to another such."""
+    arcs = tree.arcs[:-1]
+    boundary = np.where(arcs["next"] == pause_hub, BEFORE_PAUSE, BEFORE_WORD)
+    output = np.where(arcs["tag"], FIRST_PHONE + base_of(arcs["tag"].astype(np.int64)), boundary)
+    plain = fst_arcs(
+        len(arcs), input=arcs["label"], output=output, cost=arcs["cost"], next=arcs["next"]
+    )
+    underlying = Fst.from_arcs(tree.start, tree.sources, plain, tree.final).to_pynini()
+    rewriter = pynini.compose(cascade(rules), _placer(len(rules.phone_names))).arcsort("ilabel")
+    surface = pynini.compose(underlying, rewriter).rmepsilon()
+    pairs = pywrapfst.EncodeMapper(surface.arc_type(), encode_labels=True)
+    fst = from_pynini(pynini.determinize(surface.encode(pairs), delta=1e-4).decode(pairs))
+    tags = np.maximum(fst.arcs["output"] - FIRST_PHONE, 0)
+    arcs = records(
+        ARC,
+        len(tags),
+        next=fst.arcs["next"],
+        cost=fst.arcs["cost"],
+        label=fst.arcs["input"],
+        tag=tags,
+    )
+    return Network.from_arcs(
+        fst.sources, arcs, loopless_states(len(fst.final)), fst.start, fst.final
+    )

@@ -1,0 +1,1 @@
+"""Pronunciations from spellings, by joint-sequence n-gram models."""

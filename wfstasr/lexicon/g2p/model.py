@@ -1,0 +1,318 @@
+"""A G2P model: n-gram transducers over graphones, one reading forwards and one backwards."""
+
+import dataclasses
+import lzma
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from wfstasr import cache
+from wfstasr.arrays import (
+    Array,
+    changes,
+    offsets,
+    require,
+    require_array,
+    require_below,
+)
+from wfstasr.errors import InputError
+from wfstasr.formats import stored
+from wfstasr.formats.files import FilePath
+from wfstasr.formats.openfst import EPSILON, Fst
+from wfstasr.lexicon.g2p import search
+from wfstasr.lexicon.g2p.alignment import align, chunked
+from wfstasr.lexicon.lexicon import Lexicon
+from wfstasr.ngram.model import END
+from wfstasr.ngram.text import BOUNDARY, Corpus
+from wfstasr.ngram.training import train_on
+from wfstasr.ngram.transducer import ngram_fst
+from wfstasr.progress import log
+from wfstasr.shipped import shipped
+
+if TYPE_CHECKING:
+    import pynini
+
+FORMAT_VERSION = 1
+MAX_LETTERS = 100
+# These were chosen on a tenth of CMUdict's training words, held out.
+_ORDER = 8
+_EXTRA_DISCOUNT = 0.5  # Kneser-Ney's own estimates trust long histories too much here
+_WIDTH, _BEAM = 20, 9.0
+_BATCH_WORDS = 2048
+_FIRST_GRAPHONE = 3  # G's labels before it are ε, END and START
+_ENGLISH_WORDS = ("the", "one", "twenty", "hundred", "thousand", "would", "which", "enough")
+
+Guess = tuple[tuple[int, ...], float]  # phone numbers, and their probability
+
+
+def letters_of(word: str) -> str:
+    """Accents become letters of their own, so that what is learnt of a letter serves with any."""
+    return word.lower() if word.isascii() else unicodedata.normalize("NFD", word.lower())
+
+
+def _code_points(spellings: Sequence[str]) -> tuple[Array, Array]:
+    points = np.frombuffer("".join(spellings).encode("utf-32-le", "replace"), "<u4").astype(
+        np.int64
+    )
+    return offsets(np.array(list(map(len, spellings)), np.int64)), points
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """One direction. It has the aligned dictionary, the n-gram model of that, or both."""
+
+    backward: bool
+    letters: Array  # of each graphone, in reading order: first << 32 | second or 0. Sorted.
+    phones: Array  # [graphone, position], padded with -1
+    alignments: Array | None  # a Corpus's tokens, as compressed uint16
+    fst: Fst | None
+
+    def __post_init__(self) -> None:
+        require_array(self.letters, np.int64, (None,), "graphones")
+        require_array(self.phones, np.int32, (len(self.letters), None), "graphones' phones")
+        require(self.fst or self.alignments is not None, "it has no n-grams")
+
+    @classmethod
+    def train(cls, spellings: list[str], lexicon: Lexicon, backward: bool) -> "Reader":
+        letters_at_once = 1 if backward else 2  # so that the two err differently
+        first, points = _code_points(spellings)
+        ratios = np.diff(lexicon.first) / np.diff(first)
+        most_phones = int(np.clip(np.ceil(np.quantile(ratios, 0.98)), 2, 6))
+        spelled, letter_chunks = chunked(first, points, letters_at_once)
+        spoken, phone_chunks = chunked(lexicon.first, lexicon.phones.astype(np.int64), most_phones)
+        letter_chunk, phone_chunk = align(spelled, spoken, letters_at_once)
+        keys = np.array(
+            [
+                sum(p << s for p, s in zip(c[:: -1 if backward else 1], (32, 0)))
+                for c in letter_chunks
+            ]
+        )
+        rank = np.argsort(np.argsort(keys, kind="stable"))
+        is_token = letter_chunk > 0
+        require(is_token.any(), "no entry of the lexicon could be aligned with its spelling")
+        _, example, graphone = np.unique(
+            (rank[letter_chunk] * len(phone_chunks) + phone_chunk)[is_token],
+            return_index=True,
+            return_inverse=True,
+        )
+        require(
+            len(example) < 2**16 - 1, "the lexicon needs over 65,534 graphones; is it a lexicon?"
+        )
+        tokens = np.zeros(len(is_token) + 1, np.uint16)
+        tokens[:-1][is_token] = graphone + 1
+        is_kept = np.append(is_token, True)
+        is_kept[spelled.first[:-1][is_token[spelled.first[1:] - 1]]] = (
+            True  # an aligned word's start
+        )
+        tokens = tokens[is_kept][:: -1 if backward else 1]
+        padded = np.array(
+            [[*chunk, *[-1] * (most_phones - len(chunk))] for chunk in phone_chunks], np.int32
+        )
+        packed = np.frombuffer(lzma.compress(tokens.astype("<u2").tobytes(), preset=1), np.uint8)
+        return cls(
+            backward,
+            keys[letter_chunk[is_token][example]],
+            padded[phone_chunk[is_token][example]],
+            packed,
+            None,
+        )
+
+    def with_ngrams(self) -> "Reader":
+        if self.fst or self.alignments is None:
+            return self
+        try:
+            data = lzma.LZMADecompressor().decompress(self.alignments.tobytes(), 1 << 29)
+            tokens = np.frombuffer(data, "<u2").astype(np.int32)
+        except (lzma.LZMAError, ValueError):
+            raise InputError("the G2P model is damaged; train it again") from None
+        require_below(tokens, len(self.letters) + 1, "graphones")
+        require(len(tokens) > 1 and tokens[0] == tokens[-1] == BOUNDARY, "the G2P model is damaged")
+        names = [END, *map(str, range(len(self.letters)))]
+        fst = ngram_fst(
+            train_on(Corpus(names, tokens), _ORDER, "kneser-ney", names, _EXTRA_DISCOUNT)
+        )
+        return dataclasses.replace(
+            self, fst=dataclasses.replace(fst, input_symbols=None, output_symbols=None)
+        )
+
+    def candidates(self, spellings: Sequence[str], width: int, beam: float) -> tuple[Array, Array]:
+        """Each word's likely graphone sequences, with the array that holds their phones."""
+        assert self.fst
+        first, points = _code_points([s[::-1] for s in spellings] if self.backward else spellings)
+        chunks = np.column_stack(
+            [points << 32, points << 32 | np.append(points[1:], 1)[: len(points)]]
+        )
+        ranges = np.stack(
+            [np.searchsorted(self.letters, chunks, side) for side in ("left", "right")], -1
+        )
+        phones = np.pad(self.phones, ((_FIRST_GRAPHONE, 0), (0, 0)), constant_values=-1)
+        places = int(np.diff(first).max()) + 1
+        beams = search.Beams(
+            np.zeros(places * width, search.HYPOTHESIS),
+            np.zeros(places, np.int64),
+            np.zeros(len(phones), bool),
+        )
+        found = np.zeros(len(spellings) * width + 1, search.CANDIDATE)
+        written = np.zeros(len(points) * width * phones.shape[1] + 1, np.int32)
+        model = search.Graphones(self.fst.first, self.fst.arcs, self.fst.final, phones)
+        count = search.search(
+            model,
+            self.fst.start,
+            self.backward,
+            first,
+            ranges + _FIRST_GRAPHONE,
+            beams,
+            width,
+            beam,
+            found,
+            written,
+        )
+        return found[:count], written
+
+
+@dataclass(frozen=True, eq=False)
+class G2P:
+    """Guesses pronunciations from spellings. Make one with `train`, `load` or `english`."""
+
+    phone_names: list[str]
+    forward: Reader
+    backward: Reader
+    is_english: bool = False  # whether English names for numbers and letters apply
+
+    def __post_init__(self) -> None:
+        for reader in (self.forward, self.backward):
+            require_below(reader.phones, len(self.phone_names), "graphones' phones", lowest=-1)
+
+    def __repr__(self) -> str:
+        return f"<G2P: {len(self.alphabet)} letters, {len(self.phone_names)} phones>"
+
+    @classmethod
+    def train(cls, lexicon: Lexicon | FilePath) -> "G2P":
+        """Train on a lexicon of any language and phone set."""
+        whole = lexicon if isinstance(lexicon, Lexicon) else Lexicon.read(lexicon)
+        spellings = [letters_of(whole.words[word]) for word in whole.word.tolist()]
+        usable = np.flatnonzero([len(s) <= MAX_LETTERS and s[0] not in "<[" for s in spellings])
+        require(len(usable), "the lexicon has no words to learn from")
+        whole, spellings = whole.select(usable), [spellings[n] for n in usable.tolist()]
+        log.info(f"training G2P on {len(whole):,} pronunciations")
+        forward, backward = (Reader.train(spellings, whole, b).with_ngrams() for b in (False, True))
+        is_english = (whole.find(_ENGLISH_WORDS) >= 0).sum() >= 5
+        return cls(whole.phone_names, forward, backward, bool(is_english))
+
+    def save(self, path: FilePath, *, compact: bool = False) -> None:
+        """A `compact` file has just the aligned dictionary, whose n-grams loading counts."""
+        forward, backward = (
+            dataclasses.replace(reader, fst=None) if compact else reader
+            for reader in (self.forward, self.backward)
+        )
+        stored.save(
+            path,
+            dataclasses.replace(self, forward=forward, backward=backward),
+            "g2p",
+            FORMAT_VERSION,
+        )
+
+    @classmethod
+    def load(cls, path: FilePath) -> "G2P":
+        model = stored.load(path, cls, "g2p", FORMAT_VERSION)
+        if model.forward.fst and model.backward.fst:
+            return model
+
+        def expand() -> G2P:
+            return dataclasses.replace(
+                model, forward=model.forward.with_ngrams(), backward=model.backward.with_ngrams()
+            )
+
+        return cache.cached("g2p", Path(path).name, cls, expand, model)
+
+    @classmethod
+    def english(cls) -> "G2P":
+        return cls.load(shipped("english.g2p"))
+
+    @cached_property
+    def alphabet(self) -> set[str]:
+        return set(map(chr, (self.forward.letters >> 32).tolist()))
+
+    def to_fst(self) -> "pynini.Fst":
+        """The forward model, from letters to phones. Backing off is an ε arc, as in G."""
+        import pynini
+
+        assert self.forward.fst
+        letters, phones = pynini.SymbolTable(), pynini.SymbolTable()
+        halves = np.divmod(self.forward.letters, 1 << 32)
+        for table, names in (
+            (letters, sorted(set(map(chr, np.append(*halves))) - {"\0"})),
+            (phones, self.phone_names),
+        ):
+            for name in (EPSILON, *names):
+                table.add_symbol(name)
+        spellings = [[letters.find(chr(p)) for p in pair if p] for pair in zip(*halves)]
+        sounds = [[p + 1 for p in row if p >= 0] for row in self.forward.phones.tolist()]
+
+        def chunks(of_graphone: list[list[int]]) -> "pynini.Fst":
+            fst = pynini.Fst()
+            fst.set_start(fst.add_state()).set_final(0)
+            for label, chunk in enumerate(of_graphone, _FIRST_GRAPHONE):
+                states = [0, *(fst.add_state() for _ in chunk[1:]), 0]
+                for n, symbol in enumerate(chunk or [0]):
+                    fst.add_arc(states[n], pynini.Arc(0 if n else label, symbol, 0, states[n + 1]))
+            return fst
+
+        joint = chunks(spellings).invert() @ self.forward.fst.to_pynini() @ chunks(sounds)
+        return joint.set_input_symbols(letters).set_output_symbols(phones)
+
+    def _predict_batch(self, spellings: Sequence[str], count: int) -> list[list[Guess]]:
+        width, beam = max(_WIDTH, 3 * count), _BEAM + 2 * np.log(count)
+        (one, phones), (other, more) = (
+            r.candidates(spellings, width, beam) for r in (self.forward, self.backward)
+        )
+        word, code, cost, first, end = (
+            np.append(one[name], other[name]) for name in ("word", "hash", "cost", "first", "end")
+        )
+        direction = np.arange(len(word)) >= len(one)
+        first, end, phones = (
+            first + direction * len(phones),
+            end + direction * len(phones),
+            np.append(phones, more),
+        )
+        order = np.argsort(word << 40 | code >> 24 & (1 << 40) - 1)
+        is_new = changes(word[order]) | changes(code[order])
+        example, group = order[is_new], np.empty(len(order), np.int64)
+        group[order] = np.cumsum(is_new) - 1
+        total = np.zeros(len(example))
+        for mine in (~direction, direction):
+            # What a direction did not find is taken to lie just outside its beam.
+            best = np.full(len(spellings), np.inf)
+            np.minimum.at(best, word[mine], cost[mine])
+            mass = np.bincount(group[mine], np.exp(best[word[mine]] - cost[mine]), len(example))
+            total += np.log(np.maximum(mass, np.exp(-beam))) / 2
+        word, chance = word[example], np.exp(total)
+        chance /= np.bincount(word, chance)[word]
+        ranked = np.lexsort((-chance, word))
+        ranked = ranked[np.arange(len(ranked)) - np.searchsorted(word, word[ranked]) < count]
+        guesses: list[list[Guess]] = [[] for _ in spellings]
+        for w, a, b, p in zip(
+            *(
+                column.tolist()
+                for column in (
+                    word[ranked],
+                    first[example[ranked]],
+                    end[example[ranked]],
+                    chance[ranked],
+                )
+            )
+        ):
+            guesses[w].append((tuple(phones[a:b].tolist()), p))
+        return guesses
+
+    def predict(self, words: Sequence[str], count: int = 1) -> list[list[Guess]]:
+        """Each word's likeliest pronunciations by its letters; none if a letter is unknown."""
+        require(1 <= count <= 100, "the number of pronunciations must be from 1 to 100")
+        spellings = [s if len(s) <= MAX_LETTERS else "" for s in map(letters_of, words)]
+        batches = (spellings[n : n + _BATCH_WORDS] for n in range(0, len(words), _BATCH_WORDS))
+        return [guesses for batch in batches for guesses in self._predict_batch(batch, count)]

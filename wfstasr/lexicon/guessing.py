@@ -1,0 +1,173 @@
+"""Pronunciations for words that a lexicon lacks."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import islice, product
+
+from wfstasr import cache
+from wfstasr.arrays import require
+from wfstasr.errors import some_of
+from wfstasr.formats.files import FilePath
+from wfstasr.lexicon.alphabets import ENGLISH, PhoneReader
+from wfstasr.lexicon.g2p.model import G2P, MAX_LETTERS, Guess, letters_of
+from wfstasr.lexicon.lexicon import MAX_PHONES_PER_WORD, Lexicon
+from wfstasr.lexicon.spelling import Part, readings, without_accents
+
+G2pSource = G2P | FilePath | None
+
+_LETTER_NAMES = dict(
+    zip(
+        "abcdefghijklmnopqrstuvwxyz",
+        "EY,B IY,S IY,D IY,IY,EH F,JH IY,EY CH,AY,JH EY,K EY,EH L,EH M,EH N,OW,P IY,K Y UW,AA R,"
+        "EH S,T IY,Y UW,V IY,D AH B AH L Y UW,EH K S,W AY,Z IY".split(","),
+    )
+)
+_HISSING, _VOICELESS = {"S", "Z", "SH", "ZH", "CH", "JH"}, {"P", "T", "K", "F", "TH"}
+_NEXT_READING = 0.6  # how likely each way to read a word is, against the one before
+_FEWEST_TO_TRAIN = 500
+_SAMPLE = 200
+
+
+class Pronouncer:
+    """Reads words aloud in a lexicon's phones, from the parts of them that it has and by G2P.
+
+    Without a `g2p`, an English lexicon gets the English model, and any other one trained from it.
+    """
+
+    def __init__(self, lexicon: Lexicon, g2p: G2pSource = None) -> None:
+        self.lexicon, self._source = lexicon, g2p
+        self._reader = PhoneReader(lexicon.phone_names)
+
+    @classmethod
+    def of_g2p(cls, g2p: G2pSource) -> "Pronouncer":
+        """One that knows no words, and speaks in the model's own phones."""
+        model = G2P.english() if g2p is None else g2p if isinstance(g2p, G2P) else G2P.load(g2p)
+        return cls(Lexicon.from_pronunciations([], model.phone_names), model)
+
+    @cached_property
+    def _english_phones(self) -> dict[str, list[int]]:
+        """The lexicon's phone for each of ARPAbet's, where it has one."""
+        return {name: phones for name, phones in self._reader.read(ENGLISH).items() if phones}
+
+    def _sounds_english(self) -> bool:
+        lexicon = self.lexicon
+        if len(self._english_phones) < 0.75 * len(ENGLISH):
+            return False
+        if len(lexicon.words) < _FEWEST_TO_TRAIN:
+            return True
+        words, model = lexicon.words[:: len(lexicon.words) // _SAMPLE], G2P.english()
+        ours = [self._english_phones.get(name, [-1])[0] for name in model.phone_names]
+        right = sum(
+            tuple(ours[p] for p in phones) in map(lexicon.phones_of, lexicon.numbers_of(word))
+            for word, guesses in zip(words, model.predict(words))
+            for phones, _ in guesses
+        )
+        return right > 0.6 * len(words)
+
+    @cached_property
+    def g2p(self) -> G2P:
+        if self._source is not None:
+            return self._source if isinstance(self._source, G2P) else G2P.load(self._source)
+        if self._sounds_english():
+            return G2P.english()
+        return cache.cached("g2p", "lexicon", G2P, lambda: G2P.train(self.lexicon), self.lexicon)
+
+    @cached_property
+    def _our_phones(self) -> list[list[int] | None]:
+        reading = self._reader.read(self.g2p.phone_names)
+        lacking = [name for name, phones in reading.items() if not phones]
+        require(
+            2 * len(lacking) < len(reading),
+            f"the G2P model's phones ({some_of(lacking)}) are not the acoustic model's; train it "
+            "on a lexicon for that model",
+        )
+        return list(reading.values())
+
+    def _in_arpabet(self, names: str) -> list[Guess]:
+        known = [self._english_phones.get(name) for name in names.split()]
+        return [(tuple(phones[0] for phones in known if phones), 1.0)] if all(known) else []
+
+    def _ending(self, phones: tuple[int, ...]) -> tuple[int, ...]:
+        """The sound of 's after these phones."""
+        last = {name for name, own in self._english_phones.items() if own == list(phones[-1:])}
+        endings = self._in_arpabet("IH Z" if last & _HISSING else "S" if last & _VOICELESS else "Z")
+        return endings[0][0] if endings else ()
+
+    def _listed(self, word: str) -> list[Guess]:
+        lexicon = self.lexicon
+        numbers = lexicon.numbers_of(word) or lexicon.numbers_of(
+            without_accents(word) if self.g2p.is_english else word
+        )
+        return [(lexicon.phones_of(n), math.exp(-lexicon.cost[n])) for n in numbers]
+
+    def _say_parts(self, parts: Iterable[Part], count: int) -> dict[Part, list[Guess]]:
+        said, unknown, alphabet = {}, {}, self.g2p.alphabet
+        for part in parts:
+            name = _LETTER_NAMES.get(without_accents(part.text)) if part.is_letter else None
+            said[part] = (name and self._in_arpabet(name)) or self._listed(part.text)
+            if not said[part]:
+                unknown[part] = "".join(
+                    c if c in alphabet else without_accents(c).replace("'", "")
+                    for c in letters_of(part.text)
+                )
+        for part, guesses in zip(unknown, self.g2p.predict(list(unknown.values()), count)):
+            for phones, chance in guesses:
+                ours = [self._our_phones[phone] for phone in phones]
+                if all(ours):
+                    said[part].append((tuple(p for group in ours for p in group or ()), chance))
+        return said
+
+    def guess(self, words: Sequence[str], count: int = 3, least: float = 0.2) -> list[list[Guess]]:
+        """Up to `count` pronunciations a word, each at least `least` as likely as the first.
+
+        Their probabilities are shares of all that were considered. A word may get none.
+        """
+        capitals_matter = len(words) < 20 or not all(word == word.upper() for word in words)
+        is_english = self.g2p.is_english
+        ways = [
+            readings(w, is_english, capitals_matter) if len(w) <= MAX_LETTERS else [] for w in words
+        ]
+        said = self._say_parts(
+            dict.fromkeys(p for way in ways for r in way for p in r if p.text != "'s"), count
+        )
+        found = []
+        for way in ways:
+            chances: dict[tuple[int, ...], float] = {}
+            for rank, reading in enumerate(way):
+                parts = [said.get(part, [((), 1.0)]) for part in reading]
+                for choice in islice(product(*parts), 8 * count):
+                    phones: tuple[int, ...] = ()
+                    for sound, _ in choice:
+                        phones += sound or self._ending(phones)
+                    chance = _NEXT_READING**rank * math.prod(chance for _, chance in choice)
+                    chances[phones] = max(chance, chances.get(phones, 0))
+            ranked = sorted(chances.items(), key=lambda guess: -guess[1])[:count]
+            total = max(1.0, sum(chances.values()))
+            found.append(
+                [
+                    (p, c / total)
+                    for p, c in ranked
+                    if c >= least * ranked[0][1] and 0 < len(p) <= MAX_PHONES_PER_WORD
+                ]
+            )
+        return found
+
+    def pronounce(self, words: Sequence[str], count: int = 1) -> list[list[tuple[str, float]]]:
+        """Each word's `count` likeliest pronunciations, with probabilities. A word may get none."""
+        names = self.lexicon.phone_names
+        guesses = self.guess(words, count, least=0)
+        return [[(" ".join([names[p] for p in phones]), c) for phones, c in g] for g in guesses]
+
+    def lexicon_for(self, words: Sequence[str]) -> tuple[Lexicon, list[str]]:
+        """Guesses in which each word's best has probability 1, and the words that got none."""
+        guesses = self.guess(words) if words else []
+        rows = [
+            (w, phones, chance / g[0][1]) for w, g in zip(words, guesses) for phones, chance in g
+        ]
+        failed = [word for word, guess in zip(words, guesses) if not guess]
+        return Lexicon.from_pronunciations(rows, self.lexicon.phone_names), failed
+
+
+def unpronounceable(words: Sequence[str], shown: int = 8) -> str:
+    return f"cannot pronounce {some_of(map(repr, words), shown)}; write the phones in a lexicon"
