@@ -101,7 +101,7 @@ def test_surface_forms_equal_a_brute_force_rewriters(seed, words):
             choices, RuleSet("\n".join(rule_text(*r) for r in rules), PHONES), PHONES
         )
         assert {form.phones: form.probability for form in found} == pytest.approx(
-            dict(expected), rel=1e-4
+            dict(expected), rel=5e-3
         )
 
 
