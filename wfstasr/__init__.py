@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wfstasr import cache as cache
+    from wfstasr import grammar as grammar
     from wfstasr import ngram as ngram
     from wfstasr.acoustic.load import load_model as load_model
     from wfstasr.acoustic.model import AcousticModel as AcousticModel
     from wfstasr.errors import InputError as InputError
     from wfstasr.errors import LimitError as LimitError
+    from wfstasr.grammar.grammar import Grammar as Grammar
     from wfstasr.graph.build import build_graph as build_graph
     from wfstasr.graph.graph import Graph as Graph
     from wfstasr.graph.transducers import Transducers as Transducers
@@ -20,10 +22,14 @@ if TYPE_CHECKING:
     from wfstasr.options import SearchOptions as SearchOptions
     from wfstasr.pronunciations import Pronunciations as Pronunciations
     from wfstasr.recognizer import Recognizer as Recognizer
+    from wfstasr.results.detection import fit_threshold as fit_threshold
+    from wfstasr.results.diagrams import draw_grammar as draw_grammar
     from wfstasr.results.result import Result as Result
+    from wfstasr.results.result import Tag as Tag
     from wfstasr.results.result import Word as Word
     from wfstasr.results.scoring import Score as Score
     from wfstasr.results.scoring import score as score
+    from wfstasr.spotting import KeywordSpotter as KeywordSpotter
     from wfstasr.tuning import Tuning as Tuning
     from wfstasr.tuning import tune as tune
 
@@ -32,6 +38,7 @@ _MODULES = {
     "acoustic.load": ["load_model"],
     "acoustic.model": ["AcousticModel"],
     "errors": ["InputError", "LimitError"],
+    "grammar.grammar": ["Grammar"],
     "graph.build": ["build_graph"],
     "graph.graph": ["Graph"],
     "graph.transducers": ["Transducers"],
@@ -42,12 +49,15 @@ _MODULES = {
     "ngram.model": ["NgramModel"],
     "options": ["SearchOptions"],
     "recognizer": ["Recognizer"],
-    "results.result": ["Result", "Word"],
+    "results.result": ["Result", "Tag", "Word"],
     "results.scoring": ["Score", "score"],
+    "results.diagrams": ["draw_grammar"],
+    "results.detection": ["fit_threshold"],
+    "spotting": ["KeywordSpotter"],
     "tuning": ["Tuning", "tune"],
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
-_PUBLIC_MODULES = ("cache", "ngram")
+_PUBLIC_MODULES = ("cache", "grammar", "ngram")
 __all__ = [*_MODULE_OF, *_PUBLIC_MODULES]
 
 

@@ -1,7 +1,6 @@
 """Looking up, checking, drawing and learning pronunciations for a model."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,14 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wfstasr.acoustic.observations import Observations, inputs_for
+from wfstasr.acoustic.observations import Observations, utterances_of
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath
+from wfstasr.grammar.grammar import Grammar, GrammarSource
 from wfstasr.graph.build import Builder, ModelSource, RulesSource
 from wfstasr.graph.hcl import build_hcl
 from wfstasr.graph.lexicon_network import lexicon_network
 from wfstasr.lexicon.g2p.model import Guess
+from wfstasr.lexicon.grammar_check import GrammarReport, check_grammar
 from wfstasr.lexicon.guessing import G2pSource, unpronounceable
 from wfstasr.lexicon.lexicon import MAX_PHONES_PER_WORD, Lexicon
 from wfstasr.lexicon.load import LexiconSource
@@ -66,15 +67,9 @@ class Pronunciations:
 
     def lookup(self, words: Sequence[str]) -> tuple[Lexicon, list[str]]:
         """Entries for words, and which of the words were guessed."""
-        found = self.lexicon.find(words)
-        guessed, failed = self._builder.pronouncer.lexicon_for(
-            [w for w, n in zip(words, found) if n < 0]
-        )
+        entries, guessed, failed = self._builder.pronouncer.entries_for(words)
         require(not failed, unpronounceable(failed))
-        listed = self.lexicon.respelled(
-            [w for w, n in zip(words, found) if n >= 0], found[found >= 0]
-        )
-        return listed + guessed, guessed.words
+        return entries, guessed
 
     def check(self) -> LexiconReport:
         """Raises an InputError if the model cannot say all of the lexicon, under any rules."""
@@ -92,6 +87,10 @@ class Pronunciations:
             sum(n > 1 for n in sharing.values()),
             [model.phones[n] for n in unused],
         )
+
+    def check_grammar(self, grammar: GrammarSource, *, depth: int | None = None) -> GrammarReport:
+        """What in a grammar may surprise its author. Mistakes in it raise an InputError."""
+        return check_grammar(Grammar.of(grammar, depth), self._builder.pronouncer)
 
     def surface_forms(self, phrase: str) -> "list[SurfaceForm]":
         """Every way to say a phrase without pausing, the likeliest first."""
@@ -149,17 +148,15 @@ class Pronunciations:
 
     def _costs(self, phones: tuple[int, ...], recordings: list[Array]) -> float:
         lexicon = Lexicon.from_pronunciations([("word", phones, 1)], self.model.phones)
-        lm = train(["word"], order=2, smoothing="maximum-likelihood")
-        recognizer = Recognizer(model=self.model, lexicon=lexicon, lm=lm, beam=200)
+        recognizer = Recognizer(model=self.model, lexicon=lexicon, grammar=["word"], beam=200)
         return sum(recognizer.decode(scores, scores=True).cost for scores in recordings)
 
     def learn(
         self, word: str, recordings: FilePath | Iterable[FilePath]
     ) -> list[tuple[str, float]]:
         """Pronunciations that fit recordings of a word said alone, with their probabilities."""
-        sources = [recordings] if isinstance(recordings, str | os.PathLike) else recordings
         observations, scores = Observations(self.model, False, None), []
-        for utterance in inputs_for(self.model, False).utterances(sources):
+        for utterance in utterances_of(recordings, self.model):
             frames = observations.frames(utterance)
             require(len(frames), f"{utterance.id}: it is shorter than one frame")
             scores.append(np.concatenate(list(observations.blocks(frames))))

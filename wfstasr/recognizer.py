@@ -1,31 +1,33 @@
 """The recognizer: a graph, its model and the search, put together."""
 
+import dataclasses
 import os
 import threading
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from itertools import islice
-from queue import Empty, SimpleQueue
 
 import numpy as np
 
 from wfstasr.acoustic.load import load_model
-from wfstasr.acoustic.observations import Observations, inputs_for
+from wfstasr.acoustic.observations import Observations, utterances_of
 from wfstasr.arrays import Array, require
-from wfstasr.errors import InputError, describe, some_of
+from wfstasr.errors import InputError, some_of
 from wfstasr.formats.audio import Audio
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.utterances import Utterance, ready
+from wfstasr.grammar.grammar import Grammar, GrammarSource
+from wfstasr.grammar.tree import VOID, Phrases
 from wfstasr.graph.added_words import NewWords, add_words, pronounce
 from wfstasr.graph.build import Builder, LmSource, ModelSource, RulesSource
 from wfstasr.graph.graph import Graph
+from wfstasr.graph.phone_loop import phone_loop
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.load import LexiconSource
-from wfstasr.parallel import map_in_order
-from wfstasr.results.result import Result, read_path
-from wfstasr.search.decoder import Decoder
+from wfstasr.results.result import Result
+from wfstasr.searcher import Searcher, decode_each
 
 DEFAULT_NAME = "default"
 
@@ -34,11 +36,12 @@ _Addition = tuple[Lexicon, list[str], float | None]  # the arguments of add_word
 
 @dataclass(frozen=True)
 class _Loaded:
-    """A graph with the decoders that have searched it, which keep what they have composed."""
-
-    graph: Graph
+    searcher: Searcher
     additions: int = 0  # how many of the recognizer's `add_words` it has had
-    idle_decoders: SimpleQueue[Decoder] = field(default_factory=SimpleQueue)
+
+    @property
+    def graph(self) -> Graph:
+        return self.searcher.graph
 
 
 class Recognizer:
@@ -57,6 +60,8 @@ class Recognizer:
         lexicon: LexiconSource = None,
         rules: RulesSource = None,
         lm: LmSource = None,
+        grammar: GrammarSource | None = None,
+        depth: int | None = None,
         g2p: G2pSource = None,
         missing: str = "guess",
         static: bool | None = None,
@@ -66,6 +71,7 @@ class Recognizer:
         lm_weight: float | None = None,
         word_penalty: float | None = None,
         graph_memory: float | None = None,
+        threshold: float | None = None,
     ) -> None:
         if isinstance(graph, Graph):
             graph = graph if model is None else graph.with_model(load_model(model))
@@ -73,14 +79,15 @@ class Recognizer:
             graph = Graph.load(graph, model)
         # A graph from Kaldi has no lexicon, and needs none unless G is changed.
         self._builder = cache(partial(Builder, model, lexicon, rules, g2p, missing, like=graph))
-        if graph is None or lm is not None:
-            graph = self._builder().graph(lm, static)
+        if graph is None or lm is not None or grammar is not None:
+            parsed = None if grammar is None else Grammar.of(grammar, depth)
+            graph = self._builder().graph(lm, parsed, static)
         else:
             require(
                 lexicon is None and rules is None,
-                "a built graph takes another lexicon or other rules only with an --lm",
+                "a built graph takes another lexicon or other rules only with --lm or --grammar",
             )
-        self._current = _Loaded(graph.as_static() if static and not graph.is_static else graph)
+        self._current = self._loaded(graph.as_static() if static and not graph.is_static else graph)
         self._name: str | None = DEFAULT_NAME
         self._named = {DEFAULT_NAME: self._current}
         self._additions: list[_Addition] = []
@@ -92,6 +99,7 @@ class Recognizer:
             lm_weight=lm_weight,
             word_penalty=word_penalty,
             graph_memory=graph_memory,
+            threshold=threshold,
         )
 
     @property
@@ -103,28 +111,44 @@ class Recognizer:
         """The names of the loaded language models. The first was given "default"."""
         return list(self._named)
 
+    def _loaded(self, graph: Graph, additions: int = 0) -> _Loaded:
+        return _Loaded(
+            Searcher(graph, self._background if graph.follows_grammar else None), additions
+        )
+
+    @cached_property
+    def _background(self) -> Searcher:
+        return Searcher(phone_loop(self._builder().model, self._builder().lexicon))
+
     def _switch(self, name: str | None, loaded: _Loaded, additions: list[_Addition]) -> None:
         for addition in additions[loaded.additions :]:
-            loaded = _Loaded(add_words(loaded.graph, *addition), len(additions))
+            loaded = self._loaded(add_words(loaded.graph, *addition), len(additions))
         self._current, self._name, self._additions = loaded, name, additions
         if name is not None:
             self._named[name] = loaded
 
     def use(
-        self, name: str | None = None, *, lm: LmSource = None, static: bool | None = None
+        self,
+        name: str | None = None,
+        *,
+        lm: LmSource = None,
+        grammar: GrammarSource | None = None,
+        depth: int | None = None,
+        static: bool | None = None,
     ) -> None:
-        """Change the language model for the utterances that follow. If this fails, the old stays.
+        """Change the language model or grammar for later utterances; on failure, nothing changes.
 
-        With a `name`, an `lm` stays loaded, and the name alone comes back to it.
+        With a `name`, it stays loaded, and the name alone comes back to it.
         """
         with self._changing:
-            if lm is not None:
-                loaded = _Loaded(self._builder().graph(lm, static))
+            if lm is not None or grammar is not None:
+                parsed = None if grammar is None else Grammar.of(grammar, depth)
+                loaded = self._loaded(self._builder().graph(lm, parsed, static))
             elif name in self._named:
                 loaded = self._named[name]
             else:
                 raise InputError(
-                    f"give lm=..., or the name of a loaded model: {some_of(self.names)}"
+                    f"give lm=..., grammar=..., or a loaded name: {some_of(self.names)}"
                 )
             self._switch(name, loaded, self._additions)
 
@@ -149,6 +173,34 @@ class Recognizer:
             new = pronounce(words, self._builder().pronouncer)
             self._switch(self._name, self._current, [*self._additions, (*new, probability)])
 
+    def _edit_grammar(self, edit: Callable[[Grammar], Grammar]) -> None:
+        with self._changing:
+            graph = self.graph
+            grammar = graph.grammar or Grammar.from_rules({"main": VOID})
+            if graph.ngrams:  # its words $name are slots, whether or not a grammar says so
+                slots = {
+                    word[1:]: VOID for word in graph.ngrams.output_symbols or () if word[:1] == "$"
+                }
+                grammar = dataclasses.replace(grammar, rules=slots | grammar.rules)
+            require(
+                graph.grammar or graph.ngrams,
+                "there is no grammar in use, nor an n-gram model with words such as $contact",
+            )
+            changed = self._builder().graph(graph.ngrams, edit(grammar))
+            self._switch(self._name, self._loaded(changed), self._additions)
+
+    def enable(self, *rules: str) -> None:
+        """Switch rules of the grammar back on."""
+        self._edit_grammar(lambda grammar: grammar.enable(*rules))
+
+    def disable(self, *rules: str) -> None:
+        """Switch rules of the grammar off, so that nothing matches them."""
+        self._edit_grammar(lambda grammar: grammar.disable(*rules))
+
+    def fill(self, rule: str, phrases: Phrases | FilePath) -> None:
+        """Replace a rule, or an n-gram model's word `$rule`, by phrases or a mapping to values."""
+        self._edit_grammar(lambda grammar: grammar.fill(rule, phrases))
+
     def decode(
         self,
         source: FilePath | Array,
@@ -163,7 +215,7 @@ class Recognizer:
         features [frame, value], or with `scores`, log-likelihoods [frame, pdf].
         """
         if isinstance(source, str | os.PathLike):
-            utterances = list(islice(self._utterances([source], allow_commands), 2))
+            utterances = list(islice(utterances_of(source, self.graph.model, allow_commands), 2))
             require(len(utterances) == 1, f"{source}: it holds several utterances; use decode_all")
         else:
             array = np.asarray(source)
@@ -185,33 +237,9 @@ class Recognizer:
         A bad utterance gives a result with an `error`, and the rest go on. `per_speaker` says
         whether means are taken over the speakers of utt2spk; the default is the model's.
         """
-        observations = Observations(self.graph.model, scores, per_speaker)
-
-        def attempt(utterance: Utterance) -> Result:
-            try:
-                return self._decode(utterance, observations)
-            except (InputError, OSError) as error:
-                return Result(utterance.id, error=describe(error), accepted=False)
-
-        listed = [sources] if isinstance(sources, str | os.PathLike) else sources
-        return map_in_order(attempt, self._utterances(listed, allow_commands), jobs)
-
-    def _utterances(self, sources: Iterable[FilePath], allow_commands: bool) -> Iterator[Utterance]:
-        return inputs_for(self.graph.model, allow_commands).utterances(sources)
+        model = self.graph.model
+        decode = partial(self._decode, observations=Observations(model, scores, per_speaker))
+        return decode_each(decode, utterances_of(sources, model, allow_commands), jobs)
 
     def _decode(self, utterance: Utterance, observations: Observations) -> Result:
-        frames, loaded, options = observations.frames(utterance), self._current, self.options
-        if not len(frames):
-            return Result(
-                utterance.id, warning="it is shorter than one frame, so the result is empty"
-            )
-        try:
-            decoder = loaded.idle_decoders.get_nowait()
-        except Empty:
-            decoder = Decoder(loaded.graph.searchable(), loaded.graph.model.pdf_count)
-        decoder.start(options)
-        for block in observations.blocks(frames):
-            decoder.advance(block)
-        path = decoder.best_path()
-        loaded.idle_decoders.put(decoder)
-        return read_path(utterance.id, path, loaded.graph, options.lm_weight, len(frames))
+        return self._current.searcher.decode(utterance, observations, self.options)

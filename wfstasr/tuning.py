@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from wfstasr.acoustic.observations import Observations, inputs_for
+from wfstasr.acoustic.observations import Observations, utterances_of
 from wfstasr.arrays import require
 from wfstasr.errors import InputError, describe
 from wfstasr.formats.files import FilePath
@@ -143,7 +143,7 @@ def tune(
         errors = list(
             filter(
                 None,
-                map_in_order(table.add, inputs_for(model, allow_commands).utterances(listed), jobs),
+                map_in_order(table.add, utterances_of(listed, model, allow_commands), jobs),
             )
         )
         for error in errors:
@@ -157,7 +157,9 @@ def tune(
 
         def attempt(options: SearchOptions) -> Trial:
             if options not in trials:
-                searcher.options = options
+                searcher.options = options.changed(
+                    threshold=0
+                )  # a grammar's rejections are not the weights' errors
                 texts, seconds = zip(*map_in_order(decode, table.blocks, jobs))
                 trials[options] = Trial(
                     options,

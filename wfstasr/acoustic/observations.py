@@ -1,9 +1,10 @@
 """From an utterance's audio, features or scores to blocks of log-likelihoods, with checks."""
 
 import contextlib
+import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.features.frontend import SphinxFrontend
 from wfstasr.formats.audio import Audio
+from wfstasr.formats.files import FilePath
 from wfstasr.formats.utterances import Inputs, Utterance
 
 _LARGEST_FEATURE, _LARGEST_SCORE = 1e9, 1e30
@@ -34,10 +36,13 @@ def _require_all(is_good: Array, problem: str) -> None:
         )
 
 
-def inputs_for(model: AcousticModel, allow_commands: bool) -> Inputs:
+def utterances_of(
+    sources: FilePath | Iterable[FilePath], model: AcousticModel, allow_commands: bool = False
+) -> Iterator[Utterance]:
     # A data folder's feats.scp holds Kaldi's features, which a Sphinx model would mishear.
     is_sphinx = model.features and isinstance(model.features.frontend, SphinxFrontend)
-    return Inputs(allow_commands, prefer_features=not is_sphinx)
+    listed = [sources] if isinstance(sources, str | os.PathLike) else sources
+    return Inputs(allow_commands, prefer_features=not is_sphinx).utterances(listed)
 
 
 class Observations:

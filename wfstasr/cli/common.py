@@ -3,10 +3,11 @@
 import argparse
 import dataclasses
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import wfstasr
+from wfstasr.errors import InputError
 from wfstasr.options import SearchOptions
 
 BAD_INPUT = 2
@@ -58,6 +59,32 @@ def add_lexicon_options(group: Any, rules: bool = True) -> None:
         group.add_argument("--rules", metavar="F", help="phonological rules, or 'english'")
 
 
+def add_grammar_options(group: Any) -> None:
+    group.add_argument(
+        "--depth", type=int, metavar="N", help="how deep self-embedding rules may nest"
+    )
+    group.add_argument(
+        "--fill",
+        metavar="RULE=F",
+        action="append",
+        default=[],
+        help="replace a rule by a file's phrases",
+    )
+    group.add_argument(
+        "--disable", metavar="RULE", action="append", default=[], help="switch a rule off"
+    )
+
+
+def edits(options: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
+    """The methods, of a grammar or a recognizer, that --fill and --disable call for."""
+    for slot in options.fill:
+        if "=" not in slot:
+            raise InputError(f"--fill takes RULE=FILE, not '{slot}'")
+        yield "fill", slot.split("=", 1)
+    if options.disable:
+        yield "disable", options.disable
+
+
 def add_sources(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("what the graph is made from")
     group.add_argument("--graph", help="what build wrote, or a Kaldi graph folder with --model")
@@ -74,6 +101,12 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
         metavar="F",
         help="an ARPA or Sphinx language model (default: the graph's, or English)",
     )
+    group.add_argument(
+        "--grammar",
+        metavar="F",
+        help="JSGF, SRGS, FSG, OpenFst, a list of phrases, or a shipped grammar's name",
+    )
+    add_grammar_options(group)
     group.add_argument(
         "--add-words", metavar="F", help="more words, one a line, with or without phones"
     )
@@ -99,17 +132,32 @@ def recognizer(options: argparse.Namespace) -> "wfstasr.Recognizer":
         for field in dataclasses.fields(SearchOptions)
     }
     SearchOptions().changed(**search)  # refuses a bad value before a long build
-    sources = {
-        name: getattr(options, name)
-        for name in ("graph", "model", "lexicon", "rules", "lm", "g2p", "missing")
-    }
-    if not options.add_words:
+    names = ("graph", "model", "lexicon", "rules", "lm", "grammar", "depth", "g2p", "missing")
+    sources = {name: getattr(options, name) for name in names}
+    changes = [*edits(options), *[("add_words", [options.add_words])] * bool(options.add_words)]
+    if not changes:
         return wfstasr.Recognizer(**sources, static=options.static, **search)
-    lazy = wfstasr.Recognizer(
-        **sources, static=None if options.static else options.static, **search
-    )
-    lazy.add_words(options.add_words)
-    return wfstasr.Recognizer(graph=lazy.graph, static=options.static, **search)
+    live = wfstasr.Recognizer(**sources, static=False, **search)
+    for method, arguments in changes:
+        getattr(live, method)(*arguments)
+    static = live.graph.is_small if options.static is None else options.static
+    return wfstasr.Recognizer(graph=live.graph, static=static, **search)
+
+
+def reported(
+    results: "Iterable[wfstasr.Result]", failures: list[str]
+) -> "Iterator[wfstasr.Result]":
+    """The good results. Warnings are printed, and errors printed and added to `failures`."""
+    log = logging.getLogger("wfstasr")
+    for result in results:
+        if result.error:
+            is_named = result.error.startswith(result.id.rpartition(":")[2] + ":")
+            failures.append(result.error if is_named else f"{result.id}: {result.error}")
+            log.error(failures[-1])
+            continue
+        if result.warning:
+            log.warning(f"{result.id}: {result.warning}")
+        yield result
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:

@@ -14,29 +14,23 @@ from wfstasr.cli.common import (
     add_sources,
     input_options,
     recognizer,
+    reported,
 )
 from wfstasr.results.writers import WRITERS
 
 
 def decode(options: argparse.Namespace) -> int:
     """transcribe audio, features or scores"""
-    from wfstasr.progress import log, progress_bar
+    from wfstasr.progress import progress_bar
 
     results = recognizer(options).decode_all(options.inputs, **input_options(options))
-    status = 0
+    failures: list[str] = []
     # On a terminal, the results are the progress.
     with progress_bar("decoding", " s of speech", shown=not sys.stdout.isatty()) as bar:
-        for result in results:
-            if result.error:
-                is_named = result.error.startswith(result.id.rpartition(":")[2] + ":")
-                log.error(result.error if is_named else f"{result.id}: {result.error}")
-                status = BAD_INPUT
-                continue
-            if result.warning:
-                log.warning(f"{result.id}: {result.warning}")
+        for result in reported(results, failures):
             print(WRITERS[options.format](result), end="", flush=True)
             bar.update(result.duration)
-    return status
+    return BAD_INPUT if failures else 0
 
 
 def tune(options: argparse.Namespace) -> int:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 FST_ARC = np.dtype([("input", "<i4"), ("output", "<i4"), ("cost", "<f4"), ("next", "<i4")])
 _CONST_STATE = np.dtype([("final", "<f4"), ("first", "<u4"), ("count", "<u4"), ("_", "<u4", 2)])
 _FST_MAGIC, _SYMBOLS_MAGIC = 2125659606, 2125658996
+MAGIC = struct.pack("<i", _FST_MAGIC)
 _HAS_INPUT_SYMBOLS, _HAS_OUTPUT_SYMBOLS, _IS_ALIGNED = 1, 2, 4
 _EXPANDED_AND_MUTABLE = 3
 MAX_SYMBOL_ID = 50_000_000
@@ -201,7 +202,7 @@ def encode_fst(fst: Fst) -> list[bytes | memoryview]:
             flags |= flag
             tables.append(_symbol_table(symbols, name))
     state_count = len(fst.final)
-    header = struct.pack("<i", _FST_MAGIC) + _string("vector") + _string("standard")
+    header = MAGIC + _string("vector") + _string("standard")
     header += struct.pack("<iiQqqq", 2, flags, _EXPANDED_AND_MUTABLE, fst.start, state_count, 0)
     words = np.zeros(3 * state_count + 4 * len(fst.arcs), "<u4")
     state_words = 3 * np.arange(state_count) + 4 * fst.first[:-1]

@@ -39,16 +39,11 @@ def pronounce(words: NewWords, pronouncer: Pronouncer) -> tuple[Lexicon, list[st
     if bad := [repr(word) for _, word, _ in entries if word.split() != [word]]:
         raise InputError(f"{source}: a word cannot be empty or have spaces: {some_of(bad)}")
     bare = list(dict.fromkeys(word for _, word, phones in entries if not phones))
-    found = lexicon.find(bare)
-    guessed, failed = pronouncer.lexicon_for([word for word, n in zip(bare, found) if n < 0])
+    new, guessed, failed = pronouncer.entries_for(bare)
     require(not failed, f"{source}: {unpronounceable(failed)}")
-    new = (
-        lexicon.respelled([word for word, n in zip(bare, found) if n >= 0], found[found >= 0])
-        + guessed
-    )
     if spelled := [entry for entry in entries if entry[2]]:
         new += Lexicon.from_lines(spelled, lexicon.phone_names, source)
-    return new, guessed.words
+    return new, guessed
 
 
 def _usual_probability(g: GrammarSide, state: int, word_of_label: Array, count: int) -> float:
@@ -86,6 +81,9 @@ def add_words(graph: Graph, new: Lexicon, guessed: list[str], probability: float
         probability is None or 0 < probability <= 1, "the probability must be above 0 and at most 1"
     )
     word = compiled.find(new.words)
+    if compiled.unigram_state < 0:  # a grammar has no place for words that it does not mention
+        new = new.respelled([w for w, n in zip(new.words, word) if n > 0], np.flatnonzero(word > 0))
+        word = word[word > 0]
     words = compiled.words + [new.words[n] for n in np.flatnonzero(word <= 0)]
     word[word <= 0] = np.arange(len(compiled.words), len(words))
     word = word[new.word]

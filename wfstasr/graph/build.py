@@ -1,41 +1,47 @@
 """From a model, a lexicon and a language model to a graph, after checking that they agree."""
 
+import dataclasses
 import os
 import re
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from wfstasr import cache
 from wfstasr.acoustic.load import load_model
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.arrays import Array, require
+from wfstasr.arrays import Array, require, require_below
 from wfstasr.errors import InputError, some_of
+from wfstasr.formats import openfst
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.openfst import Fst
 from wfstasr.formats.stored import fingerprint
+from wfstasr.grammar.grammar import Grammar, GrammarSource
+from wfstasr.grammar.networks import GARBAGE_WORD
 from wfstasr.graph.compiled import Compiled, label_costs, own_hcl, shared_hcl
-from wfstasr.graph.graph import Graph
+from wfstasr.graph.graph import Graph, StoredGrammar
 from wfstasr.graph.lexicon_network import FIRST_LABEL
 from wfstasr.graph.lookahead import LexiconSide, grammar_side
+from wfstasr.graph.phone_loop import phone_words
 from wfstasr.lexicon.guessing import G2pSource, Pronouncer, unpronounceable
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.load import LexiconSource, load_lexicon
 from wfstasr.lexicon.rules import RuleSet
-from wfstasr.ngram.model import UNKNOWN, NgramModel
+from wfstasr.ngram.model import UNKNOWN, NgramModel, magic_of
 from wfstasr.ngram.transducer import UNIGRAM_STATE, ngram_fst
 from wfstasr.progress import log
 
 ModelSource = AcousticModel | FilePath | None
-LmSource = NgramModel | FilePath | None
+LmSource = NgramModel | Fst | FilePath | None
 RulesSource = RuleSet | FilePath | None
 
 MISSING = ("guess", "try", "skip")
-_OWN_WORDS = 5_000  # a G with no more words than this gets an HCL of its own
-_MARKER = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|!SIL|#\d+")  # for noise and the like; not words
+_OWN_WORDS = 20_000  # a G with no more words than this gets an HCL of its own
+_MARKER = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|!SIL|#\d+|\$[^\W\d]\w*")  # noises and classes
 
 
-def find_lm(lm: LmSource, model: AcousticModel) -> NgramModel | FilePath:
+def find_lm(lm: LmSource, model: AcousticModel) -> NgramModel | Fst | FilePath:
     lm = model.lm_path if lm is None else lm
     if lm is None:
         raise InputError(
@@ -44,8 +50,26 @@ def find_lm(lm: LmSource, model: AcousticModel) -> NgramModel | FilePath:
     return lm
 
 
-def _name(lm: NgramModel | FilePath) -> object:
-    return "the language model" if isinstance(lm, NgramModel) else lm
+def _name(lm: NgramModel | Fst | FilePath) -> object:
+    return "the language model" if isinstance(lm, NgramModel | Fst) else lm
+
+
+def _content(source: object) -> object:
+    """What stands for a source in a key of the cache."""
+    return cache.content_hash(source) if isinstance(source, str | os.PathLike) else None
+
+
+def read_lm(source: NgramModel | Fst | FilePath) -> Fst:
+    """G, from an n-gram model or from an OpenFst file such as Kaldi's G.fst."""
+    if isinstance(source, Fst):
+        return source
+    if isinstance(source, NgramModel) or not magic_of(Path(source)).startswith(openfst.MAGIC):
+        return ngram_fst(NgramModel.of(source))
+    g, table = openfst.read_fst(source), Path(source).with_name("words.txt")
+    require(g.output_symbols or table.exists(), f"{source}: there is no words.txt beside it")
+    words = g.output_symbols or openfst.read_symbols(table)
+    require_below(g.arcs["output"], len(words), f"labels of {source}")
+    return dataclasses.replace(g, input_symbols=None, output_symbols=words)
 
 
 def match_words(g: Fst, lexicon: Lexicon, name: object) -> tuple[Array, list[str]]:
@@ -58,7 +82,6 @@ def match_words(g: Fst, lexicon: Lexicon, name: object) -> tuple[Array, list[str
     found = np.full(len(symbols), -1)
     found[spoken] = lexicon.find(words)
     real = [(word, n) for word, n in zip(words, found[spoken].tolist()) if word.lower() != UNKNOWN]
-    require(real, f"{name}: there are no words in it")
     if recased := [word for word, number in real if number >= 0 and word != lexicon.words[number]]:
         log.info(
             f"{name}: {len(recased):,} words are in the lexicon in another letter case: "
@@ -134,10 +157,24 @@ class Builder:
         )
         return self._hcl
 
-    def grammar(self, lm: LmSource) -> tuple[object, Fst]:
+    def g(self, lm: LmSource, grammar: Grammar | None) -> tuple[object, Fst]:
         """G, with its name for messages."""
+        if grammar:
+            return "the grammar", grammar.acceptor(self._ngrams(lm, grammar))
         source = find_lm(lm, self.model)
-        return _name(source), ngram_fst(NgramModel.of(source))
+        return _name(source), read_lm(source)
+
+    def _ngrams(self, lm: LmSource, grammar: Grammar | None) -> Fst | None:
+        if grammar and lm is None and not grammar.has_dictation:
+            return None
+        source = find_lm(lm, self.model)
+        ngrams = cache.cached("lm", _name(source), Fst, lambda: read_lm(source), _content(source))
+        require(
+            not grammar or grammar.has_dictation or grammar.classes_of(ngrams),
+            "give a language model or a grammar; both go together only if the grammar has "
+            "<DICTATION>, or the model has its rules as words such as $contact",
+        )
+        return ngrams
 
     def _guess(self, lacking: list[str], name: object) -> tuple[Lexicon, list[str]]:
         """Pronunciations for the words that the lexicon lacks, and those that are left out."""
@@ -153,9 +190,14 @@ class Builder:
     def compile(self, g: Fst, name: object, may_share: bool = True) -> Compiled:
         lexicon, symbols = self.lexicon, g.output_symbols or []
         found, lacking = match_words(g, lexicon, name)
-        guessed, missing = self._guess(lacking, name)
+        guessed, missing = self._guess([word for word in lacking if word != GARBAGE_WORD], name)
+        guessed_words = guessed.words
+        if GARBAGE_WORD in lacking:
+            guessed += phone_words(lexicon, self.model, GARBAGE_WORD)
         require(
-            guessed or any(symbols[s].lower() != UNKNOWN for s in np.flatnonzero(found >= 0)),
+            guessed
+            or not missing
+            or any(symbols[s].lower() != UNKNOWN for s in np.flatnonzero(found >= 0)),
             f"{name}: none of its words ({some_of(missing)}) is in the lexicon "
             f"({some_of(lexicon.words)}); give a lexicon for them with --lexicon",
         )
@@ -179,30 +221,45 @@ class Builder:
             words=symbols,
             word_of_label=word_of_label,
             missing_words=missing,
-            guessed_words=guessed.words,
+            guessed_words=guessed_words,
             g=grammar_side(g, word_of_label, label_costs(lexicon, shared, own)),
             shared=shared,
             own=own or None,
-            own_hcl=own_hcl(self.model, own, shared, self.rules) if own else None,
-            unigram_state=UNIGRAM_STATE,
+            own_hcl=own_hcl(self.model, own, shared, self.rules) if own or not shared else None,
         )
 
-    def graph(self, lm: LmSource, static: bool | None = None) -> Graph:
-        source = find_lm(lm, self.model)
-        name = _name(source)
+    def graph(
+        self, lm: LmSource, grammar: Grammar | None = None, static: bool | None = None
+    ) -> Graph:
+        ngrams = self._ngrams(lm, grammar) if grammar else None
+        source = ngrams if grammar else find_lm(lm, self.model)
+        name = "the grammar" if grammar or source is None else _name(source)
+        stored = StoredGrammar.of(grammar) if grammar else None
 
         def compile() -> Compiled:
-            return self.compile(self.grammar(source)[1], name)
+            compiled = self.compile(self.g(source, grammar)[1], name)
+            if grammar:
+                return compiled
+            require(compiled.word_of_label.any(), f"{name}: there are no words in it")
+            return dataclasses.replace(compiled, unigram_state=UNIGRAM_STATE)
 
-        content = None if isinstance(source, NgramModel) else cache.content_hash(source)
-        options = (self.rules or "", self._g2p_key, self._missing)
+        # A grammar alone compiles in less time than it takes to write to the cache.
+        content = (ngrams if lm is None or _content(lm) else None) if grammar else _content(source)
+        options = (stored or "", self.rules or "", self._g2p_key, self._missing)
         compiled = cache.cached("g", name, Compiled, compile, self._key, content, *options)
         if (
-            lm is not None or compiled.missing_words or len(compiled.guessed_words) > 1
-        ):  # the English LM has one
-            report_words(compiled, name)
+            lm is not None
+            or (grammar and not ngrams)
+            or compiled.missing_words
+            or len(compiled.guessed_words) > 1
+        ):
+            report_words(
+                compiled, name
+            )  # the English model's one guessed word is not worth a warning
+        if not grammar and any(word.startswith("$") for word in compiled.missing_words):
+            ngrams = self._ngrams(source, None)
         hcl = self._shared_hcl() if compiled.shared else None
-        graph = Graph(self.model, compiled, self.lexicon, hcl, self.rules)
+        graph = Graph(self.model, compiled, self.lexicon, hcl, self.rules, stored, ngrams)
         return graph.as_static() if (graph.is_small if static is None else static) else graph
 
 
@@ -212,16 +269,20 @@ def build_graph(
     lexicon: LexiconSource = None,
     rules: RulesSource = None,
     lm: LmSource = None,
+    grammar: GrammarSource | None = None,
+    depth: int | None = None,
     g2p: G2pSource = None,
     missing: str = "guess",
     static: bool | None = None,
 ) -> Graph:
     """Build a graph. The model, lexicon and language model default to the English ones.
 
+    A `grammar` takes the place of the language model; `depth` bounds any self-embedding in it.
     `lexicon` may be a list, with the first taking precedence. `missing` says what to do about words
     that it lacks: "guess" them by G2P, "try" to and leave out the rest, or "skip" them all.
 
     A static graph is composed in advance, and a lazy one during search. Unless `static` says
     which, small graphs are static and large ones lazy.
     """
-    return Builder(model, lexicon, rules, g2p, missing).graph(lm, static)
+    parsed = None if grammar is None else Grammar.of(grammar, depth)
+    return Builder(model, lexicon, rules, g2p, missing).graph(lm, parsed, static)

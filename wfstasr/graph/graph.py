@@ -15,6 +15,7 @@ from wfstasr.arrays import require
 from wfstasr.errors import InputError
 from wfstasr.formats import openfst, stored
 from wfstasr.formats.files import FilePath, write_atomically
+from wfstasr.grammar.grammar import Grammar
 from wfstasr.graph.compiled import Compiled
 from wfstasr.graph.compose import Composition, compose
 from wfstasr.graph.lexicon_network import FIRST_LABEL
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     import pynini
 
 FORMAT_VERSION = 1
-_SMALL_ARCS = 20_000  # in G: composing this much in advance takes a moment and little memory
+_SMALL_ARCS = 5_000  # in G: composing this much in advance takes a moment and little memory
 
 
 def _from_arrays(fst: openfst.Fst, model: AcousticModel) -> Compiled:
@@ -42,6 +43,21 @@ def _from_arrays(fst: openfst.Fst, model: AcousticModel) -> Compiled:
 
 
 @dataclass(frozen=True, eq=False)
+class StoredGrammar:
+    text: str
+
+    @classmethod
+    def of(cls, grammar: Grammar) -> "StoredGrammar":
+        stored_form = cls(grammar.to_json())
+        vars(stored_form)["grammar"] = grammar  # spares the cached property its work
+        return stored_form
+
+    @cached_property
+    def grammar(self) -> Grammar:
+        return Grammar.from_json(self.text)
+
+
+@dataclass(frozen=True, eq=False)
 class Graph:
     """HCLG, static or lazy. Make one with `build_graph`, `Graph.load` or `Graph.from_fst`."""
 
@@ -50,6 +66,8 @@ class Graph:
     lexicon: Lexicon | None = None  # all of it, for other language models and added words
     shared_hcl: LexiconSide | None = None
     rules: RuleSet | None = None
+    stored_grammar: StoredGrammar | None = None
+    ngrams: openfst.Fst | None = None  # kept if G must be made again when a slot is filled
 
     def __post_init__(self) -> None:
         compiled, model = self.compiled, self.model
@@ -72,6 +90,15 @@ class Graph:
             states, arcs = len(network.states), len(network.arcs) - 1
             return f"<Graph: {words:,} words, {states:,} states, {arcs:,} arcs>"
         return f"<Graph: {words:,} words, lazy>"
+
+    @property
+    def grammar(self) -> Grammar | None:
+        return self.stored_grammar.grammar if self.stored_grammar else None
+
+    @property
+    def follows_grammar(self) -> bool:
+        """False if there is no grammar, or if its rules are only classes within an n-gram model."""
+        return self.grammar is not None and (self.ngrams is None or self.grammar.has_dictation)
 
     @property
     def is_static(self) -> bool:

@@ -16,6 +16,7 @@ from wfstasr.acoustic.phones import EDGE, Place, place_of, placed_names
 from wfstasr.arrays import Array, distinct, require
 from wfstasr.errors import InputError
 from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
+from wfstasr.grammar.grammar import Grammar, GrammarSource
 from wfstasr.graph.build import Builder, LmSource, ModelSource, RulesSource, report_words
 from wfstasr.graph.compiled import Compiled, label_costs
 from wfstasr.graph.graph import Graph
@@ -185,9 +186,10 @@ class Transducers:
         lexicon: LexiconSource = None,
         rules: RulesSource = None,
         lm: LmSource = None,
+        grammar: GrammarSource | None = None,
     ) -> "Transducers":
         builder = Builder(model, lexicon, rules)
-        name, g = builder.grammar(lm)
+        name, g = builder.g(lm, None if grammar is None else Grammar.of(grammar))
         model, compiled = builder.model, builder.compile(g, name, may_share=False)
         report_words(compiled, name)
         words = [*compiled.words, _BACK_OFF if _BACK_OFF not in compiled.words else "#back-off"]

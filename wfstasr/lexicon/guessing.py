@@ -168,6 +168,15 @@ class Pronouncer:
         failed = [word for word, guess in zip(words, guesses) if not guess]
         return Lexicon.from_pronunciations(rows, self.lexicon.phone_names), failed
 
+    def entries_for(self, words: Sequence[str]) -> tuple[Lexicon, list[str], list[str]]:
+        """The words looked up or guessed; which were guessed; and which have no entry."""
+        found = self.lexicon.find(words)
+        guessed, failed = self.lexicon_for([word for word, n in zip(words, found) if n < 0])
+        listed = self.lexicon.respelled(
+            [word for word, n in zip(words, found) if n >= 0], found[found >= 0]
+        )
+        return listed + guessed, guessed.words, failed
+
 
 def unpronounceable(words: Sequence[str], shown: int = 8) -> str:
     return f"cannot pronounce {some_of(map(repr, words), shown)}; write the phones in a lexicon"

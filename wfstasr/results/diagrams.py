@@ -5,10 +5,18 @@ import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from wfstasr.arrays import require
-from wfstasr.errors import InputError, LimitError
+from wfstasr.errors import InputError, LimitError, some_of
 from wfstasr.formats.files import FilePath, write_atomically
+from wfstasr.formats.openfst import from_pynini
+from wfstasr.grammar.grammar import Grammar
+
+if TYPE_CHECKING:
+    pass
 
 MAX_ARCS = 2000
 _DOT_SUFFIXES, _PICTURE_SUFFIXES = (".dot", ".gv"), (".svg", ".png", ".pdf")
@@ -58,3 +66,20 @@ class Diagram:
         data = self.dot.encode() if suffix in _DOT_SUFFIXES else self._render(suffix[1:])
         with write_atomically(path) as stream:
             stream.write(data)
+
+
+def draw_grammar(grammar: Grammar) -> Diagram:
+    """The smallest network of a grammar's sentences, with parallel words on one arc."""
+    import pynini
+
+    require(
+        grammar.can_match(), "the grammar matches no sentence; fill its slots, or enable a rule"
+    )
+    plain = pynini.arcmap(grammar.to_fst(), map_type="rmweight").rmepsilon()
+    smallest = pynini.determinize(plain, nstate=10 * MAX_ARCS)
+    fst = from_pynini(smallest.minimize() if 0 < smallest.num_states() < 5 * MAX_ARCS else plain)
+    words: dict[tuple[int, int], list[str]] = {}
+    for source, (_, word, _, target) in zip(fst.sources.tolist(), fst.arcs.tolist()):
+        words.setdefault((source, target), []).append((fst.output_symbols or [])[word])
+    arcs = ((*ends, some_of(names, 5)) for ends, names in words.items())
+    return Diagram.of(arcs, fst.start, np.flatnonzero(fst.final < np.inf).tolist())

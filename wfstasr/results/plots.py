@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any
 
 from wfstasr.arrays import require
@@ -40,3 +41,33 @@ def plot_beams(
             by_time.annotate(f"{beam:g}", (time, wer), xytext=(4, 5), textcoords="offset points")
         by_time.margins(y=0.1)
         by_time.set_xlim(0, 1.15 * max(seconds))
+
+
+def plot_det(
+    path: FilePath,
+    false_accepts: Sequence[float],
+    false_rejects: Sequence[float],
+    marks: dict[str, tuple[float, float]],
+) -> None:
+    """Rates are in percent. Both axes are scaled as a normal distribution's quantiles."""
+    ticks = (0.1, 0.5, 1, 2, 5, 10, 20, 40, 70)
+
+    def scaled(rates: Sequence[float]) -> list[float]:
+        return [NormalDist().inv_cdf(min(max(rate, ticks[0]), 99) / 100) for rate in rates]
+
+    with drawing(path, 5.5, 5.5) as figure:
+        axes, ends = (
+            figure.subplots(),
+            [edge + 0.1 * side for edge, side in zip(scaled([ticks[0], ticks[-1]]), (-1, 1))],
+        )
+        axes.plot(ends, ends, color="0.8")
+        axes.plot(scaled(false_accepts), scaled(false_rejects))
+        for label, point in marks.items():
+            axes.plot(*scaled(point), "o", label=label)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_ticks(scaled(ticks), [f"{tick:g}" for tick in ticks])
+        axes.set(
+            xlim=ends, ylim=ends, xlabel="other speech accepted (%)", ylabel="commands rejected (%)"
+        )
+        axes.grid(alpha=0.3)
+        axes.legend()

@@ -6,6 +6,8 @@ import numpy as np
 
 from wfstasr.acoustic.phones import Place, base_of, place_of
 from wfstasr.arrays import Array
+from wfstasr.grammar.parsing import Parse
+from wfstasr.grammar.tags import Value
 from wfstasr.graph.graph import Graph
 from wfstasr.search.decoder import Path
 
@@ -22,6 +24,19 @@ class Word:
 
 
 @dataclass(frozen=True)
+class Tag:
+    """A tag of the grammar, with the words that it covers."""
+
+    tag: str  # as written
+    name: str
+    value: Value
+    words: str
+    start: float
+    end: float
+    confidence: float | None = None
+
+
+@dataclass(frozen=True)
 class Result:
     """One utterance. `cost` is `graph_cost + acoustic_cost / lm_weight`."""
 
@@ -34,12 +49,25 @@ class Result:
     reached_final: bool = False  # False if the best path stops short of a sentence's end
     warning: str | None = None  # why the result is empty or incomplete
     error: str | None = None  # why an utterance of a batch could not be decoded
-    accepted: bool = True
-    tags: list[str] = field(default_factory=list)
+    accepted: bool = True  # False if a grammar rejects it; words, tags and parse are then empty
+    guess: str = ""  # the best path's words, accepted or not
+    confidence: float | None = None  # that the speech is the grammar's sentence
+    parse: Parse | None = None
+    tags: list[Tag] = field(default_factory=list)
 
     @property
     def text(self) -> str:
         return " ".join(word.word for word in self.words)
+
+    @property
+    def rule(self) -> str | None:
+        """The grammar's rule that matched."""
+        return self.parse.rule if self.parse else None
+
+    @property
+    def slots(self) -> dict[str, Value]:
+        """The tags' values by name. Of several with one name, the last counts."""
+        return {tag.name: tag.value for tag in self.tags}
 
 
 def _word_bounds(path: Path, width: int) -> tuple[Array, Array]:
@@ -93,6 +121,7 @@ def read_path(id: str, path: Path, graph: Graph, lm_weight: float, frame_count: 
     return Result(
         id=id,
         words=words,
+        guess=" ".join(word.word for word in words),
         duration=round(frame_count * seconds, 6),
         cost=path.cost,
         graph_cost=float(graph_costs[-1]) + path.final_cost,

@@ -15,6 +15,12 @@ def as_text(result: "Result") -> str:
 def as_json(result: "Result") -> str:
     fields = {"id": result.id, "text": result.text} | vars(result)
     fields["words"] = [vars(word) for word in result.words]
+    fields["tags"] = [vars(tag) for tag in result.tags]
+    fields |= {
+        "rule": result.rule,
+        "parse": result.parse and repr(result.parse),
+        "slots": result.slots,
+    }
     del fields["error"]
     return json.dumps(fields, ensure_ascii=False) + "\n"
 

@@ -1,0 +1,31 @@
+"""A graph that hears any sequence of phones: the background that other graphs are compared with."""
+
+import numpy as np
+
+from wfstasr.acoustic.model import AcousticModel
+from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
+from wfstasr.graph.compiled import Compiled, label_costs, own_hcl
+from wfstasr.graph.graph import Graph
+from wfstasr.graph.lexicon_network import FIRST_LABEL
+from wfstasr.graph.lookahead import grammar_side
+from wfstasr.lexicon.lexicon import Lexicon
+
+
+def phone_words(lexicon: Lexicon, model: AcousticModel, word: str | None = None) -> Lexicon:
+    """Each phone of speech as a word of its own, or as an equally likely way to say `word`."""
+    phones = np.setdiff1d(np.flatnonzero(np.bincount(lexicon.phones)), model.pauses.phones).tolist()
+    rows = [(word or model.phones[phone], [phone], 1 / len(phones)) for phone in phones]
+    return Lexicon.from_pronunciations(rows, model.phones)
+
+
+def phone_loop(model: AcousticModel, lexicon: Lexicon) -> Graph:
+    """Its words are the lexicon's phones, in their triphone contexts."""
+    own = phone_words(lexicon, model)
+    words, labels = [EPSILON, *own.words], 1 + np.arange(len(own), dtype=np.int32)
+    g = Fst.from_arcs(0, 0 * labels, fst_arcs(len(own), output=labels), np.zeros(1), None, words)
+    word_of_label = np.append(np.zeros(FIRST_LABEL, np.int32), labels)
+    side = grammar_side(g, word_of_label, label_costs(own, 0, own))
+    compiled = Compiled(
+        words, word_of_label, [], g=side, own=own, own_hcl=own_hcl(model, own, 0, None)
+    )
+    return Graph(model, compiled).as_static()

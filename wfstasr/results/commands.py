@@ -1,0 +1,79 @@
+"""What a grammar makes of a result: its parse, its tags, and whether it is accepted."""
+
+import dataclasses
+
+from wfstasr.grammar.grammar import Grammar
+from wfstasr.grammar.networks import GARBAGE_WORD
+from wfstasr.grammar.parsing import Parse
+from wfstasr.grammar.tags import Meaning, meanings
+from wfstasr.results.confidence import Evidence
+from wfstasr.results.result import Result, Tag, Word
+
+_LONGEST_CLASS_MEMBER = 30  # in words
+
+
+def _tag(meaning: Meaning, words: list[Word], at: float) -> Tag:
+    covered = [word for word in words[meaning.start : meaning.end] if word.word != GARBAGE_WORD]
+    confidences = [word.confidence for word in covered if word.confidence is not None]
+    return Tag(
+        tag=meaning.tag,
+        name=meaning.name,
+        value=meaning.value,
+        words=" ".join(word.word for word in covered),
+        start=covered[0].start if covered else at,
+        end=covered[-1].end if covered else at,
+        confidence=min(confidences, default=None),
+    )
+
+
+def _tags(parse: Parse, words: list[Word]) -> list[Tag]:
+    found = meanings(parse, [word.word for word in words])
+    return [
+        _tag(meaning, words, words[meaning.start - 1].end if meaning.start else 0.0)
+        for meaning in found
+    ]
+
+
+def as_command(result: Result, grammar: Grammar, evidence: Evidence, threshold: float) -> Result:
+    words = [
+        word
+        if word.word == GARBAGE_WORD
+        else dataclasses.replace(word, confidence=evidence.of_word(word))
+        for word in result.words
+    ]
+    parse = grammar.parse([word.word for word in words]) if result.reached_final else None
+    spoken = [word for word in words if word.word != GARBAGE_WORD]
+    confidence = 0.0
+    if parse and spoken:
+        free = set(parse.free_words)
+        free.update(
+            n for _, child in parse.walk() if isinstance(child, Parse) for n in child.free_words
+        )
+        confidence = evidence.of_sentence(words, free, max(parse.cost, 0))
+    judged = dataclasses.replace(
+        result, guess=" ".join(word.word for word in spoken), confidence=confidence
+    )
+    if confidence < threshold:  # that it reached no final state is then just one more sign
+        return dataclasses.replace(judged, words=[], accepted=False, warning=None)
+    return dataclasses.replace(
+        judged, words=spoken, parse=parse, tags=_tags(parse, words) if parse else []
+    )
+
+
+def with_classes(result: Result, grammar: Grammar, classes: list[str]) -> Result:
+    """Tag the longest runs of words that an n-gram model's classes match."""
+    tags, start = list[Tag](), 0
+    while start < len(result.words):
+        words = result.words[start : start + _LONGEST_CLASS_MEMBER]
+        parses = filter(
+            None, (grammar.parse([word.word for word in words], name) for name in classes)
+        )
+        parse = max(parses, key=lambda parse: parse.end, default=None)
+        if parse:
+            inner = _tags(parse, words)
+            whole = _tag(Meaning(parse.rule, parse.rule, "", 0, parse.end), words, 0.0)
+            has_own = any(tag.name == parse.rule for tag in inner)
+            tags += inner if has_own else [*inner, dataclasses.replace(whole, value=whole.words)]
+        start += parse.end if parse else 1
+    words = [word for word in result.words if word.word != GARBAGE_WORD]
+    return dataclasses.replace(result, words=words, tags=tags)

@@ -1,0 +1,144 @@
+"""Confidence: how a path's fit to the audio compares with that of a free loop of phones.
+
+Logistic regressions turn the comparison into probabilities; benchmarks/rejection.py fits them.
+"""
+
+from collections.abc import Container, Sequence
+
+import numpy as np
+
+from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.phones import Place, place_of
+from wfstasr.arrays import Array
+from wfstasr.options import SearchOptions
+from wfstasr.results.result import Word
+from wfstasr.search.decoder import Path
+
+_USUAL_DEFICIT = 0.2  # a frame: the right words fit a little worse than free phones
+
+WORD_WEIGHTS = {
+    "bias": 2.939,
+    "deficit a frame": -2.012,
+    "that of the mean phone": -6.566,
+    "that of the worst word": -2.012,
+    "share that is silence": -2.698,
+    "longest phone heard": -0.740,
+    "phones heard for each expected": 2.740,
+    "phones a word": 0.933,
+}
+SENTENCE_WEIGHTS = {
+    "bias": 10.679,
+    "deficit a frame": -9.271,
+    "that of the mean phone": -6.250,
+    "that of the worst word": -3.796,
+    "share that is silence": -7.179,
+    "longest phone heard": -1.139,
+    "phones heard for each expected": 5.790,
+    "phones a word": 1.872,
+    "worst stretch, pauses included": -0.587,
+    "grammar's cost a word": -1.720,
+    "grammar's cost a frame": -3.675,
+}
+
+
+def background_options(model: AcousticModel) -> SearchOptions:
+    """The loop need only find a good fit, which a narrow beam does."""
+    return SearchOptions(beam=8, max_active=500, lm_weight=model.defaults.lm_weight / 2)
+
+
+def _acoustic_curve(path: Path) -> Array:
+    """The acoustic cost of the frames before each frame, spread evenly within an HMM state."""
+    before = np.append(path.costs_before, path.cost - path.final_cost) - np.append(
+        0, np.cumsum(path.graph_costs)
+    )
+    return np.interp(
+        np.arange(path.frame_count + 1), np.append(path.frames, path.frame_count), before
+    )
+
+
+def _phones(path: Path, width: int) -> tuple[Array, Array]:
+    """The frame at which each phone starts, then the last frame; and which phones are pauses."""
+    tags = path.arcs["tag"].astype(np.int64)
+    starts = np.flatnonzero((tags > 0) & (tags % width == 0))
+    return np.append(path.frames[starts], path.frame_count), place_of(
+        tags[starts] // width
+    ) == Place.PAUSE
+
+
+def _probability(features: dict[str, float], weights: dict[str, float]) -> float:
+    odds = sum(weights[name] * value for name, value in features.items())
+    return float(0.5 + 0.5 * np.tanh(odds / 2))
+
+
+class Evidence:
+    """A path's *deficit* is its acoustic cost less the background's, in units of the LM weight."""
+
+    def __init__(
+        self, path: Path, background: Path, lm_weight: float, model: AcousticModel
+    ) -> None:
+        self._seconds = model.frame_seconds
+        free = (
+            _acoustic_curve(background)[: path.frame_count + 1]
+            * background_options(model).lm_weight
+        )
+        self._deficit = (_acoustic_curve(path) * lm_weight - free) / model.defaults.lm_weight
+        self._bounds, self._is_pause = _phones(path, model.hmms.width)
+        bounds, is_pause = _phones(background, model.hmms.width)
+        lengths = np.diff(bounds)
+        # For each frame, the length of the phone that the background hears, or 0 in a pause.
+        self._heard = np.repeat(lengths * ~is_pause, lengths)
+
+    def _span(self, word: Word) -> tuple[int, int]:
+        return round(word.start / self._seconds), round(word.end / self._seconds)
+
+    def _fit(self, words: Sequence[Word]) -> dict[str, float]:
+        """How well some words fit their own frames."""
+        spans = np.array([self._span(word) for word in words])
+        lengths, deficits = np.maximum(np.diff(spans), 1)[:, 0], np.diff(self._deficit[spans])[:, 0]
+        first, end = np.searchsorted(self._bounds, spans).T
+        phones = np.concatenate([np.arange(*pair) for pair in zip(first, end)])
+        starts, ends = self._bounds[phones], self._bounds[phones + 1]
+        heard = np.concatenate([self._heard[start:stop] for start, stop in spans])
+        heard_phones = (1 / heard[heard > 0]).sum()
+        return {
+            "bias": 1.0,
+            "deficit a frame": deficits.sum() / lengths.sum(),
+            "that of the mean phone": (
+                (self._deficit[ends] - self._deficit[starts]) / (ends - starts)
+            ).sum()
+            / max(len(phones), 1),
+            "that of the worst word": (deficits / lengths).max(),
+            "share that is silence": 1 - np.count_nonzero(heard) / lengths.sum(),
+            "longest phone heard": np.log(heard.max(initial=3)),  # as in hum and hiss
+            "phones heard for each expected": np.log((heard_phones + 1) / (len(phones) + 1)),
+            "phones a word": np.log(max(len(phones), 1) / len(words)),
+        }
+
+    def word_features(self, word: Word) -> dict[str, float]:
+        return self._fit([word])
+
+    def sentence_features(
+        self, words: Sequence[Word], free: Container[int], cost: float
+    ) -> dict[str, float]:
+        """`free` words, of dictation and garbage, are not judged. `cost` is the grammar's."""
+        bound = [word for n, word in enumerate(words) if n not in free] or words
+        steps = np.diff(self._deficit) - _USUAL_DEFICIT
+        for n, word in enumerate(words):
+            if n in free:
+                steps[slice(*self._span(word))] = 0
+        running = np.append(0, np.cumsum(steps))
+        frames = max(sum(word.end - word.start for word in bound) / self._seconds, 1)
+        return self._fit(bound) | {
+            "worst stretch, pauses included": np.arcsinh(
+                (running - np.minimum.accumulate(running)).max()
+            ),
+            # The more that a grammar allows, the better its nearest sentence fits any speech.
+            "grammar's cost a word": np.arcsinh(cost / len(bound)),
+            "grammar's cost a frame": cost / frames,
+        }
+
+    def of_word(self, word: Word) -> float:
+        return _probability(self.word_features(word), WORD_WEIGHTS)
+
+    def of_sentence(self, words: Sequence[Word], free: Container[int], cost: float) -> float:
+        return _probability(self.sentence_features(words, free, cost), SENTENCE_WEIGHTS)

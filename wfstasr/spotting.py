@@ -1,0 +1,97 @@
+"""Finding keywords in speech of any length: a grammar of keywords among garbage."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+
+from wfstasr.acoustic.observations import Observations, utterances_of
+from wfstasr.arrays import require
+from wfstasr.formats.files import FilePath
+from wfstasr.formats.utterances import Utterance
+from wfstasr.grammar import tree
+from wfstasr.grammar.grammar import Grammar
+from wfstasr.graph.build import Builder, ModelSource
+from wfstasr.graph.phone_loop import phone_loop
+from wfstasr.lexicon.guessing import G2pSource
+from wfstasr.lexicon.load import LexiconSource
+from wfstasr.results.confidence import Evidence
+from wfstasr.results.result import Result, Word
+from wfstasr.searcher import Searcher, decode_each
+
+DEFAULT_THRESHOLD = 0.7
+
+
+class KeywordSpotter:
+    """Keywords may be phrases. Those that the lexicon lacks are guessed."""
+
+    def __init__(
+        self,
+        keywords: Iterable[str],
+        *,
+        model: ModelSource = None,
+        lexicon: LexiconSource = None,
+        g2p: G2pSource = None,
+        threshold: float | None = None,
+    ) -> None:
+        phrases = [
+            tree.phrase(keyword)
+            for keyword in ([keywords] if isinstance(keywords, str) else keywords)
+        ]
+        self._phrases = {
+            tuple(n.text for n in phrase.walk() if n.kind == "token") for phrase in phrases
+        } - {()}
+        require(self._phrases, "give at least one keyword")
+        keyword = tree.one_of(*(" ".join(words) for words in sorted(self._phrases)))
+        grammar = Grammar.of(
+            tree.sequence(tree.GARBAGE, tree.repeat(tree.sequence(keyword, tree.GARBAGE), 0))
+        )
+        builder = Builder(model, lexicon, g2p=g2p)
+        background = Searcher(phone_loop(builder.model, builder.lexicon))
+        self._searcher = Searcher(builder.graph(None, grammar), background)
+        self.options = builder.model.defaults.changed(
+            threshold=DEFAULT_THRESHOLD, word_penalty=0
+        ).changed(threshold=threshold)
+
+    def _hits(self, words: list[Word], evidence: Evidence) -> Iterator[Word]:
+        start, longest = 0, max(map(len, self._phrases))
+        while start < len(words):
+            spellings = tuple(word.word for word in words[start : start + longest])
+            size = next(
+                (n for n in range(len(spellings), 0, -1) if spellings[:n] in self._phrases), 0
+            )
+            if parts := words[start : start + size]:
+                hit = Word(
+                    word=" ".join(spellings[:size]),
+                    start=parts[0].start,
+                    end=parts[-1].end,
+                    acoustic_cost=sum(word.acoustic_cost for word in parts),
+                    pronunciation=" ".join(word.pronunciation or "" for word in parts),
+                    phones=" ".join(word.phones for word in parts),
+                )
+                yield dataclasses.replace(hit, confidence=evidence.of_word(hit))
+            start += size or 1
+
+    def spot(
+        self,
+        sources: FilePath | Iterable[FilePath],
+        *,
+        scores: bool = False,
+        per_speaker: bool | None = None,
+        jobs: int = 1,
+        allow_commands: bool = False,
+    ) -> Iterator[Result]:
+        """Like `Recognizer.decode_all`, but each result's `words` are the keywords found."""
+        model = self._searcher.graph.model
+        observations = Observations(model, scores, per_speaker)
+
+        def search(utterance: Utterance) -> Result:
+            result, evidence = self._searcher.search(utterance, observations, self.options)
+            if not evidence:
+                return result
+            hits = [
+                hit
+                for hit in self._hits(result.words, evidence)
+                if (hit.confidence or 0) >= self.options.threshold
+            ]
+            return Result(result.id, hits, result.duration, accepted=bool(hits))
+
+        return decode_each(search, utterances_of(sources, model, allow_commands), jobs)
