@@ -49,7 +49,7 @@ def search(work):
         f"decode-faster-mapped {KALDI_SEARCH} {MODEL}/final.mdl {work}/kaldi/HCLG.fst "
         f"ark:{work}/likes.ark ark,t:-"
     )
-    recognizer = wfstasr.Recognizer(graph=work / "kaldi", model=MODEL)
+    recognizer = wfstasr.Recognizer(confidence=False, graph=work / "kaldi", model=MODEL)
     recognizer.decode(SHORT_FILE)
     _, seconds = timed(list, recognizer.decode_all(work / "likes.ark", scores=True))
     row(
@@ -89,7 +89,9 @@ def decode(work):
             f"{ours}, {wer(heard)}",
             f"{faster(kaldi.seconds, ours.seconds)}; {same} of {len(theirs)} transcripts identical",
         )
-    recognizer = wfstasr.Recognizer(graph=work / "static", beam=13, max_active=7000, lm_weight=13)
+    recognizer = wfstasr.Recognizer(
+        confidence=False, graph=work / "static", beam=13, max_active=7000, lm_weight=13
+    )
     results, seconds = timed(list, recognizer.decode_all(DEV / "mfcc.ark"))
     row(
         "`decode_all` in Python, our graph",

@@ -77,7 +77,7 @@ def first(work):
 
 
 def swap(work):
-    recognizer = wfstasr.Recognizer(model=MODEL, lm=SMALL_LM)
+    recognizer = wfstasr.Recognizer(confidence=False, model=MODEL, lm=SMALL_LM)
     recognizer.use("full", lm=FULL_LM)
     recognizer.decode(SHORT_FILE)
 
@@ -114,8 +114,8 @@ def lazy(work):
     run(f"gmm-compute-likes {MODEL}/final.mdl ark:{work}/final.ark ark:{work}/all-likes.ark")
     found = {}
     for static in (True, False):
-        recognizer = wfstasr.Recognizer(model=MODEL, lm=SMALL_LM, static=static)
-        wfstasr.Recognizer(graph=recognizer.graph).decode(SHORT_FILE)
+        recognizer = wfstasr.Recognizer(confidence=False, model=MODEL, lm=SMALL_LM, static=static)
+        wfstasr.Recognizer(confidence=False, graph=recognizer.graph).decode(SHORT_FILE)
         results, seconds = timed(list, recognizer.decode_all(work / "all-likes.ark", scores=True))
         found[static] = seconds, f"{seconds:.3g} s, {wer(results)}"
     row(

@@ -94,13 +94,16 @@ def removed(work):
         )
         pairs = [(said[id].split(), heard[id].split()) for id in said]
         fates = [
-            edit
+            (word, edit)
             for (words, _), edits in zip(pairs, align_sentences(pairs))
             for word, edit in zip(words, edits.replace("I", ""))
             if word in gone
         ]
-        cells.append(f"{fates.count('C')} of {len(fates)} right, {wer(heard)}")
-    row("Occurrences of 200 words: with the full lexicon, then through G2P", *cells)
+        right = [word for word, edit in fates if edit == "C"]
+        cells.append(
+            f"{len(set(right))} words heard right at least once; {len(right)} of {len(fates)} occurrences; {wer(heard)}"
+        )
+    row("200 words: with the full lexicon, then through G2P", *cells)
 
 
 def rules(work):

@@ -146,7 +146,7 @@ def test_samples_follow_weights_and_repeat_probabilities():
     drawn = sample(grammar, 4000, seed=0)
     assert drawn.count("a") / 4000 == pytest.approx(0.6, abs=0.03)
     assert drawn.count("b c") / 4000 == pytest.approx(0.05, abs=0.015)
-    assert wfstasr.grammar.perplexity(Grammar.from_phrases("abcd")) == pytest.approx(2)
+    assert wfstasr.grammar.perplexity(Grammar.from_phrases(list("abcd"))) == pytest.approx(2)
 
 
 SUITE_EXCEPTIONS = {
@@ -328,3 +328,11 @@ def test_check_finds_what_may_surprise():
         frozenset(("ice cream", "i scream")),
         frozenset(("two zorbs", "too zorbs")),
     }
+
+
+@pytest.mark.parametrize("value", ["007", 'O\'Neil "Jo"', "a, b; c=d", "true", 1.5, -3, True])
+def test_a_filled_value_comes_back_unchanged(value):
+    grammar = Grammar.from_text("#JSGF V1.0; grammar g; public <a> = call <who>; <who> = <VOID>;")
+    assert list(
+        map(repr, grammar.fill("who", {"ann": value}).match("call ann").slots.values())
+    ) == [repr(value)]

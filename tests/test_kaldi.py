@@ -197,7 +197,9 @@ def test_a_monophone_model_with_deltas_and_no_word_positions(peer, tmp_path):
         "gmm-compute-likes final.mdl ark:final.ark ark:likes.ark"
     )
     model = wfstasr.load_model(tmp_path)
-    features = model.features(model.features.frontend(read_audio(KITCHEN)))
+    base = model.features.frontend(read_audio(KITCHEN)).astype(float)
+    every_frame = np.array([(base**power).sum(axis=0) for power in range(3)])  # gated silence too
+    features = model.features(base.astype(np.float32), every_frame)
     np.testing.assert_allclose(features, load(tmp_path / "final.ark")["kitchen"], atol=2e-3)
     np.testing.assert_allclose(
         model.scorer(features), load(tmp_path / "likes.ark")["kitchen"], rtol=1e-3

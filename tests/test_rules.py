@@ -78,9 +78,13 @@ def rewritten(symbols, rule, at=0):
 
 
 def derivations(symbols, rules):
+    def inside(symbols):  # nothing is inserted beyond the ends of the utterance
+        edges = [n for n, symbol in enumerate(symbols) if symbol == "#"]
+        return symbols[edges[0] : edges[-1] + 1]
+
     found = [(symbols, 1.0)]
     for rule in rules:
-        found = [(new, p * q) for old, p in found for new, q in rewritten(old, rule)]
+        found = [(inside(new), p * q) for old, p in found for new, q in rewritten(old, rule)]
     return [
         (s, p) for s, p in found if s[0] == s[-1] == "#" and ("#", "#") not in itertools.pairwise(s)
     ]

@@ -9,8 +9,11 @@ if TYPE_CHECKING:
     from wfstasr import ngram as ngram
     from wfstasr.acoustic.load import load_model as load_model
     from wfstasr.acoustic.model import AcousticModel as AcousticModel
+    from wfstasr.alignment import Aligner as Aligner
     from wfstasr.errors import InputError as InputError
     from wfstasr.errors import LimitError as LimitError
+    from wfstasr.explanation import Explanation as Explanation
+    from wfstasr.explanation import explain as explain
     from wfstasr.grammar.grammar import Grammar as Grammar
     from wfstasr.graph.build import build_graph as build_graph
     from wfstasr.graph.graph import Graph as Graph
@@ -23,13 +26,19 @@ if TYPE_CHECKING:
     from wfstasr.pronunciations import Pronunciations as Pronunciations
     from wfstasr.recognizer import Recognizer as Recognizer
     from wfstasr.results.detection import fit_threshold as fit_threshold
+    from wfstasr.results.diagrams import draw_fst as draw_fst
     from wfstasr.results.diagrams import draw_grammar as draw_grammar
+    from wfstasr.results.lattice import Lattice as Lattice
+    from wfstasr.results.report import ErrorReport as ErrorReport
+    from wfstasr.results.report import error_report as error_report
     from wfstasr.results.result import Result as Result
     from wfstasr.results.result import Tag as Tag
     from wfstasr.results.result import Word as Word
     from wfstasr.results.scoring import Score as Score
     from wfstasr.results.scoring import score as score
+    from wfstasr.results.spectrogram import plot_spectrogram as plot_spectrogram
     from wfstasr.spotting import KeywordSpotter as KeywordSpotter
+    from wfstasr.streaming import Stream as Stream
     from wfstasr.tuning import Tuning as Tuning
     from wfstasr.tuning import tune as tune
 
@@ -37,6 +46,9 @@ if TYPE_CHECKING:
 _MODULES = {
     "acoustic.load": ["load_model"],
     "acoustic.model": ["AcousticModel"],
+    "alignment": ["Aligner"],
+    "results.lattice": ["Lattice"],
+    "streaming": ["Stream"],
     "errors": ["InputError", "LimitError"],
     "grammar.grammar": ["Grammar"],
     "graph.build": ["build_graph"],
@@ -51,7 +63,10 @@ _MODULES = {
     "recognizer": ["Recognizer"],
     "results.result": ["Result", "Tag", "Word"],
     "results.scoring": ["Score", "score"],
-    "results.diagrams": ["draw_grammar"],
+    "results.diagrams": ["draw_fst", "draw_grammar"],
+    "results.report": ["ErrorReport", "error_report"],
+    "results.spectrogram": ["plot_spectrogram"],
+    "explanation": ["Explanation", "explain"],
     "results.detection": ["fit_threshold"],
     "spotting": ["KeywordSpotter"],
     "tuning": ["Tuning", "tune"],

@@ -1,5 +1,6 @@
 """How kernels are compiled and cached, and the machine operations that Numba lacks."""
 
+import contextlib
 import inspect
 import zlib
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event, types
+from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 
@@ -46,9 +48,19 @@ def _compile(function: Function, **options: Any) -> Function:
     return cast(Function, compiler(function))
 
 
+class _QuickCache(FunctionCache):
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """Numba would first register all that it can compile, which takes a third of a second."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, target_context)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL and checks no index."""
-    return _compile(function, cache=True, no_cfunc_wrapper=True)
+    compiled = _compile(function, no_cfunc_wrapper=True)
+    with contextlib.suppress(RuntimeError):  # no folder can be written, so every run compiles
+        compiled._cache = _QuickCache(function)  # type: ignore[attr-defined]
+    return compiled
 
 
 def subkernel(function: Function) -> Function:

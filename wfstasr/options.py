@@ -29,6 +29,9 @@ class SearchOptions:
     graph_memory: float = field(
         default=500.0, metadata={"help": "megabytes that each job may keep of a lazy graph"}
     )
+    lattice_beam: float = field(
+        default=6.0, metadata={"help": "keep paths within this much of the best in lattices"}
+    )
     threshold: float = field(
         default=0.5,
         metadata={"help": "with a grammar, reject results of lower confidence; 0 accepts all"},
@@ -41,6 +44,7 @@ class SearchOptions:
             ("min_active", self.min_active >= 0, "at least 0"),
             ("graph_memory", self.graph_memory > 0, "above 0"),
             ("threshold", 0 <= self.threshold <= 1, "from 0 to 1"),
+            ("lattice_beam", self.lattice_beam > 0, "above 0"),
             ("lm_weight", 1e-3 <= self.lm_weight <= 1e6, "from 0.001 to 1,000,000"),
             ("word_penalty", math.fabs(self.word_penalty) <= 1e6, "from -1,000,000 to 1,000,000"),
         ):

@@ -142,7 +142,9 @@ class Pronunciations:
         loop = Lexicon.from_pronunciations(
             [(name, [n], 1) for n, name in enumerate(names)], self.model.phones
         )
-        recognizer = Recognizer(model=self.model, lexicon=loop, lm=lm, word_penalty=0)
+        recognizer = Recognizer(
+            model=self.model, lexicon=loop, lm=lm, word_penalty=0, confidence=False
+        )
         results = (recognizer.decode(scores, scores=True) for scores in recordings)
         return [tuple(names.index(word.word) for word in result.words) for result in results]
 

@@ -1,35 +1,39 @@
 """The recognizer: a graph, its model and the search, put together."""
 
 import dataclasses
+import operator
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from itertools import islice
-
-import numpy as np
+from functools import cache, partial, reduce
+from pathlib import Path
 
 from wfstasr.acoustic.load import load_model
-from wfstasr.acoustic.observations import Observations, utterances_of
+from wfstasr.acoustic.observations import Observations, utterance_of, utterances_of
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError, some_of
-from wfstasr.formats.audio import Audio
 from wfstasr.formats.files import FilePath
-from wfstasr.formats.utterances import Utterance, ready
+from wfstasr.formats.openfst import Fst
+from wfstasr.formats.utterances import Utterance
 from wfstasr.grammar.grammar import Grammar, GrammarSource
 from wfstasr.grammar.tree import VOID, Phrases
-from wfstasr.graph.added_words import NewWords, add_words, pronounce
-from wfstasr.graph.build import Builder, LmSource, ModelSource, RulesSource
+from wfstasr.graph.added_words import NewWords, additions_of, pronounce
+from wfstasr.graph.added_words import add_words as with_words
+from wfstasr.graph.build import Builder, LmSource, ModelSource, RulesSource, cached_lm
 from wfstasr.graph.graph import Graph
-from wfstasr.graph.phone_loop import phone_loop
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.load import LexiconSource
-from wfstasr.results.result import Result
-from wfstasr.searcher import Searcher, decode_each
+from wfstasr.ngram.evaluation import KenModel
+from wfstasr.ngram.model import KENLM_MAGIC, NgramModel, magic_of
+from wfstasr.results.result import Result, joined
+from wfstasr.searcher import Extras, Search, Searcher, decode_each, too_short
+from wfstasr.streaming import DEFAULT_PAUSE, Stream
 
 DEFAULT_NAME = "default"
+LONG_SECONDS = 60  # longer recordings are decoded as streams
+_FED_FRAMES = 2048
 
 _Addition = tuple[Lexicon, list[str], float | None]  # the arguments of add_words
 
@@ -44,12 +48,24 @@ class _Loaded:
         return self.searcher.graph
 
 
+def _second_model(
+    source: NgramModel | KenModel | FilePath | Callable[[str], float] | None,
+) -> Fst | KenModel | Callable[[str], float] | None:
+    if isinstance(source, str | os.PathLike) and magic_of(Path(source)).startswith(KENLM_MAGIC):
+        return KenModel(source)
+    return cached_lm(source) if isinstance(source, NgramModel | str | os.PathLike) else source
+
+
 class Recognizer:
     """Decodes speech. Threads may share it.
 
     Give a built `graph`, or what `build_graph` takes to build one; the defaults are English.
     A `graph` with an `lm` keeps its model and lexicon. Search options default to
     the model's (see SearchOptions), and can be changed later through `options`.
+
+    Without `confidence`, a language model's words get none, and decoding is faster. `lattices` and
+    `nbest` add those to results. `rescore` is a second language model, or a function that gives a
+    sentence's extra cost. `minimum_risk` picks words by their posteriors instead of the best path.
     """
 
     def __init__(
@@ -64,6 +80,7 @@ class Recognizer:
         depth: int | None = None,
         g2p: G2pSource = None,
         missing: str = "guess",
+        add_words: NewWords | None = None,
         static: bool | None = None,
         beam: float | None = None,
         max_active: int | None = None,
@@ -72,6 +89,12 @@ class Recognizer:
         word_penalty: float | None = None,
         graph_memory: float | None = None,
         threshold: float | None = None,
+        lattice_beam: float | None = None,
+        confidence: bool = True,
+        lattices: bool = False,
+        nbest: int = 0,
+        minimum_risk: bool = False,
+        rescore: NgramModel | KenModel | FilePath | Callable[[str], float] | None = None,
     ) -> None:
         if isinstance(graph, Graph):
             graph = graph if model is None else graph.with_model(load_model(model))
@@ -79,18 +102,26 @@ class Recognizer:
             graph = Graph.load(graph, model)
         # A graph from Kaldi has no lexicon, and needs none unless G is changed.
         self._builder = cache(partial(Builder, model, lexicon, rules, g2p, missing, like=graph))
+        self._additions = additions_of(graph) if graph else []
+        applied = len(self._additions)
+        if add_words is not None:
+            self._additions.append((*pronounce(add_words, self._builder().pronouncer), None))
         if graph is None or lm is not None or grammar is not None:
             parsed = None if grammar is None else Grammar.of(grammar, depth)
-            graph = self._builder().graph(lm, parsed, static)
+            graph, applied = self._built(lm, parsed, static and not self._additions), 0
         else:
             require(
                 lexicon is None and rules is None,
                 "a built graph takes another lexicon or other rules only with --lm or --grammar",
             )
-        self._current = self._loaded(graph.as_static() if static and not graph.is_static else graph)
+        for addition in self._additions[applied:]:
+            graph = with_words(graph, *addition)
+        graph = graph.as_static() if static and not graph.is_static else graph
+        self._extras = Extras(confidence, lattices, nbest, minimum_risk, _second_model(rescore))
+        self._background = cache(partial(Searcher.of_phone_loop, graph))
+        self._current = self._loaded(graph, len(self._additions))
         self._name: str | None = DEFAULT_NAME
         self._named = {DEFAULT_NAME: self._current}
-        self._additions: list[_Addition] = []
         self._changing = threading.RLock()
         self.options = graph.model.defaults.changed(
             beam=beam,
@@ -100,6 +131,7 @@ class Recognizer:
             word_penalty=word_penalty,
             graph_memory=graph_memory,
             threshold=threshold,
+            lattice_beam=lattice_beam,
         )
 
     @property
@@ -111,18 +143,20 @@ class Recognizer:
         """The names of the loaded language models. The first was given "default"."""
         return list(self._named)
 
-    def _loaded(self, graph: Graph, additions: int = 0) -> _Loaded:
-        return _Loaded(
-            Searcher(graph, self._background if graph.follows_grammar else None), additions
+    def _built(self, lm: LmSource, grammar: Grammar | None, static: bool | None) -> Graph:
+        added = (
+            reduce(operator.add, (words for words, _, _ in self._additions))
+            if self._additions
+            else None
         )
+        return self._builder().graph(lm, grammar, static, added)
 
-    @cached_property
-    def _background(self) -> Searcher:
-        return Searcher(phone_loop(self._builder().model, self._builder().lexicon))
+    def _loaded(self, graph: Graph, additions: int = 0) -> _Loaded:
+        return _Loaded(Searcher(graph, self._extras, self._background), additions)
 
     def _switch(self, name: str | None, loaded: _Loaded, additions: list[_Addition]) -> None:
         for addition in additions[loaded.additions :]:
-            loaded = self._loaded(add_words(loaded.graph, *addition), len(additions))
+            loaded = self._loaded(with_words(loaded.graph, *addition), len(additions))
         self._current, self._name, self._additions = loaded, name, additions
         if name is not None:
             self._named[name] = loaded
@@ -143,7 +177,7 @@ class Recognizer:
         with self._changing:
             if lm is not None or grammar is not None:
                 parsed = None if grammar is None else Grammar.of(grammar, depth)
-                loaded = self._loaded(self._builder().graph(lm, parsed, static))
+                loaded = self._loaded(self._built(lm, parsed, static))
             elif name in self._named:
                 loaded = self._named[name]
             else:
@@ -186,7 +220,7 @@ class Recognizer:
                 graph.grammar or graph.ngrams,
                 "there is no grammar in use, nor an n-gram model with words such as $contact",
             )
-            changed = self._builder().graph(graph.ngrams, edit(grammar))
+            changed = self._built(graph.ngrams, edit(grammar), None)
             self._switch(self._name, self._loaded(changed), self._additions)
 
     def enable(self, *rules: str) -> None:
@@ -214,14 +248,9 @@ class Recognizer:
         An array with a `sample_rate` is audio, as [sample] or [sample, channel]. Otherwise it is
         features [frame, value], or with `scores`, log-likelihoods [frame, pdf].
         """
-        if isinstance(source, str | os.PathLike):
-            utterances = list(islice(utterances_of(source, self.graph.model, allow_commands), 2))
-            require(len(utterances) == 1, f"{source}: it holds several utterances; use decode_all")
-        else:
-            array = np.asarray(source)
-            require(array.ndim != 1 or sample_rate, "audio in an array needs its sample_rate")
-            utterances = [ready("", Audio.from_array(array, sample_rate) if sample_rate else array)]
-        return self._decode(utterances[0], Observations(self.graph.model, scores, None))
+        model = self.graph.model
+        utterance = utterance_of(source, model, sample_rate, allow_commands)
+        return self._decode(utterance, Observations(model, scores, None))
 
     def decode_all(
         self,
@@ -241,5 +270,39 @@ class Recognizer:
         decode = partial(self._decode, observations=Observations(model, scores, per_speaker))
         return decode_each(decode, utterances_of(sources, model, allow_commands), jobs)
 
+    def stream(
+        self,
+        sample_rate: int | None = None,
+        *,
+        scores: bool = False,
+        pause: float | None = DEFAULT_PAUSE,
+    ) -> Stream:
+        """A stream of audio at `sample_rate`, or without one, of features or `scores`.
+
+        An utterance ends after `pause` seconds of silence; with None, only when the stream does.
+        """
+        observations = Observations(self.graph.model, scores, None)
+        return Stream(
+            lambda: (self._current.searcher, self.options), observations, sample_rate, pause
+        )
+
     def _decode(self, utterance: Utterance, observations: Observations) -> Result:
-        return self._current.searcher.decode(utterance, observations, self.options)
+        searcher, options = self._current.searcher, self.options
+        frames = observations.checked(utterance.load())
+        if not len(frames):
+            return too_short(utterance.id, accepted=not searcher.graph.follows_grammar)
+        seconds = len(frames) * searcher.graph.model.frame_seconds
+        if seconds > LONG_SECONDS and not observations.are_scores:
+            stream = Stream(lambda: (searcher, options), observations, id=utterance.id)
+            parts = (
+                stream.feed(frames[n : n + _FED_FRAMES]) for n in range(0, len(frames), _FED_FRAMES)
+            )
+            return joined(
+                utterance.id,
+                [result for part in parts for result in part] + stream.finish(),
+                seconds,
+            )
+        search = Search(searcher, options, utterance.id)
+        for block in observations.blocks(observations.normalised(utterance, frames)):
+            search.advance(block)
+        return search.finish()

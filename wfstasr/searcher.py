@@ -1,74 +1,220 @@
-"""From utterances to results, with one graph, on any number of threads."""
+"""From frames of scores to a result, with one graph, on any number of threads."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from queue import Empty, SimpleQueue
 
-from wfstasr.acoustic.observations import Observations
+from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError, describe
+from wfstasr.formats.openfst import Fst
 from wfstasr.formats.utterances import Utterance
 from wfstasr.graph.graph import Graph
+from wfstasr.graph.phone_loop import phone_loop
+from wfstasr.ngram.evaluation import KenModel
 from wfstasr.options import SearchOptions
 from wfstasr.parallel import map_in_order
-from wfstasr.results.commands import as_command, with_classes
-from wfstasr.results.confidence import Evidence, background_options
-from wfstasr.results.result import Result, read_path
+from wfstasr.results import confidence
+from wfstasr.results.commands import as_command, with_classes, with_confidences
+from wfstasr.results.confidence import Evidence
+from wfstasr.results.lattice import MAX_NBEST, Lattice
+from wfstasr.results.rescoring import Rescorer, rerank
+from wfstasr.results.result import Result, Word, read_path
 from wfstasr.search.decoder import Decoder
+
+_RERANKED = 100
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What is wanted beyond the best path."""
+
+    confidence: bool = True
+    lattices: bool = False
+    nbest: int = 0
+    minimum_risk: bool = False
+    rescore: Fst | KenModel | Callable[[str], float] | None = None
+
+    def __post_init__(self) -> None:
+        require(0 <= self.nbest <= MAX_NBEST, f"nbest must be from 0 to {MAX_NBEST:,}")
+
+    @property
+    def use_lattice(self) -> bool:
+        return bool(self.lattices or self.nbest or self.minimum_risk or self.rescore)
 
 
 class Searcher:
     """A graph with its idle decoders, which keep what they have composed of it.
 
-    A `background` is searched alongside, over the same scores, to judge the results by.
+    `background` gives the searcher of a phone loop, for graphs of one model to share.
     """
 
-    def __init__(self, graph: Graph, background: "Searcher | None" = None) -> None:
-        self.graph, self._background = graph, background
+    def __init__(
+        self, graph: Graph, extras: Extras, background: "Callable[[], Searcher] | None" = None
+    ) -> None:
+        self.graph, self.extras, self._given_background = graph, extras, background
         self._idle: SimpleQueue[Decoder] = SimpleQueue()
-        self._classes = (
+        self.classes = (
             graph.grammar.classes_of(graph.ngrams) if graph.grammar and graph.ngrams else []
         )
+        self.rescorer = (
+            Rescorer(graph, extras.rescore) if isinstance(extras.rescore, Fst | KenModel) else None
+        )
 
-    @contextmanager
-    def _started(self, options: SearchOptions) -> Iterator[Decoder]:
+    @classmethod
+    def of_phone_loop(cls, graph: Graph) -> "Searcher":
+        return cls(phone_loop(graph.model, graph.lexicon), Extras(confidence=False))
+
+    @cached_property
+    def background(self) -> "Searcher":
+        return (
+            self._given_background()
+            if self._given_background
+            else Searcher.of_phone_loop(self.graph)
+        )
+
+    def take(self, options: SearchOptions, lattice_beam: float = 0) -> Decoder:
         try:
             decoder = self._idle.get_nowait()
         except Empty:
             decoder = Decoder(self.graph.searchable(), self.graph.model.pdf_count)
-        decoder.start(options)
-        yield decoder
+        decoder.start(options, lattice_beam)
+        return decoder
+
+    def give_back(self, decoder: Decoder) -> None:
         self._idle.put(decoder)
 
-    def search(
-        self, utterance: Utterance, observations: Observations, options: SearchOptions
-    ) -> tuple[Result, Evidence | None]:
-        frames, model = observations.frames(utterance), self.graph.model
-        if not len(frames):
-            reason = "it is shorter than one frame, so the result is empty"
-            return Result(utterance.id, warning=reason, accepted=not self._background), None
-        with ExitStack() as stack:
-            decoders = [stack.enter_context(self._started(options))]
-            if self._background:
-                decoders.append(
-                    stack.enter_context(self._background._started(background_options(model)))
-                )
-            for block in observations.blocks(frames):
-                for decoder in decoders:
-                    decoder.advance(block)
-            path, *others = (decoder.best_path() for decoder in decoders)
-        evidence = Evidence(path, others[0], options.lm_weight, model) if others else None
-        return read_path(utterance.id, path, self.graph, options.lm_weight, len(frames)), evidence
 
-    def decode(
-        self, utterance: Utterance, observations: Observations, options: SearchOptions
-    ) -> Result:
-        (result, evidence), grammar = (
-            self.search(utterance, observations, options),
-            self.graph.grammar,
+class Search:
+    """The search of one utterance, which begins `offset` frames into its recording."""
+
+    def __init__(
+        self, searcher: Searcher, options: SearchOptions, id: str, offset: int = 0
+    ) -> None:
+        graph, extras = searcher.graph, searcher.extras
+        self._searcher, self._options, self._id, self._offset = searcher, options, id, offset
+        self._uses_posteriors = extras.confidence and not graph.follows_grammar
+        self._lattice_beam = max(
+            options.lattice_beam if extras.use_lattice else 0,
+            confidence.LATTICE_BEAM * self._uses_posteriors,
         )
-        if grammar and evidence:
-            return as_command(result, grammar, evidence, options.threshold)
-        return with_classes(result, grammar, self._classes) if grammar else result
+        self.decoder, self.frame_count = searcher.take(options, self._lattice_beam), 0
+        is_judged = extras.confidence or graph.follows_grammar
+        self._background = (
+            searcher.background.take(confidence.background_options(graph.model))
+            if is_judged
+            else None
+        )
+
+    def advance(self, scores: Array) -> None:
+        self.frame_count += len(scores)
+        for decoder in filter(None, (self.decoder, self._background)):
+            decoder.advance(scores)
+
+    def so_far(self) -> Result:
+        path = self.decoder.best_path(must_end=False)
+        result = read_path(
+            self._id,
+            path,
+            self._searcher.graph,
+            self._options.lm_weight,
+            self.frame_count,
+            self._offset,
+        )
+        return dataclasses.replace(result, warning=None)
+
+    def abandon(self) -> None:
+        self._searcher.give_back(self.decoder)
+        if self._background:
+            self._searcher.background.give_back(self._background)
+
+    def close(self) -> tuple[Result, Evidence | None]:
+        """The best path and its lattice, with what to judge them by. The search is then over."""
+        graph, weight, path = (
+            self._searcher.graph,
+            self._options.lm_weight,
+            self.decoder.best_path(),
+        )
+        result = read_path(self._id, path, graph, weight, self.frame_count, self._offset)
+        evidence = lattice = None
+        if self._lattice_beam:
+            lattice = Lattice.of(
+                self.decoder.trellis(), graph, weight, self._lattice_beam, self._offset
+            )
+        if self._background:
+            rivals = (
+                lattice.pruned(confidence.LATTICE_BEAM)
+                if lattice and self._uses_posteriors
+                else None
+            )
+            evidence = Evidence(
+                path, self._background.best_path(), weight, graph.model, self._offset, rivals
+            )
+        self.abandon()
+        return dataclasses.replace(result, lattice=lattice), evidence
+
+    def _second_pass(self, result: Result, lattice: Lattice) -> Result:
+        graph, extras, rescorer = (
+            self._searcher.graph,
+            self._searcher.extras,
+            self._searcher.rescorer,
+        )
+        lattice = lattice.pruned(self._options.lattice_beam)
+        lattice = rescorer(lattice).pruned(self._options.lattice_beam) if rescorer else lattice
+        nbest = lattice.nbest(extras.nbest) if extras.nbest else []
+        arcs = lattice.path_of() if rescorer else None
+        if callable(extras.rescore):
+            nbest = rerank(nbest or lattice.nbest(_RERANKED), extras.rescore)
+            arcs = lattice.path_of(nbest[0].text)
+        if extras.minimum_risk:
+            arcs = lattice.minimum_risk_arcs()
+        result = dataclasses.replace(
+            result, lattice=lattice if extras.lattices else None, nbest=nbest[: extras.nbest]
+        )
+        if arcs is None:
+            return result
+        words = [
+            Word(
+                lattice.words[word],
+                float(lattice.times[source]),
+                float(lattice.times[target]),
+                acoustic,
+                said,
+                said or "",
+            )
+            for source, target, word, label, _, acoustic in arcs[arcs["word"] > 0].tolist()
+            for said in [graph.pronunciation(label)]
+        ]
+        best = (nbest or lattice.nbest(1))[0]
+        return dataclasses.replace(
+            result,
+            words=words,
+            guess=" ".join(word.word for word in words),
+            trace=None,
+            cost=best.cost,
+            graph_cost=best.graph_cost,
+            acoustic_cost=best.acoustic_cost,
+        )
+
+    def finish(self) -> Result:
+        graph, (result, evidence) = self._searcher.graph, self.close()
+        if result.lattice and self._searcher.extras.use_lattice:
+            result = self._second_pass(result, result.lattice)
+        else:
+            result = dataclasses.replace(result, lattice=None)
+        result = with_confidences(result, evidence) if evidence else result
+        if graph.grammar and graph.follows_grammar and evidence:
+            return as_command(result, graph.grammar, evidence, self._options.threshold)
+        return (
+            with_classes(result, graph.grammar, self._searcher.classes) if graph.grammar else result
+        )
+
+
+def too_short(id: str, accepted: bool) -> Result:
+    return Result(
+        id, warning="it is shorter than one frame, so the result is empty", accepted=accepted
+    )
 
 
 def decode_each(

@@ -10,12 +10,11 @@ from wfstasr.formats.utterances import Utterance
 from wfstasr.grammar import tree
 from wfstasr.grammar.grammar import Grammar
 from wfstasr.graph.build import Builder, ModelSource
-from wfstasr.graph.phone_loop import phone_loop
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.load import LexiconSource
 from wfstasr.results.confidence import Evidence
 from wfstasr.results.result import Result, Word
-from wfstasr.searcher import Searcher, decode_each
+from wfstasr.searcher import Extras, Search, Searcher, decode_each, too_short
 
 DEFAULT_THRESHOLD = 0.7
 
@@ -32,21 +31,15 @@ class KeywordSpotter:
         g2p: G2pSource = None,
         threshold: float | None = None,
     ) -> None:
-        phrases = [
-            tree.phrase(keyword)
-            for keyword in ([keywords] if isinstance(keywords, str) else keywords)
-        ]
-        self._phrases = {
-            tuple(n.text for n in phrase.walk() if n.kind == "token") for phrase in phrases
-        } - {()}
+        listed = [keywords] if isinstance(keywords, str) else keywords
+        self._phrases = {tuple(tree.plain_words(keyword)) for keyword in listed} - {()}
         require(self._phrases, "give at least one keyword")
         keyword = tree.one_of(*(" ".join(words) for words in sorted(self._phrases)))
         grammar = Grammar.of(
             tree.sequence(tree.GARBAGE, tree.repeat(tree.sequence(keyword, tree.GARBAGE), 0))
         )
         builder = Builder(model, lexicon, g2p=g2p)
-        background = Searcher(phone_loop(builder.model, builder.lexicon))
-        self._searcher = Searcher(builder.graph(None, grammar), background)
+        self._searcher = Searcher(builder.graph(None, grammar), Extras())
         self.options = builder.model.defaults.changed(
             threshold=DEFAULT_THRESHOLD, word_penalty=0
         ).changed(threshold=threshold)
@@ -84,9 +77,12 @@ class KeywordSpotter:
         observations = Observations(model, scores, per_speaker)
 
         def search(utterance: Utterance) -> Result:
-            result, evidence = self._searcher.search(utterance, observations, self.options)
-            if not evidence:
-                return result
+            search = Search(self._searcher, self.options, utterance.id)
+            for block in observations.blocks(observations.frames(utterance)):
+                search.advance(block)
+            result, evidence = search.close()
+            if not evidence or not search.frame_count:
+                return too_short(utterance.id, accepted=False)
             hits = [
                 hit
                 for hit in self._hits(result.words, evidence)

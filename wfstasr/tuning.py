@@ -137,7 +137,10 @@ def tune(
             "say what was said with --text, as lines of 'id words'",
         )
     said, model = words_by_id(reference), recognizer.graph.model
-    searcher, trials = Recognizer(graph=recognizer.graph), dict[SearchOptions, Trial]()
+    searcher, trials = (
+        Recognizer(graph=recognizer.graph, confidence=False),
+        dict[SearchOptions, Trial](),
+    )
     with tempfile.TemporaryFile() as file:
         table = _Scores(file, Observations(model, scores, per_speaker), model.pdf_count)
         errors = list(

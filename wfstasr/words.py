@@ -10,7 +10,11 @@ from wfstasr.arrays import Array
 
 
 def caseless(word: str) -> str:
-    return word.lower() if word.isascii() else unicodedata.normalize("NFC", word.casefold())
+    return (
+        word.lower()
+        if word.isascii()
+        else unicodedata.normalize("NFC", word.casefold().replace("’", "'"))
+    )
 
 
 class WordList:

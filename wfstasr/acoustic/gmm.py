@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wfstasr.arrays import Array, offsets, require, require_array, require_below
+from wfstasr.arrays import Array, members, offsets, require, require_array, require_below
 from wfstasr.kernels import kernel, signed, subkernel, unsigned
 from wfstasr.lanes import (
     LANES,
@@ -169,6 +169,12 @@ class DiagonalGmms:
     def dimension(self) -> int:
         return int(self.gaussians.shape[1]) // 2
 
+    def subset(self, pdfs: Array) -> "DiagonalGmms":
+        return DiagonalGmms(
+            self.gaussians.take(members(self.first, pdfs)[1], axis=0),
+            offsets(np.diff(self.first)[pdfs]),
+        )
+
     def __call__(self, frames: Array) -> Array:
         """Log-likelihoods [frame, pdf] for a block of about BLOCK_FRAMES."""
         tiles = _tiles(frames)
@@ -209,6 +215,11 @@ class TiedMixtures:
     @property
     def dimension(self) -> int:
         return int(self.stream_widths.sum())
+
+    def subset(self, pdfs: Array) -> "TiedMixtures":
+        return TiedMixtures(
+            self.gaussians, self.stream_widths, self.weights[:, pdfs], self.codebook[pdfs]
+        )
 
     @cached_property
     def _streams(self) -> list[tuple[slice, Array, Array]]:

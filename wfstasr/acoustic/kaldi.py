@@ -1,10 +1,12 @@
 """Loading a Kaldi model folder, as shared on its own or as a recipe leaves it in exp/."""
 
+import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from wfstasr import cache
 from wfstasr.acoustic.gmm import DiagonalGmms, linear_form
 from wfstasr.acoustic.hmms import NO_HMM, Hmms, Tying, distinct_rows
 from wfstasr.acoustic.model import INPUT_LABEL, AcousticModel, Pauses
@@ -84,13 +86,9 @@ def _pipeline(folder: Path, dimension: int) -> FeaturePipeline:
     return FeaturePipeline(frontend, window, steps.norm_means, steps.norm_vars)
 
 
-def _phones(folder: Path, model: KaldiModel) -> tuple[list[str], Array]:
+def _phones(path: Path, model: KaldiModel) -> tuple[list[str], Array]:
     """The base phones, and Kaldi's number for each placed phone (0 if it has none)."""
-    path = _find(
-        folder, "phones.txt", "lang/phones.txt", "graph*/phones.txt", "data/lang/phones.txt"
-    )
-    require(path, f"{folder}: there is no phones.txt; copy it here from the lang folder")
-    names = read_symbols(path or "")
+    names = read_symbols(path)
     complete = all(0 < phone < len(names) and names[phone] for phone in model.topology)
     require(
         complete, f"{path}: it lacks phones of final.mdl; use the one the model was trained with"
@@ -103,15 +101,8 @@ def _phones(folder: Path, model: KaldiModel) -> tuple[list[str], Array]:
     return bases, np.array([0, *numbers])
 
 
-def _pauses(folder: Path, bases: list[str], numbers: Array) -> Pauses:
-    path = _find(
-        folder,
-        "optional_silence.txt",
-        "*/phones/optional_silence.txt",
-        "data/lang/phones/optional_silence.txt",
-    )
-    usual = [base for name in _SILENCE_NAMES for base in bases if base.lower() == name]
-    names = read_text(path).split() if path else usual
+def _pauses(names: list[str] | None, bases: list[str], numbers: Array) -> Pauses:
+    names = names or [base for name in _SILENCE_NAMES for base in bases if base.lower() == name]
     silence = bases.index(names[0]) if names and names[0] in bases else -1
     if silence < 0 or not numbers[placed(silence, Place.PAUSE)]:
         return Pauses(np.zeros(0, np.int64), np.zeros(0), 0.0, may_repeat=False)
@@ -206,18 +197,16 @@ def _scorer(model: KaldiModel) -> DiagonalGmms | None:
     return DiagonalGmms(linear_form(linear, precision, weights), offsets(sizes))
 
 
-def load_kaldi_model(folder: Path) -> AcousticModel:
-    # A speaker-adapted final.mdl expects fMLLR features; final.alimdl is its twin for plain ones.
-    path = next(p for p in (folder / "final.alimdl", folder / "final.mdl") if p.exists())
-    require((folder / "tree").exists(), f"{folder}: there is no tree file beside final.mdl")
-    model, tree = kaldi_model.read_model(path), kaldi_model.read_tree(folder / "tree")
-    bases, numbers = _phones(folder, model)
-    pauses = _pauses(folder, bases, numbers)
-    features = _pipeline(folder, model.mixtures[0][1].shape[1]) if model.mixtures else None
-    frontend = features.frontend if features else None
-    lexicon = _find(folder, "lexicon.txt", "lexiconp.txt", "data/local/dict*/lexicon.txt")
-    is_chain = any(s.pdf_class != s.loop_pdf_class for e in model.topology.values() for s in e)
-    is_chain &= not model.mixtures
+def _read_core(
+    path: Path, tree_path: Path, phones_path: Path, silence_names: list[str] | None
+) -> AcousticModel:
+    """All that comes from the large files. Its features are taken as they are."""
+    model, tree = kaldi_model.read_model(path), kaldi_model.read_tree(tree_path)
+    bases, numbers = _phones(phones_path, model)
+    pauses, scorer = _pauses(silence_names, bases, numbers), _scorer(model)
+    is_chain = not scorer and any(
+        s.pdf_class != s.loop_pdf_class for e in model.topology.values() for s in e
+    )
     try:
         narrow = tree.centre in (0, 1) and 0 < tree.width - tree.centre <= 2
         require(narrow, "contexts wider than triphones are not supported")
@@ -225,8 +214,7 @@ def load_kaldi_model(folder: Path) -> AcousticModel:
         require(emitting, "only an HMM's last state may be non-emitting")
         width = max(map(len, model.topology.values())) - 1
         states, tables = _hmm_tables(model, tree, width)
-        ours = _our_phones(numbers)
-        silence = placed(pauses.phones, Place.PAUSE)
+        ours, silence = _our_phones(numbers), placed(pauses.phones, Place.PAUSE)
         ours[numbers[silence]] = silence
         costs, labels = _transitions(model, ours, width, 1.0 if is_chain else 0.1)
         _, _, pdf, loop_pdf = np.array(model.tuples, np.int32).T
@@ -236,13 +224,45 @@ def load_kaldi_model(folder: Path) -> AcousticModel:
             tying=Tying.from_tables(tables, numbers, numbers),
             input_labels=labels,
             pauses=pauses,
-            features=features,
-            scorer=_scorer(model),
-            frame_seconds=(frontend.frame_seconds if frontend else 0.01)
-            * (_CHAIN_SUBSAMPLING if is_chain else 1),
+            features=FeaturePipeline(None, WindowMap.splice(0, 0, scorer.dimension))
+            if scorer
+            else None,
+            scorer=scorer,
+            frame_seconds=0.01 * (_CHAIN_SUBSAMPLING if is_chain else 1),
             defaults=SearchOptions(lm_weight=1.0) if is_chain else SearchOptions(),
-            name=folder.resolve().name,
-            lexicon_path=str(lexicon.resolve()) if lexicon else None,
         )
     except (ValueError, OverflowError) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def load_kaldi_model(folder: Path) -> AcousticModel:
+    # A speaker-adapted final.mdl expects fMLLR features; final.alimdl is its twin for plain ones.
+    path = next(p for p in (folder / "final.alimdl", folder / "final.mdl") if p.exists())
+    require((folder / "tree").exists(), f"{folder}: there is no tree file beside final.mdl")
+    phones = _find(
+        folder, "phones.txt", "lang/phones.txt", "graph*/phones.txt", "data/lang/phones.txt"
+    )
+    if not phones:
+        raise InputError(f"{folder}: there is no phones.txt; copy it here from the lang folder")
+    silence = _find(
+        folder,
+        "optional_silence.txt",
+        "*/phones/optional_silence.txt",
+        "data/lang/phones/optional_silence.txt",
+    )
+    files, names = (path, folder / "tree", phones), read_text(silence).split() if silence else None
+    name, contents = folder.resolve().name, map(cache.content_hash, files)
+    core = cache.cached(
+        "model", name, AcousticModel, lambda: _read_core(*files, names), names or [], *contents
+    )
+    features = _pipeline(folder, core.scorer.dimension) if core.scorer else None
+    lexicon = _find(folder, "lexicon.txt", "lexiconp.txt", "data/local/dict*/lexicon.txt")
+    return dataclasses.replace(
+        core,
+        features=features,
+        frame_seconds=features.frontend.frame_seconds
+        if features and features.frontend
+        else core.frame_seconds,
+        name=name,
+        lexicon_path=str(lexicon.resolve()) if lexicon else None,
+    )

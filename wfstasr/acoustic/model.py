@@ -7,7 +7,7 @@ import numpy as np
 
 from wfstasr.acoustic.gmm import DiagonalGmms, TiedMixtures
 from wfstasr.acoustic.hmms import MAX_TAGS, NO_HMM, Hmms, Tying
-from wfstasr.acoustic.phones import PLACES
+from wfstasr.acoustic.phones import PLACES, Place, place_of
 from wfstasr.arrays import Array, require, require_array, require_below
 from wfstasr.features.pipeline import FeaturePipeline
 from wfstasr.formats.stored import fingerprint
@@ -73,6 +73,11 @@ class AcousticModel:
     @property
     def tag_count(self) -> int:
         return len(self.tying.left_class) * self.hmms.width
+
+    @cached_property
+    def is_pause(self) -> Array:
+        """By tag."""
+        return place_of(np.arange(self.tag_count) // self.hmms.width) == Place.PAUSE
 
     @cached_property
     def structure(self) -> str:

@@ -5,6 +5,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from wfstasr.acoustic.gmm import BLOCK_FRAMES
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
-from wfstasr.features.frontend import SphinxFrontend
+from wfstasr.features.frontend import KaldiFrontend, SphinxFrontend
+from wfstasr.features.pipeline import FeaturePipeline
 from wfstasr.formats.audio import Audio
 from wfstasr.formats.files import FilePath
-from wfstasr.formats.utterances import Inputs, Utterance
+from wfstasr.formats.utterances import Inputs, Utterance, ready
 
 _LARGEST_FEATURE, _LARGEST_SCORE = 1e9, 1e30
 
@@ -45,32 +47,57 @@ def utterances_of(
     return Inputs(allow_commands, prefer_features=not is_sphinx).utterances(listed)
 
 
+def utterance_of(
+    source: FilePath | Array,
+    model: AcousticModel,
+    sample_rate: int | None = None,
+    allow_commands: bool = False,
+) -> Utterance:
+    """A file with one utterance, or an array: audio if it has a sample rate, or else a matrix."""
+    if isinstance(source, str | os.PathLike):
+        utterances = list(islice(utterances_of(source, model, allow_commands), 2))
+        require(
+            len(utterances) == 1, f"{source}: it holds several utterances, where one is expected"
+        )
+        return utterances[0]
+    array = np.asarray(source)
+    require(array.ndim != 1 or sample_rate, "audio in an array needs its sample_rate")
+    return ready("", Audio.from_array(array, sample_rate) if sample_rate else array)
+
+
 class Observations:
     """Reads utterances for one model. Threads may share it."""
 
     def __init__(self, model: AcousticModel, are_scores: bool, per_speaker: bool | None) -> None:
-        self._model, self._are_scores = model, are_scores
+        self._model, self.are_scores = model, are_scores
         self._per_speaker = (
             model.features and model.features.per_speaker if per_speaker is None else per_speaker
         )
         self._moments: weakref.WeakKeyDictionary[Utterance, Array] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
 
-    def _features(self, value: Audio | Array) -> Array:
-        """Base features, or final ones if that is what was given."""
-        model, pipeline = self._model, self._model.features
-        if not pipeline or not model.scorer:
+    def _pipeline(self) -> FeaturePipeline:
+        model = self._model
+        if not model.features or not model.scorer:
             raise InputError(
                 f"the model '{model.name}' has no Gaussians; decode its scores with --scores"
             )
-        if isinstance(value, Audio):
-            if not pipeline.frontend:
-                raise InputError(
-                    f"the model '{model.name}' has no mfcc.conf or fbank.conf that makes its "
-                    f"{pipeline.base_dimension} features; copy it into the model's folder, or "
-                    "decode feature files"
-                )
-            value = pipeline.frontend(value)
+        return model.features
+
+    def frontend(self) -> KaldiFrontend | SphinxFrontend:
+        pipeline = self._pipeline()
+        if not pipeline.frontend:
+            raise InputError(
+                f"the model '{self._model.name}' has no mfcc.conf or fbank.conf that makes its "
+                f"{pipeline.base_dimension} features; copy it into the model's folder, or decode "
+                "feature files"
+            )
+        return pipeline.frontend
+
+    def _features(self, value: Audio | Array) -> Array:
+        """Base features, or final ones if that is what was given."""
+        model, pipeline = self._model, self._pipeline()
+        value = self.frontend()(value) if isinstance(value, Audio) else value
         frames = _matrix(value, "features")
         width = frames.shape[1]
         if len(frames) and width not in (pipeline.base_dimension, pipeline.dimension):
@@ -114,19 +141,27 @@ class Observations:
             _require_all(scores < _LARGEST_SCORE, "NaN or infinite scores")
         return scores
 
-    def frames(self, utterance: Utterance) -> Array:
-        """The checked frames of an utterance: its scores, or its final features."""
-        if self._are_scores:
-            return self._scores(utterance.load())
-        frames, pipeline = self._features(utterance.load()), self._model.features
-        assert pipeline
-        if not len(frames) or frames.shape[1] != pipeline.base_dimension:
+    def checked(self, value: Audio | Array) -> Array:
+        """Scores, or base or final features."""
+        return self._scores(value) if self.are_scores else self._features(value)
+
+    def are_base(self, frames: Array) -> bool:
+        pipeline = self._model.features
+        return bool(pipeline and not self.are_scores and frames.shape[1] == pipeline.base_dimension)
+
+    def normalised(self, utterance: Utterance, frames: Array) -> Array:
+        """An utterance's `checked` frames as a whole: its scores, or its final features."""
+        pipeline = self._model.features
+        if not pipeline or not len(frames) or not self.are_base(frames):
             return frames
         shares = self._per_speaker and len(utterance.same_speaker) > 1
         return pipeline(frames, self._speaker_moments(utterance.same_speaker) if shares else None)
 
+    def frames(self, utterance: Utterance) -> Array:
+        return self.normalised(utterance, self.checked(utterance.load()))
+
     def blocks(self, frames: Array) -> Iterator[Array]:
-        scorer = None if self._are_scores else self._model.scorer
+        scorer = None if self.are_scores else self._model.scorer
         for start in range(0, len(frames), BLOCK_FRAMES):
             block = frames[start : start + BLOCK_FRAMES]
             yield scorer(block) if scorer else block

@@ -126,22 +126,31 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def recognizer(options: argparse.Namespace) -> "wfstasr.Recognizer":
+def recognizer(options: argparse.Namespace, **extras: Any) -> "wfstasr.Recognizer":
     search: dict[str, Any] = {
         field.name: getattr(options, field.name, None)
         for field in dataclasses.fields(SearchOptions)
     }
     SearchOptions().changed(**search)  # refuses a bad value before a long build
-    names = ("graph", "model", "lexicon", "rules", "lm", "grammar", "depth", "g2p", "missing")
-    sources = {name: getattr(options, name) for name in names}
-    changes = [*edits(options), *[("add_words", [options.add_words])] * bool(options.add_words)]
+    names = (
+        "graph",
+        "model",
+        "lexicon",
+        "rules",
+        "lm",
+        "grammar",
+        "depth",
+        "g2p",
+        "missing",
+        "add_words",
+    )
+    sources, changes = {name: getattr(options, name) for name in names}, list(edits(options))
     if not changes:
-        return wfstasr.Recognizer(**sources, static=options.static, **search)
-    live = wfstasr.Recognizer(**sources, static=False, **search)
+        return wfstasr.Recognizer(**sources, static=options.static, **search, **extras)
+    live = wfstasr.Recognizer(**sources, static=False)
     for method, arguments in changes:
         getattr(live, method)(*arguments)
-    static = live.graph.is_small if options.static is None else options.static
-    return wfstasr.Recognizer(graph=live.graph, static=static, **search)
+    return wfstasr.Recognizer(graph=live.graph, static=options.static, **search, **extras)
 
 
 def reported(

@@ -2,7 +2,7 @@
 
 import argparse
 import json
-import sys
+from collections.abc import Iterable, Iterator
 
 import wfstasr
 from wfstasr.cli.common import (
@@ -14,23 +14,44 @@ from wfstasr.cli.common import (
     add_sources,
     input_options,
     recognizer,
-    reported,
 )
-from wfstasr.results.writers import WRITERS
+from wfstasr.cli.output import add_output_options, file_for, write_results, write_text
+from wfstasr.errors import InputError
+
+_LATTICE_SUFFIXES = {"kaldi": ".lat", "slf": ".slf", "openfst": ".fst"}
+
+
+def _saving_lattices(
+    results: "Iterable[wfstasr.Result]", folder: str, kind: str
+) -> "Iterator[wfstasr.Result]":
+    for result in results:
+        for n, part in enumerate(result.segments or [result], 1):
+            id = f"{result.id}-{n:04}" if result.segments else result.id
+            if part.lattice:
+                part.lattice.save(file_for(folder, id, _LATTICE_SUFFIXES[kind]), id)
+        yield result
 
 
 def decode(options: argparse.Namespace) -> int:
     """transcribe audio, features or scores"""
-    from wfstasr.progress import progress_bar
-
-    results = recognizer(options).decode_all(options.inputs, **input_options(options))
-    failures: list[str] = []
-    # On a terminal, the results are the progress.
-    with progress_bar("decoding", " s of speech", shown=not sys.stdout.isatty()) as bar:
-        for result in reported(results, failures):
-            print(WRITERS[options.format](result), end="", flush=True)
-            bar.update(result.duration)
-    return BAD_INPUT if failures else 0
+    if options.nbest and options.format not in (None, "json"):
+        raise InputError("only --format json has room for --nbest")
+    options.format = options.format or ("json" if options.nbest else "text")
+    asr = recognizer(
+        options,
+        confidence=options.format in ("json", "ctm"),
+        lattices=bool(options.lattices),
+        nbest=options.nbest,
+        minimum_risk=options.minimum_risk,
+        rescore=options.rescore,
+    )
+    results = asr.decode_all(options.inputs, **input_options(options))
+    if options.lattices:
+        results = _saving_lattices(results, options.lattices, options.lattice_format)
+        if options.lattice_format == "kaldi":
+            table = (f"{word} {n}\n" for n, word in enumerate(asr.graph.compiled.words) if word)
+            write_text(file_for(options.lattices, "words", ".txt"), "".join(table))
+    return write_results(results, options, "decoding")
 
 
 def tune(options: argparse.Namespace) -> int:
@@ -40,7 +61,10 @@ def tune(options: argparse.Namespace) -> int:
     if options.plot:
         require_plotting(options.plot)
     tuning = wfstasr.tune(
-        recognizer(options), options.inputs, options.text, **input_options(options)
+        recognizer(options, confidence=False),
+        options.inputs,
+        options.text,
+        **input_options(options),
     )
     print(tuning)
     if options.plot:
@@ -50,9 +74,17 @@ def tune(options: argparse.Namespace) -> int:
 
 def score(options: argparse.Namespace) -> None:
     """compare transcripts with references: the word error rate"""
-    total = wfstasr.score(options.reference, options.hypothesis)
-    fields = {"wer": total.wer, "accuracy": total.accuracy} | vars(total)
-    print(json.dumps(fields) if options.format == "json" else total)
+    total: wfstasr.Score | wfstasr.ErrorReport
+    if options.details or options.html:
+        total = report = wfstasr.error_report(
+            options.reference, options.hypothesis, options.speakers
+        )
+        if options.html:
+            report.save(options.html)
+        total = report if options.details else report.total
+    else:
+        total = wfstasr.score(options.reference, options.hypothesis)
+    print(json.dumps(total.as_dict(), ensure_ascii=False) if options.format == "json" else total)
 
 
 def add_commands(commands: Commands) -> None:
@@ -61,7 +93,20 @@ def add_commands(commands: Commands) -> None:
         "inputs", metavar="INPUT", nargs="+",
         help="an audio or feature file, a folder of them, a Kaldi data folder, ark:F or scp:F",
     )  # fmt: skip
-    parser.add_argument("--format", choices=WRITERS, default="text", help="(default: text)")
+    add_output_options(parser, "text")
+    parser.set_defaults(format=None)  # --nbest makes it JSON
+    group = parser.add_argument_group("lattices")
+    group.add_argument(
+        "--nbest", type=int, default=0, metavar="N", help="list the best sentences, in JSON"
+    )
+    group.add_argument("--rescore", metavar="LM", help="a larger ARPA, Sphinx or KenLM model")
+    group.add_argument(
+        "--minimum-risk", action="store_true", help="pick the words with the fewest expected errors"
+    )
+    group.add_argument("--lattices", metavar="FOLDER", help="write a lattice for each utterance")
+    group.add_argument(
+        "--lattice-format", choices=_LATTICE_SUFFIXES, default="kaldi", help="(default: kaldi)"
+    )
     tuning = add_command(commands, "tune", tune)
     tuning.add_argument("inputs", metavar="INPUT", nargs="+", help="as for decode")
     tuning.add_argument("--text", metavar="REF", help="what was said (default: the data folder's)")
@@ -79,3 +124,10 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--format", choices=("text", "json"), default="text", help="(default: text)"
     )
+    parser.add_argument(
+        "--details",
+        action="store_true",
+        help="add aligned errors, speakers, confusions, CER and an interval",
+    )
+    parser.add_argument("--html", metavar="F", help="write those as one page")
+    parser.add_argument("--speakers", metavar="F", help="lines of 'id speaker' (default: utt2spk)")

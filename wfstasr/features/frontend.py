@@ -1,20 +1,18 @@
 """Audio to base features, as Kaldi's and Sphinx's front ends compute them."""
 
 import dataclasses
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.features.denoise import initial_noise_state, remove_noise
+from wfstasr.features.extractor import Extractor
 from wfstasr.formats.audio import SAMPLE_RATES, Audio
 
-_BLOCK_FRAMES = 256  # keeps a block's spectra in the cache, and an hour's out of memory
 _EPSILON = float(np.finfo(np.float32).eps)
 _TRUTH = {"true": True, "t": True, "yes": True, "1": True}
 _TRUTH |= {"false": False, "f": False, "no": False, "0": False}
@@ -39,22 +37,6 @@ def with_options(settings: Settings, options: dict[str, tuple[str, str]]) -> Set
         return dataclasses.replace(settings, **values)  # type: ignore[type-var]
     except InputError as error:
         raise InputError(f"{next(iter(options.values()))[1].rpartition(':')[0]}: {error}") from None
-
-
-def _samples(audio: Audio, rate: int) -> Array:
-    """Samples at the model's rate, on the int16 scale that both toolkits use."""
-    samples = audio.samples
-    if audio.rate != rate:
-        import soxr
-
-        samples = soxr.resample(samples, audio.rate, rate)
-    return samples * np.float32(32768)
-
-
-def _frame_blocks(samples: Array, size: int, shift: int) -> Iterator[Array]:
-    frames = sliding_window_view(samples, size)[::shift]
-    for start in range(0, len(frames), _BLOCK_FRAMES):
-        yield frames[start : start + _BLOCK_FRAMES].copy()
 
 
 def _power_spectrum(frames: Array, fft_size: int) -> Array:
@@ -123,7 +105,7 @@ class KaldiFrontend:
 
     def __post_init__(self) -> None:
         cepstra = 1 if self.filterbank else self.num_ceps
-        _require_sane(self.rate, self._size, self._shift, self.num_mel_bins, cepstra)
+        _require_sane(self.rate, self.size, self.shift, self.num_mel_bins, cepstra)
         require(0 <= self.low_freq < self._top <= self.rate / 2, "the band edges are out of range")
         require(self.window_type in self._windows, f"'{self.window_type}' is not a window type")
 
@@ -133,18 +115,18 @@ class KaldiFrontend:
 
     @property
     def frame_seconds(self) -> float:
-        return self._shift / self.rate
+        return self.shift / self.rate
 
     @property
     def dimension(self) -> int:
         return self.num_mel_bins + self.use_energy if self.filterbank else self.num_ceps
 
     @property
-    def _size(self) -> int:
+    def size(self) -> int:
         return int(self.rate * self.frame_length / 1000)
 
     @property
-    def _shift(self) -> int:
+    def shift(self) -> int:
         return int(self.rate * self.frame_shift / 1000)
 
     @property
@@ -153,11 +135,11 @@ class KaldiFrontend:
 
     @property
     def _fft_size(self) -> int:
-        return _power_of_two(self._size) if self.round_to_power_of_two else self._size
+        return _power_of_two(self.size) if self.round_to_power_of_two else self.size
 
     @cached_property
     def _windows(self) -> dict[str, Array]:
-        angle = np.linspace(0, 2 * np.pi, self._size, dtype=np.float32)
+        angle = np.linspace(0, 2 * np.pi, self.size, dtype=np.float32)
         hann = 0.5 - 0.5 * np.cos(angle)
         return {
             "povey": hann**0.85,
@@ -184,7 +166,7 @@ class KaldiFrontend:
         energy = np.einsum("ij,ij->i", frames, frames)
         return np.log(np.maximum(energy, max(_EPSILON, self.energy_floor)))
 
-    def _block(self, frames: Array) -> Array:
+    def features(self, frames: Array, memory: dict[str, Any]) -> Array:
         if self.remove_dc_offset:
             frames -= frames.mean(axis=1, keepdims=True)
         raw_energy = self._log_energy(frames)
@@ -204,21 +186,34 @@ class KaldiFrontend:
         return np.roll(values, -1, axis=1) if energy_goes_last else values
 
     def __call__(self, audio: Audio) -> Array:
-        samples = _samples(audio, self.rate)
-        if len(samples) < self._size:
-            return np.zeros((0, self.dimension), np.float32)
-        if self.dither:
-            # A model trained with dither never saw digital silence. The seed keeps runs equal.
-            noise = np.random.default_rng(0).standard_normal(len(samples), np.float32)
-            samples += self.dither * noise
-        if not self.snip_edges:
-            count = (len(samples) + self._shift // 2) // self._shift
-            start = self._size + self._shift // 2 - self._size // 2
-            samples = np.pad(samples, self._size, "symmetric")[start:]
-            samples = samples[: max(count - 1, 0) * self._shift + self._size]
-        return np.concatenate(
-            [self._block(b) for b in _frame_blocks(samples, self._size, self._shift)]
-        )
+        return Extractor(self, audio.rate).all_of(audio)
+
+    def conditioned(self, samples: Array, memory: dict[str, Any]) -> Array:
+        if not self.dither:
+            return samples
+        # A model trained with dither never saw digital silence. The seed keeps runs equal.
+        noise = memory.setdefault("noise", np.random.default_rng(0))
+        return samples + self.dither * noise.standard_normal(len(samples), np.float32)
+
+    def with_start(self, samples: Array) -> Array:
+        if self.snip_edges:
+            return samples
+        return np.pad(samples, (self.size, 0), "symmetric")[
+            self.size + self.shift // 2 - self.size // 2 :
+        ]
+
+    def ending(self, last_samples: Array, total: int) -> tuple[Array, int]:
+        if self.snip_edges:
+            return last_samples[:0], 1 + (total - self.size) // self.shift
+        return last_samples[::-1], (total + self.shift // 2) // self.shift
+
+    def loudness(self, base: Array) -> Array:
+        column = base[:, -1 if self.htk_compat else 0]
+        if self.use_energy:
+            return column
+        if self.filterbank:
+            return base.mean(axis=1) * self.use_log_fbank
+        return column / np.sqrt(self.num_mel_bins * (1 + self.htk_compat))
 
 
 @dataclass(frozen=True)
@@ -243,8 +238,8 @@ class SphinxFrontend:
 
     def __post_init__(self) -> None:
         require(self.frate > 0, "the frame rate must be positive")
-        _require_sane(self.rate, self._size, self._shift, self.nfilt, self.ncep)
-        require(self._size <= self._fft_size <= 65536, "the FFT size does not suit the window")
+        _require_sane(self.rate, self.size, self.shift, self.nfilt, self.ncep)
+        require(self.size <= self._fft_size <= 65536, "the FFT size does not suit the window")
         require(0 <= self.lowerf < self.upperf, "the band edges are out of range")
         require(
             self.transform in ("legacy", "dct", "htk"), f"'{self.transform}' is not a transform"
@@ -256,23 +251,23 @@ class SphinxFrontend:
 
     @property
     def frame_seconds(self) -> float:
-        return self._shift / self.rate
+        return self.shift / self.rate
 
     @property
     def dimension(self) -> int:
         return self.ncep
 
     @property
-    def _size(self) -> int:
+    def size(self) -> int:
         return int(self.wlen * self.rate + 0.5)
 
     @property
-    def _shift(self) -> int:
+    def shift(self) -> int:
         return int(self.rate / self.frate + 0.5)
 
     @property
     def _fft_size(self) -> int:
-        return self.nfft or _power_of_two(self._size)
+        return self.nfft or _power_of_two(self.size)
 
     @cached_property
     def _filters(self) -> Array:
@@ -296,18 +291,32 @@ class SphinxFrontend:
         return (matrix * _lifter(self.ncep, self.lifter)).astype(np.float32)
 
     def __call__(self, audio: Audio) -> Array:
-        samples = _samples(audio, self.rate)
-        if len(samples) < self._size:
-            return np.zeros((0, self.dimension), np.float32)
-        samples[1:] -= self.alpha * samples[:-1]
-        samples = np.pad(samples, (0, self._shift))  # Sphinx pads one last, partial frame
-        window = np.hamming(self._size).astype(np.float32)
-        blocks = []
-        for frames in _frame_blocks(samples, self._size, self._shift):
-            if self.remove_dc:
-                frames -= frames.mean(axis=1, keepdims=True)
-            blocks.append(_power_spectrum(frames * window, self._fft_size) @ self._filters)
-        bands = np.concatenate(blocks)
+        return Extractor(self, audio.rate).all_of(audio)
+
+    def conditioned(self, samples: Array, memory: dict[str, Any]) -> Array:
+        before = np.append(memory.get("last sample", np.float32(0)), samples)
+        memory["last sample"] = before[-1]
+        return samples - np.float32(self.alpha) * before[:-1]
+
+    def with_start(self, samples: Array) -> Array:
+        return samples
+
+    def ending(self, last_samples: Array, total: int) -> tuple[Array, int]:
+        """Sphinx pads one last, partial frame."""
+        return np.zeros(self.shift, np.float32), 2 + (total - self.size) // self.shift
+
+    def features(self, frames: Array, memory: dict[str, Any]) -> Array:
+        if (is_empty := ~frames.any(axis=1)).any():  # no model knows digital silence, so dither it
+            random = memory.setdefault("dither", np.random.default_rng(0))
+            noise = random.uniform(-1, 1, (is_empty.sum(), self.size + 1))
+            frames[is_empty] = noise[:, 1:] - self.alpha * noise[:, :-1]
+        if self.remove_dc:
+            frames -= frames.mean(axis=1, keepdims=True)
+        frames *= np.hamming(self.size).astype(np.float32)
+        bands = _power_spectrum(frames, self._fft_size) @ self._filters
         if self.remove_noise:
-            remove_noise(bands, initial_noise_state(bands[0]))
+            remove_noise(bands, memory.setdefault("noise", initial_noise_state(bands[0])))
         return np.log(bands + np.float32(1e-4)) @ self._to_cepstra
+
+    def loudness(self, base: Array) -> Array:
+        return base[:, 0] / self._to_cepstra[:, 0].sum()

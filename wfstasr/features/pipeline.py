@@ -12,6 +12,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from wfstasr.arrays import Array, require, require_array
 from wfstasr.features.frontend import KaldiFrontend, SphinxFrontend
 
+_BLOCK_FRAMES = 4096
+# In nats of a frame's loudness: 2.3 is ten decibels.
+_LOUD_RANGE, _DEEPEST_PAUSE = 6.0, 11.5
+_NEAR_FRAMES = 50
+_USUAL_SILENCE = 0.125  # training data has this much, so it is treated as in training
+
 
 @dataclass(frozen=True, eq=False)
 class WindowMap:
@@ -53,11 +59,24 @@ class WindowMap:
         weights = self.weights @ matrix[:, :inputs].T
         return WindowMap(self.past, weights.astype(np.float32), bias.astype(np.float32))
 
-    def __call__(self, frames: Array) -> Array:
+    @property
+    def future(self) -> int:
+        return len(self.weights) - 1 - self.past
+
+    def inside(self, frames: Array) -> Array:
+        """The outputs for those frames that have their whole window."""
         width, inputs, outputs = self.weights.shape
-        padded = np.pad(frames, ((self.past, width - 1 - self.past), (0, 0)), "edge")
-        windows = sliding_window_view(padded.reshape(-1), width * inputs)[::inputs]
+        if len(frames) < width:
+            return np.zeros((0, outputs), np.float32)
+        windows = sliding_window_view(frames.reshape(-1), width * inputs)[::inputs]
         return np.dot(windows, self.weights.reshape(-1, outputs)) + self.bias
+
+    def __call__(self, frames: Array) -> Array:
+        padded = np.pad(frames, ((self.past, self.future), (0, 0)), "edge")
+        starts = range(0, len(frames), _BLOCK_FRAMES)
+        return np.concatenate(
+            [self.inside(padded[n : n + _BLOCK_FRAMES + len(self.weights) - 1]) for n in starts]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,19 +104,37 @@ class FeaturePipeline:
     def dimension(self) -> int:
         return len(self.window.bias)
 
+    def _counted(self, base: Array) -> Array:
+        """Which frames count towards the mean."""
+        if not self.frontend or not len(base):
+            return np.ones(len(base), bool)
+        loudness, frames = self.frontend.loudness(base), np.arange(len(base))
+        is_loud = loudness >= loudness.max() - _LOUD_RANGE
+        loud = np.append(0, np.cumsum(is_loud))
+        before, after = (loud.take(frames + n, mode="clip") for n in (-_NEAR_FRAMES, _NEAR_FRAMES))
+        counted = (after > before) & (
+            loudness > np.quantile(loudness[is_loud], 0.9) - _DEEPEST_PAUSE
+        )
+        counted |= 1 - counted.mean() < _USUAL_SILENCE
+        counted &= base[:, 0] >= 0 if self.skip_silent_frames else True
+        return counted | ~counted.any()
+
     def moments(self, base: Array) -> Array:
-        """Count, sum and sum of squares for each dimension. Add these up over a speaker."""
-        if self.skip_silent_frames and (base[:, 0] >= 0).any():
-            base = base[base[:, 0] >= 0]
-        values = base.astype(np.float64)
-        return np.array([np.full(base.shape[1], len(base)), values.sum(0), (values**2).sum(0)])
+        """Count, sum and sum of squares for each dimension. Add these up over a speaker.
+
+        Long or gated silences are left out, or they would drag the mean away from the speech.
+        """
+        values = base[self._counted(base)].astype(np.float64)
+        return np.array([np.full(base.shape[1], len(values)), values.sum(0), (values**2).sum(0)])
 
     def __call__(self, base: Array, moments: Array | None = None) -> Array:
         """Final features from at least one frame, normalised by its own moments or by these."""
         count, total, squares = self.moments(base) if moments is None else moments
-        mean = total / count
+        return self.window(self.normalised(base, total / count, squares / count))
+
+    def normalised(self, base: Array, mean: Array, mean_square: Array) -> Array:
         if self.subtract_mean:
             base = base - mean.astype(np.float32)
         if self.divide_by_deviation:
-            base = base / np.sqrt(np.maximum(squares / count - mean**2, 1e-20)).astype(np.float32)
-        return self.window(base)
+            base = base / np.sqrt(np.maximum(mean_square - mean**2, 1e-20)).astype(np.float32)
+        return base

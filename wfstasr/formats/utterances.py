@@ -81,13 +81,24 @@ class Inputs:
 
     def utterances(self, sources: Iterable[FilePath]) -> Iterator[Utterance]:
         """Every utterance of every source. A source that cannot be read is one bad utterance."""
-        for source in (os.fspath(source) for source in sources):
+        seen: set[str] = set()
+        for given in sources:
+            if not isinstance(given, str | os.PathLike):
+                raise InputError(
+                    f"inputs must be paths, not {type(given).__name__}; decode takes arrays"
+                )
+            source = os.fspath(given)
+            short = _file_id(Path(Path(source).name or "_"))
+            id = (
+                _file_id(Path(source)) if short in seen and Path(source).name else short
+            )  # one name in two folders
+            seen.add(short)
             try:
-                yield from self._source(source)
+                yield from self._source(source, id)
             except (InputError, OSError) as error:
                 yield ready(source, error)
 
-    def _source(self, source: str) -> Iterator[Utterance]:
+    def _source(self, source: str, id: str) -> Iterator[Utterance]:
         specifier = _SPECIFIER.fullmatch(source)
         kind, name = specifier.groups() if specifier else (_suffix(Path(source))[1:], source)
         path = Path(name)
@@ -98,7 +109,7 @@ class Inputs:
         elif kind == "scp":
             found = iter(self._table(path).values())
         else:
-            found = self._file(path, _file_id(Path(path.name or name)))
+            found = self._file(path, id)
         first = next(found, None)
         if first is None:
             raise InputError(f"{name}: there is no audio and there are no features in it")

@@ -20,7 +20,7 @@ from wfstasr.grammar.document import PLAIN, Document
 from wfstasr.grammar.networks import DICTATION_WORD
 from wfstasr.grammar.parsing import Parse, Parser
 from wfstasr.grammar.structure import reachable
-from wfstasr.grammar.tags import Value, meanings
+from wfstasr.grammar.tags import Value, as_literal, meanings
 from wfstasr.grammar.tree import Item, Node, Phrases
 from wfstasr.shipped import shipped
 
@@ -92,6 +92,7 @@ class Grammar:
 
     @classmethod
     def from_phrases(cls, phrases: Iterable[str]) -> "Grammar":
+        phrases = [phrases] if isinstance(phrases, str) else phrases
         return cls._of(reading.single_rule(reading.phrase_list(phrases)), None, None)
 
     @classmethod
@@ -174,20 +175,11 @@ class Grammar:
         """Replace a rule by a list of phrases, a file of them, or a mapping of phrase to value."""
         self._known([name])
         if isinstance(phrases, Mapping):
-            literals = (
-                (
-                    said,
-                    f'"{v}"'
-                    if isinstance(v, str) and '"' not in v
-                    else f"'{v}'"
-                    if isinstance(v, str)
-                    else json.dumps(v),
-                )
-                for said, v in phrases.items()
+            tagged = (
+                tree.tag(tree.phrase(said), f"={as_literal(value)}")
+                for said, value in phrases.items()
             )
-            body = tree.one_of(
-                *(tree.tag(tree.phrase(said), f"={literal}") for said, literal in literals)
-            )
+            body = tree.one_of(*tagged)
         elif isinstance(phrases, str | os.PathLike):
             body = reading.phrase_list(line for _, line in read_lines(phrases))
         else:
@@ -250,10 +242,13 @@ class Grammar:
         assert isinstance(parse.children[0], Parse)
         return dataclasses.replace(parse.children[0], cost=parse.cost)
 
+    def departure(self, words: Sequence[str]) -> tuple[int, list[str]]:
+        """How many first words the grammar follows, and which it would take next."""
+        return self._parser.departure(_TOP, words)
+
     def match(self, sentence: str) -> Match | None:
         """How the grammar reads a typed sentence, in any letter case. None if it does not."""
-        plain = [node.text for node in tree.phrase(sentence).walk() if node.kind == "token"]
-        for words in (sentence.split(), plain):
+        for words in (sentence.split(), tree.plain_words(sentence)):
             if parse := self.parse(words):
                 return Match(parse.rule, parse, {m.name: m.value for m in meanings(parse, words)})
         return None

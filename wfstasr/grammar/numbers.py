@@ -10,7 +10,7 @@ TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()
 SCALES = {"trillion": 10**12, "billion": 10**9, "million": 10**6, "thousand": 1000, "hundred": 100}
 _ORDINALS = {"one": "first", "two": "second", "three": "third", "five": "fifth", "eight": "eighth"}
 _ORDINALS |= {"nine": "ninth", "twelve": "twelfth"}
-_CURRENCIES = {"$": ("dollar", "dollars"), "£": ("pound", "pounds"), "€": ("euro", "euros")}
+CURRENCIES = {"$": ("dollar", "dollars"), "£": ("pound", "pounds"), "€": ("euro", "euros")}
 _MOST_DIGITS = 15  # longer numbers are read digit by digit
 
 NUMBER = r"[$£€]?\d+(?:,\d{3})*(?:[.:]\d+)?(?:(?i:st|nd|rd|th|'?s)(?![a-z]))?"
@@ -73,7 +73,7 @@ def readings(text: str) -> list[list[str]]:
         found = [found[0] + (_last_two(int(fraction)) if int(fraction) else ["o'clock"])]
     elif currency:
         cents = cardinal(int(fraction)) if fraction and len(fraction) == 2 and int(fraction) else []
-        unit = _CURRENCIES[currency][whole != "1"]
+        unit = CURRENCIES[currency][whole != "1"]
         found = (
             [[*found[0], "point", *_digits(fraction), unit]]
             if fraction and len(fraction) != 2

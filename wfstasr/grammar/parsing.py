@@ -176,3 +176,17 @@ class Parser:
         ends = [len(words)] if whole else range(len(words), 0, -1)
         last = next((item for end in ends if (item := (rule, END, 0, end)) in links), None)
         return self._tree(links, last) if last else None
+
+    def departure(self, rule: str, words: Sequence[str]) -> tuple[int, list[str]]:
+        """How many first words some sentence begins with, and the words that may come next."""
+        items = self._chart(rule, words)
+        furthest = max(at for *_, at in items)
+        states = {(name, state) for name, state, _, at in items if at == furthest}
+        rules = {name for name, _ in states}
+        expected = {
+            word
+            for name in rules
+            for state, word in self._arcs(name)
+            if word and (name, state) in states
+        }
+        return furthest, sorted(expected)

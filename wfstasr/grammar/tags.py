@@ -1,19 +1,25 @@
 """What tags say. They are read as literals, and never executed."""
 
+import contextlib
+import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+import numpy as np
+
+from wfstasr.errors import InputError
 from wfstasr.grammar.networks import GARBAGE_WORD
 from wfstasr.grammar.numbers import value_of
 from wfstasr.grammar.parsing import Parse, TagSpan
 
 Value = str | int | float | bool
 
-_LITERAL = r"""("[^"]*"|'[^']*'|[^;,"'=]*)"""
-_ASSIGNMENT = re.compile(
-    rf"\s*(?:(?:out|\$)(?:\.|\s*(?==)))?([\w.-]*)\s*=\s*{_LITERAL}\s*(?:[;,]|$)"
-)
+_NAME = r"\s*(?:(?:out|\$)(?:\.|\s*(?==)))?([\w.-]*)\s*="
+# Text without quotes runs to a semicolon, or to a comma before the next name.
+_LITERAL = r"""("(?:[^"\\]|\\.)*"|'[^']*'|(?:[^;,=]|,(?!\s*[\w.$-]*\s*=))*)"""
+_ASSIGNMENT = re.compile(rf"{_NAME}\s*{_LITERAL}\s*(?:[;,]|$)")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 
 
 class Meaning(NamedTuple):
@@ -24,13 +30,20 @@ class Meaning(NamedTuple):
     end: int
 
 
+def as_literal(value: object) -> str:
+    value = value.item() if isinstance(value, np.generic) else value
+    literal = json.dumps(value, ensure_ascii=False) if isinstance(value, Value) else ""
+    if not literal or _literal(literal) != value:
+        raise InputError(f"a slot's value must be text, a number or a boolean, not {value!r:.60}")
+    return literal
+
+
 def _literal(text: str) -> Value:
-    if text[:1] in ("'", '"'):
-        return text[1:-1]
     text = text.strip()
-    return {"true": True, "false": False}.get(
-        text, value_of(text) if text.lstrip("-")[:1].isdigit() else text
-    )
+    if text in ("true", "false") or _NUMBER.fullmatch(text) or text[:1] == '"':
+        with contextlib.suppress(ValueError):
+            return cast(Value, json.loads(text, strict=False))
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
 
 
 def _assignments(text: str) -> list[tuple[str, Value]]:

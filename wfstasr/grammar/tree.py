@@ -1,6 +1,7 @@
 """The one tree that every grammar syntax parses to, and the functions that build it in Python."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from wfstasr.errors import InputError, LimitError
 
 MAX_NESTING = 100
+_PUNCTUATION = ',;:!?"()“”…'
 MAX_REPEATS = 10_000
 
 NetworkArc = tuple[int, int, str, str, float]  # source, target, word, tag, cost
@@ -124,9 +126,14 @@ def rule(name: str) -> Node:
 Phrases = Iterable[str] | Mapping[str, str | float]
 
 
-def phrase(text: str) -> Node:
+def plain_words(text: str) -> list[str]:
     """Words as people type them, without their commas, brackets and sentence marks."""
-    words = (word.strip(',;:!?"()“”') for word in text.split())
-    return as_node(
-        " ".join(w[:-1] if w.count(".") == 1 and w[-1] == "." and len(w) > 2 else w for w in words)
+    words = (
+        re.sub(r"^([^.]{2,})\.+$", r"\1", word.strip(_PUNCTUATION)).strip(_PUNCTUATION)
+        for word in text.split()
     )
+    return [word for word in words if word.strip("-–—.")]
+
+
+def phrase(text: str) -> Node:
+    return as_node(" ".join(plain_words(text)))

@@ -21,6 +21,7 @@ NewWords = Iterable[str] | Mapping[str, str | Sequence[str] | None] | FilePath |
 
 _COMMON_MASS = 0.9  # a new word is as likely as the rarest of the words that make up this much
 _MOST_ADDED_MASS = 0.1
+_IMPOSSIBLE_COST = 200
 
 
 def pronounce(words: NewWords, pronouncer: Pronouncer) -> tuple[Lexicon, list[str]]:
@@ -69,6 +70,23 @@ def _variant_arcs(
     return np.searchsorted(g.states["first"], old, "right") - 1, labels, arcs
 
 
+def additions_of(graph: Graph) -> list[tuple[Lexicon, list[str], float | None]]:
+    """The arguments of `add_words` that would give another graph this one's added words."""
+    added, chances = graph.added, graph.added_probabilities
+    if not added or chances is None:
+        return []
+    require(len(chances) == len(added), "the graph's added words are damaged; build it again")
+    groups = ((added.select(np.flatnonzero(chances == p)), p) for p in np.unique(chances).tolist())
+    return [
+        (
+            each.respelled([each.words[n] for n in np.unique(each.word)], np.unique(each.word)),
+            [],
+            p or None,
+        )
+        for each, p in groups
+    ]
+
+
 def add_words(graph: Graph, new: Lexicon, guessed: list[str], probability: float | None) -> Graph:
     """A word that G has gains the pronunciations. Any other becomes a unigram."""
     compiled, g, lexicon = graph.compiled, graph.compiled.g, graph.lexicon
@@ -79,6 +97,12 @@ def add_words(graph: Graph, new: Lexicon, guessed: list[str], probability: float
         )
     require(
         probability is None or 0 < probability <= 1, "the probability must be above 0 and at most 1"
+    )
+    before = np.zeros(0) if graph.added_probabilities is None else graph.added_probabilities
+    graph = dataclasses.replace(
+        graph,
+        added=graph.added + new if graph.added else new,
+        added_probabilities=np.append(before, np.full(len(new), probability or 0.0)),
     )
     word = compiled.find(new.words)
     if compiled.unigram_state < 0:  # a grammar has no place for words that it does not mention
@@ -111,8 +135,16 @@ def add_words(graph: Graph, new: Lexicon, guessed: list[str], probability: float
         unigrams = records(
             G_ARC, len(entering), next=state, cost=costs[entering] - math.log(chance)
         )
-        sources = np.append(sources, np.full(len(entering), state))
-        labels, arcs = np.append(labels, entering), np.append(arcs, unigrams)
+        # An unsmoothed model never backs off to its unigrams, so every state needs the words.
+        backs_off = (g.arcs["cost"][:-1][g.labels[:-1] == 0] < _IMPOSSIBLE_COST).any() or len(
+            g.states
+        ) <= 2
+        states = np.array([state]) if backs_off else np.arange(len(g.states) - 1)
+        sources = np.append(sources, states.repeat(len(entering)))
+        labels, arcs = (
+            np.append(labels, np.tile(entering, len(states))),
+            np.append(arcs, np.tile(unigrams, len(states))),
+        )
     pronounced = {words[number] for number in word}
     changed = dataclasses.replace(
         compiled,

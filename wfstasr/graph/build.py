@@ -1,5 +1,6 @@
 """From a model, a lexicon and a language model to a graph, after checking that they agree."""
 
+import contextlib
 import dataclasses
 import os
 import re
@@ -70,6 +71,10 @@ def read_lm(source: NgramModel | Fst | FilePath) -> Fst:
     words = g.output_symbols or openfst.read_symbols(table)
     require_below(g.arcs["output"], len(words), f"labels of {source}")
     return dataclasses.replace(g, input_symbols=None, output_symbols=words)
+
+
+def cached_lm(source: NgramModel | Fst | FilePath) -> Fst:
+    return cache.cached("lm", _name(source), Fst, lambda: read_lm(source), _content(source))
 
 
 def match_words(g: Fst, lexicon: Lexicon, name: object) -> tuple[Array, list[str]]:
@@ -167,8 +172,7 @@ class Builder:
     def _ngrams(self, lm: LmSource, grammar: Grammar | None) -> Fst | None:
         if grammar and lm is None and not grammar.has_dictation:
             return None
-        source = find_lm(lm, self.model)
-        ngrams = cache.cached("lm", _name(source), Fst, lambda: read_lm(source), _content(source))
+        ngrams = cached_lm(find_lm(lm, self.model))
         require(
             not grammar or grammar.has_dictation or grammar.classes_of(ngrams),
             "give a language model or a grammar; both go together only if the grammar has "
@@ -182,16 +186,26 @@ class Builder:
         guessed, failed = self.pronouncer.lexicon_for(words)
         if failed and self._missing == "guess":
             raise InputError(
-                f"{name}: {unpronounceable(failed)}, or leave such words out with --missing try"
+                f"{name}: {unpronounceable(failed)}, or in build and decode, "
+                "leave such words out with --missing try"
             )
         said = set(guessed.words)
         return guessed, [word for word in lacking if word not in said]
 
-    def compile(self, g: Fst, name: object, may_share: bool = True) -> Compiled:
+    def compile(
+        self, g: Fst, name: object, may_share: bool = True, added: Lexicon | None = None
+    ) -> Compiled:
         lexicon, symbols = self.lexicon, g.output_symbols or []
         found, lacking = match_words(g, lexicon, name)
-        guessed, missing = self._guess([word for word in lacking if word != GARBAGE_WORD], name)
+        given = added.find(lacking) if added else np.full(len(lacking), -1)
+        guessed, missing = self._guess(
+            [w for w, n in zip(lacking, given) if n < 0 and w != GARBAGE_WORD], name
+        )
         guessed_words = guessed.words
+        if added:
+            guessed += added.respelled(
+                [w for w, n in zip(lacking, given) if n >= 0], given[given >= 0]
+            )
         if GARBAGE_WORD in lacking:
             guessed += phone_words(lexicon, self.model, GARBAGE_WORD)
         require(
@@ -229,15 +243,20 @@ class Builder:
         )
 
     def graph(
-        self, lm: LmSource, grammar: Grammar | None = None, static: bool | None = None
+        self,
+        lm: LmSource,
+        grammar: Grammar | None = None,
+        static: bool | None = None,
+        added: Lexicon | None = None,
     ) -> Graph:
+        """`added` has pronunciations, to use before guessing, for words the lexicon lacks."""
         ngrams = self._ngrams(lm, grammar) if grammar else None
         source = ngrams if grammar else find_lm(lm, self.model)
         name = "the grammar" if grammar or source is None else _name(source)
         stored = StoredGrammar.of(grammar) if grammar else None
 
-        def compile() -> Compiled:
-            compiled = self.compile(self.g(source, grammar)[1], name)
+        def compile(added: Lexicon | None) -> Compiled:
+            compiled = self.compile(self.g(source, grammar)[1], name, added=added)
             if grammar:
                 return compiled
             require(compiled.word_of_label.any(), f"{name}: there are no words in it")
@@ -246,7 +265,26 @@ class Builder:
         # A grammar alone compiles in less time than it takes to write to the cache.
         content = (ngrams if lm is None or _content(lm) else None) if grammar else _content(source)
         options = (stored or "", self.rules or "", self._g2p_key, self._missing)
-        compiled = cache.cached("g", name, Compiled, compile, self._key, content, *options)
+
+        def cached(added: Lexicon | None) -> Compiled:
+            return cache.cached(
+                "g",
+                name,
+                Compiled,
+                lambda: compile(added),
+                self._key,
+                content,
+                added or "",
+                *options,
+            )
+
+        # Most added words are not in G, which then need not be compiled again for their sake.
+        with contextlib.suppress(*[InputError] * bool(added)):
+            compiled = cached(None)
+            if added and (added.find(compiled.guessed_words + compiled.missing_words) < 0).all():
+                added = None
+        if added:
+            compiled = cached(added)
         if (
             lm is not None
             or (grammar and not ngrams)
@@ -259,7 +297,7 @@ class Builder:
         if not grammar and any(word.startswith("$") for word in compiled.missing_words):
             ngrams = self._ngrams(source, None)
         hcl = self._shared_hcl() if compiled.shared else None
-        graph = Graph(self.model, compiled, self.lexicon, hcl, self.rules, stored, ngrams)
+        graph = Graph(self.model, compiled, self.lexicon, hcl, self.rules, stored, ngrams=ngrams)
         return graph.as_static() if (graph.is_small if static is None else static) else graph
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from wfstasr import cache
 from wfstasr.acoustic.load import load_model
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.arrays import require
+from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.formats import openfst, stored
 from wfstasr.formats.files import FilePath, write_atomically
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import pynini
 
 FORMAT_VERSION = 1
+_MOST_ARCS_KEPT = 1_000_000  # a saved static graph keeps a G up to this size, to edit and explain
 _SMALL_ARCS = 5_000  # in G: composing this much in advance takes a moment and little memory
 
 
@@ -67,6 +68,8 @@ class Graph:
     shared_hcl: LexiconSide | None = None
     rules: RuleSet | None = None
     stored_grammar: StoredGrammar | None = None
+    added: Lexicon | None = None  # all that add_words was given, for the next G
+    added_probabilities: Array | None = None  # by pronunciation; 0 for the default
     ngrams: openfst.Fst | None = None  # kept if G must be made again when a slot is filled
 
     def __post_init__(self) -> None:
@@ -155,7 +158,7 @@ class Graph:
         # Places on this machine are nothing that those who get the file should see.
         model = dataclasses.replace(self.model, lexicon_path=None, lm_path=None)
         graph = dataclasses.replace(self, model=model)
-        if self.is_static and not self.is_small:  # its parts would serve only to add words
+        if self.is_static and self.compiled.g and len(self.compiled.g.arcs) > _MOST_ARCS_KEPT:
             compiled = dataclasses.replace(self.compiled, g=None, own_hcl=None)
             graph = dataclasses.replace(graph, compiled=compiled, shared_hcl=None)
         stored.save(path, graph, "graph", FORMAT_VERSION)

@@ -123,7 +123,7 @@ def lexicon_network(
         require(
             not len(lost),
             f"the rules leave no way to say {some_of(lexicon.words[n] for n in lost)}; "
-            "a rule may not delete all of a word, or insert a phone outside one",
+            "a rule may not delete all of a word",
         )
     _push_labels(network)
     return minimize(network)[0]

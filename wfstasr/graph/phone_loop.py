@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from wfstasr.acoustic.hmms import NO_HMM
 from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.phones import Place, placed
+from wfstasr.arrays import Array
 from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
 from wfstasr.graph.compiled import Compiled, label_costs, own_hcl
 from wfstasr.graph.graph import Graph
@@ -11,14 +14,22 @@ from wfstasr.graph.lookahead import grammar_side
 from wfstasr.lexicon.lexicon import Lexicon
 
 
-def phone_words(lexicon: Lexicon, model: AcousticModel, word: str | None = None) -> Lexicon:
+def _spoken_phones(lexicon: Lexicon | None, model: AcousticModel) -> Array:
+    alone = placed(np.arange(len(model.phones)), Place.SINGLE)
+    is_spoken = model.tying.lookup(0 * alone, alone, 0 * alone) != NO_HMM
+    return np.flatnonzero(
+        is_spoken & (np.bincount(lexicon.phones, minlength=len(alone)) > 0 if lexicon else True)
+    )
+
+
+def phone_words(lexicon: Lexicon | None, model: AcousticModel, word: str | None = None) -> Lexicon:
     """Each phone of speech as a word of its own, or as an equally likely way to say `word`."""
-    phones = np.setdiff1d(np.flatnonzero(np.bincount(lexicon.phones)), model.pauses.phones).tolist()
+    phones = np.setdiff1d(_spoken_phones(lexicon, model), model.pauses.phones).tolist()
     rows = [(word or model.phones[phone], [phone], 1 / len(phones)) for phone in phones]
     return Lexicon.from_pronunciations(rows, model.phones)
 
 
-def phone_loop(model: AcousticModel, lexicon: Lexicon) -> Graph:
+def phone_loop(model: AcousticModel, lexicon: Lexicon | None) -> Graph:
     """Its words are the lexicon's phones, in their triphone contexts."""
     own = phone_words(lexicon, model)
     words, labels = [EPSILON, *own.words], 1 + np.arange(len(own), dtype=np.int32)

@@ -10,33 +10,39 @@ import pynini
 import pywrapfst
 
 from wfstasr.acoustic.phones import Place, base_of, placed
-from wfstasr.arrays import records
+from wfstasr.arrays import records, require
 from wfstasr.formats.openfst import Fst, from_pynini, fst_arcs
 from wfstasr.graph.network import ARC, Network, loopless_states
 from wfstasr.lexicon.rewriting import BEFORE_PAUSE, BEFORE_WORD, FIRST_PHONE, cascade
 from wfstasr.lexicon.rules import RuleSet
 
-_START, _WORD_START, _IN_WORD, _WORD_END, _PAUSE_START = range(5)
+_START, _WORD_START, _IN_WORD, _WORD_END, _PAUSE_START, _PAUSE_END = range(6)
 
 
-def _placer(phone_count: int) -> pynini.Fst:
+def _placer(phone_count: int, pauses: list[int]) -> pynini.Fst:
     """Writes placed phones, numbered after the boundaries. It allows no word without phones."""
     moves = [
         (_WORD_START, Place.BEGIN, _IN_WORD),
         (_WORD_START, Place.SINGLE, _WORD_END),
         (_IN_WORD, Place.INTERNAL, _IN_WORD),
         (_IN_WORD, Place.END, _WORD_END),
-        (_PAUSE_START, Place.PAUSE, _WORD_END),
     ]
     fst = pynini.Fst()
-    fst.add_states(5)
+    fst.add_states(6)
+    for phone in range(phone_count):  # whatever a rule inserts beside a pause is dropped
+        heard = FIRST_PHONE + placed(phone, Place.PAUSE) if phone in pauses else 0
+        fst.add_arc(
+            _PAUSE_START,
+            pynini.Arc(FIRST_PHONE + phone, heard, 0, _PAUSE_END if heard else _PAUSE_START),
+        )
+        fst.add_arc(_PAUSE_END, pynini.Arc(FIRST_PHONE + phone, 0, 0, _PAUSE_END))
     for source, place, target in moves:
         for phone in range(phone_count):
             fst.add_arc(
                 source,
                 pynini.Arc(FIRST_PHONE + phone, FIRST_PHONE + placed(phone, place), 0, target),
             )
-    for source in (_START, _WORD_END):
+    for source in (_START, _WORD_END, _PAUSE_END):
         fst.add_arc(source, pynini.Arc(BEFORE_WORD, BEFORE_WORD, 0, _WORD_START))
         fst.add_arc(source, pynini.Arc(BEFORE_PAUSE, BEFORE_PAUSE, 0, _PAUSE_START))
     return fst.set_start(_START).set_final(_WORD_START)
@@ -51,8 +57,12 @@ def with_rules(tree: Network, pause_hub: int, rules: RuleSet) -> Network:
         len(arcs), input=arcs["label"], output=output, cost=arcs["cost"], next=arcs["next"]
     )
     underlying = Fst.from_arcs(tree.start, tree.sources, plain, tree.final).to_pynini()
-    rewriter = pynini.compose(cascade(rules), _placer(len(rules.phone_names))).arcsort("ilabel")
+    pauses = base_of(arcs["tag"][tree.sources == pause_hub].astype(np.int64)).tolist()
+    rewriter = pynini.compose(cascade(rules), _placer(len(rules.phone_names), pauses)).arcsort(
+        "ilabel"
+    )
     surface = pynini.compose(underlying, rewriter).rmepsilon()
+    require(surface.num_states(), "the rules leave no way to say anything")
     pairs = pywrapfst.EncodeMapper(surface.arc_type(), encode_labels=True)
     fst = from_pynini(pynini.determinize(surface.encode(pairs), delta=1e-4).decode(pairs))
     tags = np.maximum(fst.arcs["output"] - FIRST_PHONE, 0)

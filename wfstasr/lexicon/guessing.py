@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import islice, product
+from itertools import chain, islice, product
 
 from wfstasr import cache
 from wfstasr.arrays import require
@@ -12,7 +12,7 @@ from wfstasr.formats.files import FilePath
 from wfstasr.lexicon.alphabets import ENGLISH, PhoneReader
 from wfstasr.lexicon.g2p.model import G2P, MAX_LETTERS, Guess, letters_of
 from wfstasr.lexicon.lexicon import MAX_PHONES_PER_WORD, Lexicon
-from wfstasr.lexicon.spelling import Part, readings, without_accents
+from wfstasr.lexicon.spelling import Part, Reading, readings, without_accents
 
 G2pSource = G2P | FilePath | None
 
@@ -74,7 +74,7 @@ class Pronouncer:
         return cache.cached("g2p", "lexicon", G2P, lambda: G2P.train(self.lexicon), self.lexicon)
 
     @cached_property
-    def _our_phones(self) -> list[list[int] | None]:
+    def _our_phones(self) -> list[list[int]]:
         reading = self._reader.read(self.g2p.phone_names)
         lacking = [name for name, phones in reading.items() if not phones]
         require(
@@ -82,7 +82,7 @@ class Pronouncer:
             f"the G2P model's phones ({some_of(lacking)}) are not the acoustic model's; train it "
             "on a lexicon for that model",
         )
-        return list(reading.values())
+        return [phones or [] for phones in reading.values()]
 
     def _in_arpabet(self, names: str) -> list[Guess]:
         known = [self._english_phones.get(name) for name in names.split()]
@@ -96,27 +96,48 @@ class Pronouncer:
 
     def _listed(self, word: str) -> list[Guess]:
         lexicon = self.lexicon
-        numbers = lexicon.numbers_of(word) or lexicon.numbers_of(
-            without_accents(word) if self.g2p.is_english else word
-        )
+        plain = without_accents(word) if self.g2p.is_english and not word.isascii() else word
+        numbers = (lexicon.numbers_of(word) or lexicon.numbers_of(plain)) if lexicon else []
         return [(lexicon.phones_of(n), math.exp(-lexicon.cost[n])) for n in numbers]
 
+    def _spellable(self, word: str) -> str:
+        """The word in the letters that G2P knows, as far as dropping marks can make it so."""
+        letters, alphabet = letters_of(word), self.g2p.alphabet
+        if alphabet.issuperset(letters):
+            return letters
+        return "".join(c if c in alphabet else without_accents(c).replace("'", "") for c in letters)
+
     def _say_parts(self, parts: Iterable[Part], count: int) -> dict[Part, list[Guess]]:
-        said, unknown, alphabet = {}, {}, self.g2p.alphabet
+        said = {}
         for part in parts:
             name = _LETTER_NAMES.get(without_accents(part.text)) if part.is_letter else None
             said[part] = (name and self._in_arpabet(name)) or self._listed(part.text)
-            if not said[part]:
-                unknown[part] = "".join(
-                    c if c in alphabet else without_accents(c).replace("'", "")
-                    for c in letters_of(part.text)
-                )
-        for part, guesses in zip(unknown, self.g2p.predict(list(unknown.values()), count)):
+        unknown = [part for part, guesses in said.items() if not guesses]
+        predicted = self.g2p.predict([self._spellable(part.text) for part in unknown], count)
+        for part, guesses in zip(unknown, predicted):
             for phones, chance in guesses:
                 ours = [self._our_phones[phone] for phone in phones]
                 if all(ours):
-                    said[part].append((tuple(p for group in ours for p in group or ()), chance))
+                    said[part].append((tuple(chain.from_iterable(ours)), chance))
         return said
+
+    def _combined(
+        self, ways: list[Reading], said: dict[Part, list[Guess]], count: int
+    ) -> list[Guess]:
+        chances: dict[tuple[int, ...], float] = {}
+        for rank, reading in enumerate(ways):
+            parts = [said.get(part, [((), 1.0)]) for part in reading]
+            for choice in islice(product(*parts), 8 * count):
+                phones: tuple[int, ...] = ()
+                chance = _NEXT_READING**rank
+                for sound, share in choice:
+                    phones, chance = phones + (sound or self._ending(phones)), chance * share
+                chances[phones] = max(chance, chances.get(phones, 0))
+        total = max(1.0, sum(chances.values()))
+        return [
+            (p, chances[p] / total)
+            for p in sorted(chances, key=chances.__getitem__, reverse=True)[:count]
+        ]
 
     def guess(self, words: Sequence[str], count: int = 3, least: float = 0.2) -> list[list[Guess]]:
         """Up to `count` pronunciations a word, each at least `least` as likely as the first.
@@ -131,27 +152,11 @@ class Pronouncer:
         said = self._say_parts(
             dict.fromkeys(p for way in ways for r in way for p in r if p.text != "'s"), count
         )
-        found = []
-        for way in ways:
-            chances: dict[tuple[int, ...], float] = {}
-            for rank, reading in enumerate(way):
-                parts = [said.get(part, [((), 1.0)]) for part in reading]
-                for choice in islice(product(*parts), 8 * count):
-                    phones: tuple[int, ...] = ()
-                    for sound, _ in choice:
-                        phones += sound or self._ending(phones)
-                    chance = _NEXT_READING**rank * math.prod(chance for _, chance in choice)
-                    chances[phones] = max(chance, chances.get(phones, 0))
-            ranked = sorted(chances.items(), key=lambda guess: -guess[1])[:count]
-            total = max(1.0, sum(chances.values()))
-            found.append(
-                [
-                    (p, c / total)
-                    for p, c in ranked
-                    if c >= least * ranked[0][1] and 0 < len(p) <= MAX_PHONES_PER_WORD
-                ]
-            )
-        return found
+        found = (self._combined(way, said, count) for way in ways)
+        return [
+            [(p, c) for p, c in g if c >= least * g[0][1] and 0 < len(p) <= MAX_PHONES_PER_WORD]
+            for g in found
+        ]
 
     def pronounce(self, words: Sequence[str], count: int = 1) -> list[list[tuple[str, float]]]:
         """Each word's `count` likeliest pronunciations, with probabilities. A word may get none."""

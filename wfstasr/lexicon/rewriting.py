@@ -70,8 +70,16 @@ def rule_fst(rule: Rule, phone_count: int) -> pynini.Fst:
             _sequence(unchanged)
         ).optimize()  # as for D under (T D) -> D: nothing to choose
     anything = _step((n, n) for n in range(1, FIRST_PHONE + phone_count)).closure().optimize()
-    return pynini.cdrewrite(
+    fst = pynini.cdrewrite(
         change, _acceptor(rule.left), _acceptor(rule.right), anything, direction="sim"
+    )
+    if rule.before and (BOUNDARY,) not in (rule.before[0].phones, rule.before[-1].phones):
+        return fst
+    # It may have put phones before the utterance's first boundary or after its last.
+    outside = _step((n, 0) for n in range(FIRST_PHONE, FIRST_PHONE + phone_count)).closure()
+    boundary = _acceptor([Place((BOUNDARY,))])
+    return pynini.compose(
+        fst, (outside + boundary + (anything + boundary).ques + outside).rmepsilon()
     )
 
 

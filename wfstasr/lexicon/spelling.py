@@ -23,7 +23,19 @@ _PLAIN_LETTERS = str.maketrans(
     {"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "th", "þ": "th", "ı": "i"}
 )
 _LETTERS = rf"(?:[^\d\s{re.escape(_SEPARATORS + ''.join(_SYMBOLS))}$£€])+"
+_ORDINARY = re.compile(r"(?=.*[aeiouy])[A-Za-z][a-z]*")  # most words, which need none of the rest
 _CHUNK = re.compile(rf"(?P<number>{numbers.NUMBER})|(?P<word>{_LETTERS}(?:'{_LETTERS})*)|\S")
+
+
+_SPELLED_OUT = re.compile(r"^[-−](?=\d)|(?<=\d)(?i:[ap]m)$|^([$£€])([\d.]+)([kKMB])$")
+_SCALES = {"k": "thousand", "m": "million", "b": "billion"}
+
+
+def _spelled_out(match: re.Match[str]) -> str:
+    """-5, 10am and $5M, in forms that are then read as they stand."""
+    if match[1]:
+        return f"{match[2]}-{_SCALES[match[3].lower()]}-{numbers.CURRENCIES[match[1]][1]}"
+    return "minus-" if len(match[0]) == 1 else f"-{match[0][0]}-m"
 
 
 class Part(NamedTuple):
@@ -77,11 +89,14 @@ def readings(word: str, is_english: bool, capitals_matter: bool = True) -> list[
 
     Only English has names for numbers and letters here; elsewhere digits are words of their own.
     """
+    if _ORDINARY.fullmatch(word):
+        return [[Part(word)]]
     text = unicodedata.normalize("NFKC", word).replace("’", "'")
     is_possessive = (
         is_english and len(text) > 2 and text.lower().endswith("'s") and not text[-3].isdigit()
     )
     text = text[:-2] if is_possessive else text
+    text = _SPELLED_OUT.sub(_spelled_out, text) if is_english else text
     choices: list[list[Reading]] = []
     for chunk in _CHUNK.finditer(text):
         if chunk["number"] and is_english:

@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from wfstasr.arrays import Array, members, offsets
+from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, read_blocks
 from wfstasr.ngram.model import END, START, UNKNOWN
 
@@ -71,6 +72,8 @@ def _blocks(text: Text) -> Iterator[str]:
     else:
         sentences = iter(text)
         while batch := list(islice(sentences, 50_000)):
+            if not all(isinstance(sentence, str) for sentence in batch):
+                raise InputError("each sentence must be one string, with spaces between its words")
             yield "\n".join(batch) + "\n"
 
 

@@ -34,13 +34,16 @@ def _tags(parse: Parse, words: list[Word]) -> list[Tag]:
     ]
 
 
-def as_command(result: Result, grammar: Grammar, evidence: Evidence, threshold: float) -> Result:
+def with_confidences(result: Result, evidence: Evidence) -> Result:
     words = [
-        word
-        if word.word == GARBAGE_WORD
-        else dataclasses.replace(word, confidence=evidence.of_word(word))
-        for word in result.words
+        w if w.word == GARBAGE_WORD else dataclasses.replace(w, confidence=evidence.of_word(w))
+        for w in result.words
     ]
+    return dataclasses.replace(result, words=words)
+
+
+def as_command(result: Result, grammar: Grammar, evidence: Evidence, threshold: float) -> Result:
+    words = result.words
     parse = grammar.parse([word.word for word in words]) if result.reached_final else None
     spoken = [word for word in words if word.word != GARBAGE_WORD]
     confidence = 0.0

@@ -1,6 +1,7 @@
 """Confidence: how a path's fit to the audio compares with that of a free loop of phones.
 
-Logistic regressions turn the comparison into probabilities; benchmarks/rejection.py fits them.
+Logistic regressions turn the comparison into probabilities; benchmarks/rejection.py and
+benchmarks/confidence.py fit them. With a language model, a word's rivals in the lattice count too.
 """
 
 from collections.abc import Container, Sequence
@@ -11,9 +12,11 @@ from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import Place, place_of
 from wfstasr.arrays import Array
 from wfstasr.options import SearchOptions
+from wfstasr.results.lattice import Lattice
 from wfstasr.results.result import Word
 from wfstasr.search.decoder import Path
 
+LATTICE_BEAM = 4.0  # whatever the user's is, so that the weights fit
 _USUAL_DEFICIT = 0.2  # a frame: the right words fit a little worse than free phones
 
 WORD_WEIGHTS = {
@@ -25,6 +28,20 @@ WORD_WEIGHTS = {
     "longest phone heard": -0.740,
     "phones heard for each expected": 2.740,
     "phones a word": 0.933,
+}
+LATTICE_WORD_WEIGHTS = {
+    "bias": 4.307,
+    "deficit a frame": 1.312,
+    "that of the mean phone": -4.724,
+    "that of the worst word": 1.312,
+    "share that is silence": -1.754,
+    "longest phone heard": -0.819,
+    "phones heard for each expected": 0.242,
+    "phones a word": 0.229,
+    "posterior": -0.200,
+    "its log odds": 0.458,
+    "rivals": -0.940,
+    "entropy": -0.564,
 }
 SENTENCE_WEIGHTS = {
     "bias": 10.679,
@@ -46,7 +63,7 @@ def background_options(model: AcousticModel) -> SearchOptions:
     return SearchOptions(beam=8, max_active=500, lm_weight=model.defaults.lm_weight / 2)
 
 
-def _acoustic_curve(path: Path) -> Array:
+def acoustic_curve(path: Path) -> Array:
     """The acoustic cost of the frames before each frame, spread evenly within an HMM state."""
     before = np.append(path.costs_before, path.cost - path.final_cost) - np.append(
         0, np.cumsum(path.graph_costs)
@@ -74,14 +91,20 @@ class Evidence:
     """A path's *deficit* is its acoustic cost less the background's, in units of the LM weight."""
 
     def __init__(
-        self, path: Path, background: Path, lm_weight: float, model: AcousticModel
+        self,
+        path: Path,
+        background: Path,
+        lm_weight: float,
+        model: AcousticModel,
+        offset: int = 0,
+        lattice: Lattice | None = None,
     ) -> None:
+        self._offset, self._rivals = offset, lattice and (*lattice.timed_words(), lattice.words)
         self._seconds = model.frame_seconds
         free = (
-            _acoustic_curve(background)[: path.frame_count + 1]
-            * background_options(model).lm_weight
+            acoustic_curve(background)[: path.frame_count + 1] * background_options(model).lm_weight
         )
-        self._deficit = (_acoustic_curve(path) * lm_weight - free) / model.defaults.lm_weight
+        self._deficit = (acoustic_curve(path) * lm_weight - free) / model.defaults.lm_weight
         self._bounds, self._is_pause = _phones(path, model.hmms.width)
         bounds, is_pause = _phones(background, model.hmms.width)
         lengths = np.diff(bounds)
@@ -89,7 +112,9 @@ class Evidence:
         self._heard = np.repeat(lengths * ~is_pause, lengths)
 
     def _span(self, word: Word) -> tuple[int, int]:
-        return round(word.start / self._seconds), round(word.end / self._seconds)
+        return round(word.start / self._seconds) - self._offset, round(
+            word.end / self._seconds
+        ) - self._offset
 
     def _fit(self, words: Sequence[Word]) -> dict[str, float]:
         """How well some words fit their own frames."""
@@ -115,7 +140,31 @@ class Evidence:
         }
 
     def word_features(self, word: Word) -> dict[str, float]:
-        return self._fit([word])
+        return self._fit([word]) | (self._competition(word, *self._rivals) if self._rivals else {})
+
+    @staticmethod
+    def _competition(
+        word: Word, numbers: Array, starts: Array, ends: Array, chances: Array, words: list[str]
+    ) -> dict[str, float]:
+        """How a word stands among the others that the lattice has at its time."""
+        overlaps = np.minimum(ends, word.end) - np.maximum(starts, word.start)
+        near = np.flatnonzero(overlaps > 0)
+        rivals, which = np.unique(numbers[near], return_inverse=True)
+        shares = np.bincount(which, chances[near] * overlaps[near], len(rivals)) / max(
+            word.end - word.start, 1e-3
+        )
+        own = min(
+            sum(
+                share for n, share in zip(rivals.tolist(), shares.tolist()) if words[n] == word.word
+            ),
+            1.0,
+        )
+        return {
+            "posterior": own,
+            "its log odds": np.log((own + 0.01) / (1.01 - own)),
+            "rivals": np.log1p(len(rivals)),
+            "entropy": -(shares * np.log(shares + 1e-9)).sum(),
+        }
 
     def sentence_features(
         self, words: Sequence[Word], free: Container[int], cost: float
@@ -138,7 +187,9 @@ class Evidence:
         }
 
     def of_word(self, word: Word) -> float:
-        return _probability(self.word_features(word), WORD_WEIGHTS)
+        return _probability(
+            self.word_features(word), LATTICE_WORD_WEIGHTS if self._rivals else WORD_WEIGHTS
+        )
 
     def of_sentence(self, words: Sequence[Word], free: Container[int], cost: float) -> float:
         return _probability(self.sentence_features(words, free, cost), SENTENCE_WEIGHTS)

@@ -2,8 +2,9 @@
 
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,9 +15,11 @@ from wfstasr.errors import InputError, LimitError, some_of
 from wfstasr.formats.files import FilePath, write_atomically
 from wfstasr.formats.openfst import from_pynini
 from wfstasr.grammar.grammar import Grammar
+from wfstasr.progress import log
 
 if TYPE_CHECKING:
-    pass
+    import pynini
+
 
 MAX_ARCS = 2000
 _DOT_SUFFIXES, _PICTURE_SUFFIXES = (".dot", ".gv"), (".svg", ".png", ".pdf")
@@ -66,6 +69,34 @@ class Diagram:
         data = self.dot.encode() if suffix in _DOT_SUFFIXES else self._render(suffix[1:])
         with write_atomically(path) as stream:
             stream.write(data)
+
+
+def _depth_first(fst: "pynini.Fst") -> Iterator[tuple[int, "pynini.Arc"]]:
+    seen, stack = {fst.start()}, [(fst.start(), iter(fst.arcs(fst.start())))]
+    while stack:
+        if (arc := next(stack[-1][1], None)) is None:
+            stack.pop()
+            continue
+        yield stack[-1][0], arc
+        if arc.nextstate not in seen:
+            seen.add(arc.nextstate)
+            stack.append((arc.nextstate, iter(fst.arcs(arc.nextstate))))
+
+
+def draw_fst(fst: "pynini.Fst", arcs: int = 100) -> Diagram:
+    """Up to so many arcs, labelled input:output/cost. Depth first, to show whole HMMs and words."""
+    require(1 <= arcs <= MAX_ARCS, f"a drawing may have from 1 to {MAX_ARCS:,} arcs")
+    require(fst.start() >= 0, "the FST is empty")
+    tables, found, drawn = (fst.input_symbols(), fst.output_symbols()), _depth_first(fst), []
+    for state, arc in islice(found, arcs):
+        labels = zip(tables, (arc.ilabel, arc.olabel))
+        names = ("ε" if not n else table.find(n) if table else str(n) for table, n in labels)
+        cost = f"/{float(arc.weight):.2f}" if float(arc.weight) else ""
+        drawn.append((state, arc.nextstate, ":".join(dict.fromkeys(names)) + cost))
+    if next(found, None):
+        log.warning(f"only the first {arcs} arcs are drawn")
+    states = sorted({fst.start(), *(target for _, target, _ in drawn)})
+    return Diagram.of(drawn, fst.start(), [s for s in states if float(fst.final(s)) < np.inf])
 
 
 def draw_grammar(grammar: Grammar) -> Diagram:

@@ -13,18 +13,30 @@ from wfstasr.formats.files import FilePath, write_atomically
 _SUFFIXES = (".png", ".svg", ".pdf")
 
 
-def require_plotting(path: FilePath) -> Any:
-    """Matplotlib's figure module. Call this before long work that is to end in a picture."""
-    require(Path(path).suffix.lower() in _SUFFIXES, f"{path}: name the picture .png, .svg or .pdf")
+def _figures() -> Any:
     return import_extra("matplotlib.figure", "plot", "plotting")
+
+
+def require_plotting(path: FilePath) -> None:
+    """Call this before long work that is to end in a picture."""
+    require(Path(path).suffix.lower() in _SUFFIXES, f"{path}: name the picture .png, .svg or .pdf")
+    _figures()
+
+
+def new_figure(width: float, height: float) -> Any:
+    return _figures().Figure(figsize=(width, height), layout="constrained")
+
+
+def save_figure(figure: Any, path: FilePath) -> None:
+    require_plotting(path)
+    with write_atomically(path) as stream:
+        figure.savefig(stream, format=Path(path).suffix[1:].lower(), dpi=120)
 
 
 @contextmanager
 def drawing(path: FilePath, width: float, height: float) -> Iterator[Any]:
-    figure = require_plotting(path).Figure(figsize=(width, height), layout="constrained")
-    yield figure
-    with write_atomically(path) as stream:
-        figure.savefig(stream, format=Path(path).suffix[1:].lower(), dpi=120)
+    yield (figure := new_figure(width, height))
+    save_figure(figure, path)
 
 
 def plot_beams(

@@ -1,14 +1,17 @@
 """What decoding returns, and how it is read off a path."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
+from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import Place, base_of, place_of
 from wfstasr.arrays import Array
 from wfstasr.grammar.parsing import Parse
 from wfstasr.grammar.tags import Value
 from wfstasr.graph.graph import Graph
+from wfstasr.results.lattice import Hypothesis, Lattice
 from wfstasr.search.decoder import Path
 
 
@@ -36,6 +39,32 @@ class Tag:
     confidence: float | None = None
 
 
+class Span(NamedTuple):
+    """A phone, or an HMM state as `phone.position`."""
+
+    name: str
+    start: float
+    end: float
+
+
+class _Trace(NamedTuple):
+    """The HMM states of a path, which are named only if someone asks."""
+
+    model: AcousticModel
+    tags: Array
+    times: Array  # one more than the tags
+
+    def spans(self, whole_phones: bool) -> list[Span]:
+        phones, positions = np.divmod(self.tags.astype(np.int64), self.model.hmms.width)
+        starts = np.flatnonzero((positions == 0) | (not whole_phones))
+        names = (
+            self.model.phones[base_of(phone)] + ("" if whole_phones else f".{position}")
+            for phone, position in zip(phones[starts].tolist(), positions[starts].tolist())
+        )
+        times = [*self.times[starts].tolist(), float(self.times[-1])]
+        return list(map(Span, names, times, times[1:]))
+
+
 @dataclass(frozen=True)
 class Result:
     """One utterance. `cost` is `graph_cost + acoustic_cost / lm_weight`."""
@@ -54,6 +83,28 @@ class Result:
     confidence: float | None = None  # that the speech is the grammar's sentence
     parse: Parse | None = None
     tags: list[Tag] = field(default_factory=list)
+    start: float = 0.0  # within a stream or a long recording; words' times include it
+    segments: list["Result"] = field(default_factory=list)  # if it was cut at silences
+    nbest: list[Hypothesis] = field(default_factory=list)
+    lattice: Lattice | None = field(default=None, compare=False)
+    trace: _Trace | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def phones(self) -> list[Span]:
+        """With pauses, so that they cover the speech from end to end."""
+        return (
+            self.trace.spans(True)
+            if self.trace
+            else [p for part in self.segments for p in part.phones]
+        )
+
+    @property
+    def states(self) -> list[Span]:
+        return (
+            self.trace.spans(False)
+            if self.trace
+            else [s for part in self.segments for s in part.states]
+        )
 
     @property
     def text(self) -> str:
@@ -88,9 +139,11 @@ def _word_bounds(path: Path, width: int) -> tuple[Array, Array]:
     return starts, breaks[after]
 
 
-def read_path(id: str, path: Path, graph: Graph, lm_weight: float, frame_count: int) -> Result:
+def read_path(
+    id: str, path: Path, graph: Graph, lm_weight: float, frame_count: int, offset: int = 0
+) -> Result:
     seconds = graph.model.frame_seconds
-    times = np.round(np.append(path.frames, path.frame_count) * seconds, 6)
+    times = np.round((offset + np.append(path.frames, path.frame_count)) * seconds, 6)
     graph_costs = np.append(0, np.cumsum(path.graph_costs))
     acoustic = (np.append(path.costs_before, path.cost - path.final_cost) - graph_costs) * lm_weight
     starts, ends = _word_bounds(path, graph.model.hmms.width)
@@ -110,7 +163,7 @@ def read_path(id: str, path: Path, graph: Graph, lm_weight: float, frame_count: 
         )
         for label, start, end in zip(labels.tolist(), starts.tolist(), ends.tolist())
     ]
-    warning = None
+    emitting, warning = np.flatnonzero(path.arcs["tag"]), None
     if path.frame_count < frame_count:
         warning = f"no path of the graph goes on after {times[-1]:.2f} s, so the result ends there"
     elif not path.is_final:
@@ -128,4 +181,25 @@ def read_path(id: str, path: Path, graph: Graph, lm_weight: float, frame_count: 
         acoustic_cost=float(acoustic[-1]),
         reached_final=path.is_final,
         warning=warning,
+        start=round(offset * seconds, 6),
+        trace=_Trace(
+            graph.model, path.arcs["tag"][emitting], np.append(times[emitting], times[-1])
+        ),
+    )
+
+
+def joined(id: str, segments: list[Result], duration: float) -> Result:
+    """One result for a recording that was cut at silences."""
+    return Result(
+        id=id,
+        words=[word for part in segments for word in part.words],
+        duration=round(duration, 6),
+        cost=sum(part.cost for part in segments),
+        graph_cost=sum(part.graph_cost for part in segments),
+        acoustic_cost=sum(part.acoustic_cost for part in segments),
+        reached_final=all(part.reached_final for part in segments),
+        accepted=any(part.accepted for part in segments),
+        guess=" ".join(part.guess for part in segments if part.guess),
+        tags=[tag for part in segments for tag in part.tags],
+        segments=segments,
     )

@@ -1,7 +1,7 @@
 """Word error rates, counted as NIST's sclite counts them."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,6 +50,9 @@ class Score:
     def accuracy(self) -> float:
         return 100 - self.wer
 
+    def as_dict(self) -> dict[str, float]:
+        return {"wer": self.wer, "accuracy": self.accuracy} | vars(self)
+
     def __str__(self) -> str:
         return (
             f"WER {self.wer:.2f}% ({self.errors} errors in {self.words} words: "
@@ -58,6 +61,19 @@ class Score:
             f"word accuracy {self.accuracy:.2f}%\n"
             f"sentences right {self.sentences - self.wrong_sentences} of {self.sentences}"
         )
+
+
+@dataclass(frozen=True)
+class Aligned:
+    said: list[str]
+    heard: list[str]
+    edits: str  # Correct, Substituted, Deleted or Inserted
+
+    def columns(self) -> Iterator[tuple[str, str, str]]:
+        """Each edit with the word said and the word heard, or "" for none."""
+        said, heard = iter(self.said), iter(self.heard)
+        for edit in self.edits:
+            yield edit, "" if edit == "I" else next(said), "" if edit == "D" else next(heard)
 
 
 Transcripts = FilePath | Mapping[str, str] | Iterable["Result"]
@@ -73,11 +89,7 @@ def words_by_id(source: Transcripts) -> dict[str, list[str]]:
     return {id: list(map(caseless, sentence)) for id, sentence in words.items()}
 
 
-def score(reference: Transcripts, hypothesis: Transcripts) -> Score:
-    """Compare transcripts, ignoring case. Each is a file, a mapping of id to text, or results.
-
-    An utterance that has no hypothesis counts as deleted whole.
-    """
+def aligned(reference: Transcripts, hypothesis: Transcripts) -> dict[str, Aligned]:
     said, heard = words_by_id(reference), words_by_id(hypothesis)
     if unknown := [id for id in heard if id not in said]:
         raise InputError(
@@ -90,5 +102,15 @@ def score(reference: Transcripts, hypothesis: Transcripts) -> Score:
         log.warning(
             f"{len(absent)} utterances have no hypothesis and count as deleted: {some_of(absent)}"
         )
-    alignments = align_sentences([(words, heard.get(id, [])) for id, words in said.items()])
-    return sum(map(Score.of, alignments), Score())
+    pairs = [(words, heard.get(id, [])) for id, words in said.items()]
+    return {
+        id: Aligned(*pair, edits) for id, pair, edits in zip(said, pairs, align_sentences(pairs))
+    }
+
+
+def score(reference: Transcripts, hypothesis: Transcripts) -> Score:
+    """Compare transcripts, ignoring case. Each is a file, a mapping of id to text, or results.
+
+    An utterance that has no hypothesis counts as deleted whole.
+    """
+    return sum((Score.of(each.edits) for each in aligned(reference, hypothesis).values()), Score())

@@ -1,8 +1,10 @@
-"""Results as lines of text."""
+"""Results as text: lines for each utterance, or a document for each recording."""
 
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from wfstasr.results.subtitles import as_srt, as_vtt
 
 if TYPE_CHECKING:
     from wfstasr.results.result import Result
@@ -12,24 +14,95 @@ def as_text(result: "Result") -> str:
     return f"{result.id} {result.text}".rstrip() + "\n"
 
 
-def as_json(result: "Result") -> str:
+def _fields(result: "Result") -> dict[str, Any]:
     fields = {"id": result.id, "text": result.text} | vars(result)
-    fields["words"] = [vars(word) for word in result.words]
-    fields["tags"] = [vars(tag) for tag in result.tags]
     fields |= {
+        "words": [vars(word) for word in result.words],
+        "tags": [vars(tag) for tag in result.tags],
+        "segments": list(map(_fields, result.segments)),
+        "nbest": [hypothesis._asdict() for hypothesis in result.nbest],
         "rule": result.rule,
         "parse": result.parse and repr(result.parse),
         "slots": result.slots,
     }
-    del fields["error"]
+    return {name: fields[name] for name in fields if name not in ("error", "trace", "lattice")}
+
+
+def as_json(result: "Result", with_phones: bool = False) -> str:
+    fields = _fields(result)
+    for name in ("phones", "states") if with_phones else ():
+        fields[name] = [span._asdict() for span in getattr(result, name)]
     return json.dumps(fields, ensure_ascii=False) + "\n"
 
 
-def as_ctm(result: "Result") -> str:
-    return "".join(
-        f"{result.id} 1 {word.start:.2f} {word.end - word.start:.2f} {word.word}\n"
-        for word in result.words
-    )
+def _spans(result: "Result", level: str) -> list[tuple[str, float, float]]:
+    if level == "words":
+        return [(word.word, word.start, word.end) for word in result.words]
+    return list(getattr(result, level))
 
 
-WRITERS: dict[str, Callable[["Result"], str]] = {"text": as_text, "json": as_json, "ctm": as_ctm}
+def as_ctm(result: "Result", level: str = "words") -> str:
+    """`level` is "words", "phones" or "states"."""
+    lines = [
+        f"{result.id} 1 {start:.2f} {end - start:.2f} {name}"
+        for name, start, end in _spans(result, level)
+    ]
+    for n, word in enumerate(result.words if level == "words" else ()):
+        lines[n] += "" if word.confidence is None else f" {word.confidence:.3f}"
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _intervals(spans: list[tuple[str, float, float]], end: float) -> list[tuple[str, float, float]]:
+    """Praat wants a tier covered, by intervals that have a length and do not overlap."""
+    covered, at = list[tuple[str, float, float]](), 0.0
+    for name, start, stop in spans:
+        if stop <= at and covered:  # a word with no time of its own joins the one before
+            covered[-1] = (f"{covered[-1][0]} {name}", *covered[-1][1:])
+            continue
+        covered += [("", at, start)] * (start > at) + [(name, max(at, start), stop)]
+        at = stop
+    return covered + [("", at, end)] * (end > at)
+
+
+def as_textgrid(result: "Result") -> str:
+    end = max(result.start + result.duration, 0.01)
+    extent = ["xmin = 0", f"xmax = {end}"]
+    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *extent]
+    lines += ["tiers? <exists>", "size = 3", "item []:"]
+    for number, level in enumerate(("words", "phones", "states"), 1):
+        intervals = _intervals(_spans(result, level), end)
+        tier = [
+            'class = "IntervalTier"',
+            f'name = "{level}"',
+            *extent,
+            f"intervals: size = {len(intervals)}",
+        ]
+        for n, (name, start, stop) in enumerate(intervals, 1):
+            text = name.replace('"', '""')
+            tier += [
+                f"intervals [{n}]:",
+                f"    xmin = {start}",
+                f"    xmax = {stop}",
+                f'    text = "{text}"',
+            ]
+        lines += [f"    item [{number}]:", *(" " * 8 + line for line in tier)]
+    return "".join(f"{line}\n" for line in lines)
+
+
+WRITERS: dict[str, Callable[["Result"], str]] = {
+    "text": as_text,
+    "json": as_json,
+    "ctm": as_ctm,
+    "textgrid": as_textgrid,
+    "srt": as_srt,
+    "vtt": as_vtt,
+}
+SUFFIXES = {
+    "text": ".txt",
+    "json": ".json",
+    "ctm": ".ctm",
+    "textgrid": ".TextGrid",
+    "srt": ".srt",
+    "vtt": ".vtt",
+}
+LINE_FORMATS = ("text", "json", "ctm")  # those that can hold many recordings

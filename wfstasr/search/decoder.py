@@ -1,15 +1,16 @@
 """Running the search over an utterance, a block of scores at a time, and reading its best path."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from wfstasr.arrays import Array, find, grown, require
+from wfstasr.arrays import Array, distinct, find, grown, require
 from wfstasr.errors import InputError, LimitError
 from wfstasr.graph.compose import Composition, Space
 from wfstasr.graph.network import Network
 from wfstasr.options import SearchOptions
-from wfstasr.search import viterbi
+from wfstasr.search import history, viterbi
 
 _FIRST_TOKENS, _FIRST_STEPS = 1 << 15, 1 << 18
 MAX_TOKENS = 1 << 26
@@ -47,6 +48,7 @@ class Decoder:
             owners=np.zeros(_FIRST_TOKENS, np.uint32),
             shifts=np.zeros(_FIRST_TOKENS, np.uint32),
             steps=np.zeros(_FIRST_STEPS, viterbi.STEP),
+            merges=np.zeros(_FIRST_STEPS, viterbi.MERGE),
             slots=np.zeros(len(self._space.states), np.uint32),
             acoustic=np.zeros((2, pdf_count), np.float32),
             histogram=np.zeros(viterbi.HISTOGRAM_BINS + 1, np.int32),
@@ -55,8 +57,9 @@ class Decoder:
         self._bests: list[Array] = []
         self._is_stuck = False
 
-    def start(self, options: SearchOptions) -> None:
+    def start(self, options: SearchOptions, lattice_beam: float = 0) -> None:
         control = self._control
+        control["lattice_beam"], control["merges"] = lattice_beam, 0
         control["beam"], control["frame_beam"] = options.beam, np.inf
         control["word_penalty"] = options.word_penalty
         control["acoustic_scale"] = -1 / options.lm_weight
@@ -99,18 +102,27 @@ class Decoder:
         return self._work.live[: self._control["live"]]
 
     def _compact(self, live: Array) -> Array:
-        steps = self._work.steps[: max(self._control["steps"], 1)]
-        count = viterbi.compact_steps(steps, live, np.zeros(len(steps), np.uint32))
-        self._control["steps"] = count if len(live) else 0
+        """Forget the steps that no path within the lattice beam of a live token takes."""
+        work, control = self._work, self._control
+        steps, merges = work.steps[: max(control["steps"], 1)], work.merges[: control["merges"]]
+        count, control["merges"] = history.compact(
+            steps, merges, live, np.zeros(len(live)), control["lattice_beam"]
+        )
+        control["steps"] = count if len(live) else 0
         return steps[:count]
 
     def _make_room(self) -> None:
         work, control = self._work, self._control
-        if control["steps"] + 4 * len(work.tokens) > len(work.steps):
-            before = int(control["steps"])
-            after = len(self._compact(self._live))
+        before = int(max(control["steps"], control["merges"]))
+        if before + 4 * len(work.tokens) > len(work.steps):
+            after = max(len(self._compact(self._live)), int(control["merges"]))
             if 4 * after > len(work.steps) or 2 * after > before:
-                self._work = work._replace(steps=grown(work.steps[:after], 2 * len(work.steps)))
+                if len(work.steps) >= MAX_TOKENS:
+                    raise LimitError("too many paths are being kept; lower the beams")
+                steps, merges = (
+                    grown(log[:after], 2 * len(log)) for log in (work.steps, work.merges)
+                )
+                self._work = work._replace(steps=steps, merges=merges)
             return
         if len(work.tokens) >= MAX_TOKENS:
             raise LimitError("too many paths are active; lower the beam or max-active")
@@ -137,35 +149,100 @@ class Decoder:
         if len(self._work.slots) < len(self._space.states):
             self._work = self._work._replace(slots=np.zeros(len(self._space.states), np.uint32))
 
-    def best_path(self) -> Path:
-        """The best path that ends in a final state or, if none does, the best of all."""
-        live, steps, network = self._live, self._work.steps, self._network
-        final_index = find(network.final_states, live["state"].astype(np.int64))
-        final_costs = np.append(network.final_costs, np.inf)[final_index]
-        is_final = bool(final_costs.min() < np.inf) and not self._is_stuck
-        best = int(np.argmin(live["cost"] + final_costs if is_final else live["cost"]))
-        numbers, previous = [], steps["previous"]
-        step = live["step"][best]
+    def _final_costs(self, must_end: bool) -> tuple[Array, bool]:
+        """What ending costs each live token. If none can end, they all may, for nothing."""
+        network = self._network
+        index = find(network.final_states, self._live["state"].astype(np.int64))
+        costs = np.append(network.final_costs, np.inf)[index]
+        can_end = bool(costs.min() < np.inf) and not self._is_stuck
+        return (costs if can_end and must_end else np.zeros(len(costs))), can_end
+
+    def _steps_back(self, token: int) -> Iterator[int]:
+        step, previous = self._live["step"][token], self._work.steps["previous"]
         while step:
-            numbers.append(step)
+            yield step
             step = previous[step]
-        taken = steps[numbers[::-1]]
+
+    def _offsets(self) -> Array:
+        """The best path's cost before each frame, which the costs of steps are relative to."""
+        self._bests = [np.concatenate(self._bests)]
+        return np.append(0, np.cumsum(self._bests[0]))
+
+    def best_path(self, must_end: bool = True) -> Path:
+        """The best path that ends in a final state or, if none does or must, the best of all."""
+        final_costs, can_end = self._final_costs(must_end)
+        best = int(np.argmin(self._live["cost"] + final_costs))
+        taken = self._work.steps[list(self._steps_back(best))[::-1]]
         arcs, frames = self._space.arcs[taken["arc"]], taken["frame"].astype(np.int64)
-        frame_count = int(self._control["frame"])
+        frame_count, offsets = int(self._control["frame"]), self._offsets()
         # An ε arc's cost is relative to the same frame as the arc that emitted before it.
-        offsets = np.append(0, np.cumsum(np.concatenate(self._bests)))
         emits = arcs["tag"] > 0
         loops = np.diff(frames, append=frame_count) - emits
         loop_costs = np.where(loops > 0, self._space.states["loop_cost"][arcs["next"]], 0)
         penalties = self._control["word_penalty"] * (arcs["label"] > 0)
-        final_cost = float(final_costs[best]) if is_final else 0.0
         return Path(
             arcs=arcs,
             frames=frames,
             costs_before=offsets[frames + emits] + taken["cost"],
             graph_costs=arcs["cost"] + penalties + loops * loop_costs,
             frame_count=frame_count,
-            cost=float(offsets[-1] + live["cost"][best]) + final_cost,
-            final_cost=final_cost,
-            is_final=is_final,
+            cost=float(offsets[-1] + self._live["cost"][best] + final_costs[best]),
+            final_cost=float(final_costs[best]),
+            is_final=can_end and must_end,
+        )
+
+    def can_end(self, within: float = np.inf) -> bool:
+        """Whether a path ends here, at a cost this close to the best's."""
+        final_costs, can_end = self._final_costs(True)
+        return can_end and bool((self._live["cost"] + final_costs).min() <= within)
+
+    def trailing_pause(self, is_pause: Array) -> tuple[int, bool]:
+        """How many last frames of the best path are a pause, and whether speech came before."""
+        steps, tags, start = self._work.steps, self._space.arcs["tag"], self._control["frame"]
+        for step in self._steps_back(self._control["best_live"]):
+            _, arc, frame, _ = steps[step].item()
+            if tags[arc] and not is_pause[tags[arc]]:
+                return int(self._control["frame"] - start), True
+            start = frame if tags[arc] else start
+        return int(self._control["frame"]), False
+
+    def settled_arcs(self) -> int:
+        """How many first arcs of the best path all live paths share."""
+        best = np.array([0, *list(self._steps_back(int(np.argmin(self._live["cost"]))))[::-1]])
+        steps, previous = distinct(self._live["step"]), self._work.steps["previous"]
+        shared = len(best) - 1
+        while len(steps):
+            index = find(best, steps.astype(np.int64))
+            shared = index[index >= 0].min(initial=shared)
+            steps = distinct(previous[steps[index < 0]])
+        return int(shared)
+
+    def trellis(self) -> history.Trellis:
+        """All paths within the lattice beam of the best."""
+        live, control, offsets = self._live.copy(), self._control, self._offsets()
+        final_costs, _ = self._final_costs(True)
+        totals = offsets[-1] + live["cost"] + final_costs
+        is_kept = totals - totals.min() <= min(control["lattice_beam"], 1e30)
+        live, totals = live[is_kept], totals[is_kept]
+        steps, merges = (
+            self._work.steps[: control["steps"]].copy(),
+            self._work.merges[: control["merges"]].copy(),
+        )
+        count, merge_count = history.compact(
+            steps, merges, live, totals - totals.min(), control["lattice_beam"]
+        )
+        steps, arcs = steps[:count], self._space.arcs[steps["arc"][:count]]
+        arcs[0] = 0, 0, 0, 0, 0
+        arcs["next"][0] = self._network.start
+        arcs["cost"] += control["word_penalty"] * (arcs["label"] > 0)
+        return history.Trellis(
+            steps=steps,
+            arcs=arcs,
+            costs_before=offsets[steps["frame"] + (arcs["tag"] > 0)] + steps["cost"],
+            loop_costs=self._space.states["loop_cost"][arcs["next"]],
+            merges=merges[:merge_count],
+            last_steps=live["step"].astype(np.int64),
+            totals=totals,
+            final_costs=final_costs[is_kept],
+            frame_count=int(control["frame"]),
         )

@@ -24,10 +24,12 @@ CANDIDATE = np.dtype([("token", "u4"), ("arc", "u4"), ("cost", "f4"), ("state", 
 # `frame` is the first that the arc can emit. `cost` is the path's before the arc, above the best
 # path's at the previous frame. Step 0 is the start of every path.
 STEP = np.dtype([("previous", "u4"), ("arc", "u4"), ("frame", "u4"), ("cost", "f4")])
+# For lattices: at `frame`, a path ending in the step `loser` met a better one, by `regret`.
+MERGE = np.dtype([("winner", "u4"), ("loser", "u4"), ("frame", "u4"), ("regret", "f4")])
 CONTROL = np.dtype(
-    [(name, "f4") for name in ("beam", "word_penalty", "acoustic_scale")]
+    [(name, "f4") for name in ("beam", "lattice_beam", "word_penalty", "acoustic_scale")]
     + [(name, "i8") for name in ("max_active", "min_active", "frame")]
-    + [(name, "i8") for name in ("live", "tokens", "steps")]  # how much of each array is in use
+    + [(name, "i8") for name in ("live", "tokens", "steps", "merges")]  # how many are in use
     + [("stamp", "i8"), ("best_live", "i8"), ("frame_beam", "f4"), ("best", "f4")],
 )
 DONE, NEEDS_ROOM, NEEDS_GRAPH_ROOM, NO_PATH, NEGATIVE_CYCLE = range(5)
@@ -46,6 +48,7 @@ class Work(NamedTuple):
     owners: Array  # by place in the line of arcs: 1 + the token whose arcs start there, or 0
     shifts: Array  # by token: the index of its arcs, less their place in the line
     steps: Array
+    merges: Array  # as long as `steps`
     slots: Array  # by state: stamp + its token's index. The stamp rises, so none needs clearing.
     acoustic: Array  # this frame's cost for each pdf; then a row of zeros, for ε arcs
     histogram: Array
@@ -66,7 +69,9 @@ def _follow_line(
 ) -> int:
     """Make candidates of the arcs in the line, and clear it. Returns their count, or -1."""
     control = work.control[0]
-    if length + control.tokens >= len(work.tokens) or length + control.steps >= len(work.steps):
+    if length + control.tokens >= len(work.tokens) or length + max(
+        control.steps, control.merges
+    ) >= len(work.steps):
         for place in range(len(work.owners)):
             work.owners[place] = 0
         return -1
@@ -135,6 +140,7 @@ def _merge(states: Array, work: Work, count: int) -> None:
     """Turn candidates into tokens, keeping the cheapest for each state."""
     control = work.control[0]
     stamp, first_step, tokens = control.stamp, control.steps, unsigned(control.tokens)
+    lattice_beam, merges = control.lattice_beam, unsigned(control.merges)
     for i in range(count):
         state, cost = work.candidates[i].state, work.candidates[i].cost
         prefetch(states, state)
@@ -142,11 +148,17 @@ def _merge(states: Array, work: Work, count: int) -> None:
         slot = unsigned(signed(work.slots[state]) - stamp)
         slot = choose(slot < tokens, slot, tokens)
         token = work.tokens[slot]
+        if lattice_beam > 0:
+            merge = work.merges[merges]
+            merge.winner = choose(cost < token.cost, first_step + i, token.step)
+            merge.loser = choose(cost < token.cost, signed(token.step), first_step + i)
+            merge.frame, merge.regret = control.frame, abs(cost - token.cost)
+            merges += unsigned(abs(cost - token.cost) < lattice_beam)
         token.step = choose(cost < token.cost, first_step + i, token.step)
         token.state, token.cost = state, cost if cost < token.cost else token.cost
         work.slots[state] = stamp + signed(slot)
         tokens += unsigned(slot == tokens)
-    control.tokens, control.steps = tokens, first_step + count
+    control.tokens, control.steps, control.merges = tokens, first_step + count, merges
 
 
 @subkernel
@@ -294,7 +306,7 @@ def advance(space: Space, work: Work, scores: Array, bests: Array) -> tuple[int,
     control = work.control[0]
     for row in range(len(bests)):
         control.stamp += len(work.tokens)
-        control.tokens, steps, count = 0, control.steps, 1
+        control.tokens, steps, merges, count = 0, control.steps, control.merges, 1
         if control.live:
             count = _follow_emitting_arcs(space.states, space.arcs, work, scores[row])
             if count < 0:
@@ -304,29 +316,8 @@ def advance(space: Space, work: Work, scores: Array, bests: Array) -> tuple[int,
         status = _follow_epsilons(space, work) if control.tokens else NO_PATH
         if status != DONE:
             control.frame -= control.live > 0
-            control.steps = steps
+            control.steps, control.merges = steps, merges
             return row, status
         bests[row] = control.best
         _prune(work)
     return len(bests), DONE
-
-
-@kernel
-def compact_steps(steps: Array, live: Array, numbers: Array) -> int:
-    """Keep only the steps on the paths of `live` tokens. `numbers` is zeroed scratch space."""
-    numbers[0] = 1
-    for i in range(len(live)):
-        step = live[i].step
-        while not numbers[step]:
-            numbers[step] = 1
-            step = steps[step].previous
-    count = 0
-    for step in range(len(steps)):
-        if numbers[step]:
-            numbers[step] = count
-            steps[count] = steps[step]
-            steps[count].previous = numbers[steps[count].previous]
-            count += 1
-    for i in range(len(live)):
-        live[i].step = numbers[live[i].step]
-    return count

@@ -42,7 +42,7 @@ MAX_LETTERS = 100
 # These were chosen on a tenth of CMUdict's training words, held out.
 _ORDER = 8
 _EXTRA_DISCOUNT = 0.5  # Kneser-Ney's own estimates trust long histories too much here
-_WIDTH, _BEAM = 20, 9.0
+_WIDTH, _BEAM = 16, 8.5
 _BATCH_WORDS = 2048
 _FIRST_GRAPHONE = 3  # G's labels before it are ε, END and START
 _ENGLISH_WORDS = ("the", "one", "twenty", "hundred", "thousand", "would", "which", "enough")

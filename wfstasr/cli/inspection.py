@@ -1,0 +1,145 @@
+"""`wfstasr align`, `explain`, `plot` and `draw`."""
+
+import argparse
+from functools import partial
+
+import wfstasr
+from wfstasr.cli.common import (
+    Commands,
+    add_command,
+    add_input_options,
+    add_lexicon_options,
+    add_search_options,
+    add_sources,
+    input_options,
+    recognizer,
+)
+from wfstasr.cli.output import add_output_options, write_results
+from wfstasr.errors import InputError
+from wfstasr.results.writers import as_ctm, as_json
+
+NOT_RECOGNISED = 1
+
+
+def _aligner(options: argparse.Namespace) -> "wfstasr.Aligner":
+    return wfstasr.Aligner(
+        model=options.model, lexicon=options.lexicon, rules=options.rules, g2p=options.g2p
+    )
+
+
+def align(options: argparse.Namespace) -> int:
+    """find the times of the words, phones and states of known transcripts"""
+    aligner, texts = _aligner(options), options.text
+    if options.words is not None:
+        from wfstasr.acoustic.observations import utterance_of
+
+        if len(options.inputs) > 1:
+            raise InputError("--words is for one recording; for several, give --text")
+        texts = {
+            utterance_of(
+                options.inputs[0], aligner.model, None, options.allow_commands
+            ).id: options.words
+        }
+    results = aligner.align_all(
+        options.inputs, texts, force=options.force, **input_options(options)
+    )
+    writers = {
+        "ctm": partial(as_ctm, level=options.level),
+        "json": partial(as_json, with_phones=True),
+    }
+    return write_results(results, options, "aligning", writers.get(options.format))
+
+
+def explain(options: argparse.Namespace) -> int:
+    """say why a sentence is not recognised; exit with 1 if it is not"""
+    explanation = wfstasr.explain(
+        recognizer(options), options.input, " ".join(options.words), scores=options.scores
+    )
+    print(explanation)
+    return 0 if explanation.cause == "none" else NOT_RECOGNISED
+
+
+def plot(options: argparse.Namespace) -> None:
+    """draw a spectrogram with the boundaries of its words and phones"""
+    from wfstasr.results.plots import require_plotting
+
+    require_plotting(options.output)
+    if options.words is None:
+        result = recognizer(options, confidence=False).decode(options.input)
+    else:
+        result = _aligner(options).align(options.input, options.words)
+    wfstasr.plot_spectrogram(options.input, result, start=options.start, end=options.end).save(
+        options.output
+    )
+
+
+def draw(options: argparse.Namespace) -> None:
+    """draw H, C, L, G, or a recording's lattice"""
+    if options.part in ("H", "C", "L", "G"):
+        if options.graph:
+            raise InputError("a built graph no longer has its parts; give --lm or --grammar")
+        sources = {
+            name: getattr(options, name) for name in ("model", "lexicon", "rules", "lm", "grammar")
+        }
+        diagram = wfstasr.draw_fst(
+            getattr(wfstasr.Transducers.build(**sources), options.part), options.arcs
+        )
+    elif (
+        lattice := recognizer(options, confidence=False, lattices=True).decode(options.part).lattice
+    ):
+        diagram = lattice.draw()
+    else:
+        raise InputError(f"{options.part}: a lattice is drawn for one utterance of up to a minute")
+    diagram.save(options.output) if options.output else print(diagram, end="")
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "align", align)
+    parser.add_argument("inputs", metavar="INPUT", nargs="+", help="as for decode")
+    said = parser.add_mutually_exclusive_group()
+    said.add_argument(
+        "--text",
+        metavar="F",
+        help="lines of 'id words' (default: the data folder's, or a .txt or .lab beside each file)",
+    )
+    said.add_argument("--words", help="what one recording says")
+    parser.add_argument(
+        "--level",
+        choices=("words", "phones", "states"),
+        default="words",
+        help="for CTM (default: words)",
+    )
+    parser.add_argument(
+        "--force", action="store_true", help="align even a transcript that fits badly"
+    )
+    add_output_options(parser, "ctm")
+    add_input_options(parser)
+    add_lexicon_options(parser)
+
+    explaining = add_command(commands, "explain", explain)
+    explaining.add_argument("input", metavar="AUDIO")
+    explaining.add_argument("words", metavar="WORDS", nargs="+", help="what was said")
+    explaining.add_argument("--scores", action="store_true", help="the input is log-likelihoods")
+
+    plotting = add_command(commands, "plot", plot)
+    plotting.add_argument("input", metavar="AUDIO")
+    plotting.add_argument("--words", help="align these, instead of decoding")
+    plotting.add_argument("--start", type=float, default=0, metavar="S")
+    plotting.add_argument("--end", type=float, metavar="S")
+    plotting.add_argument("-o", "--output", metavar="F", required=True, help=".png, .svg or .pdf")
+
+    drawing = add_command(commands, "draw", draw)
+    drawing.add_argument("part", metavar="WHAT", help="H, C, L, G, or a recording")
+    drawing.add_argument(
+        "--arcs",
+        type=int,
+        default=100,
+        metavar="N",
+        help="how many, from the start on (default: 100)",
+    )
+    drawing.add_argument(
+        "-o", "--output", metavar="F", help=".svg, .png, .pdf or .dot (default: print DOT)"
+    )
+    for parser in (explaining, plotting, drawing):
+        add_sources(parser)
+        add_search_options(parser)

@@ -1,0 +1,85 @@
+"""The feature pipeline for a stream, whose mean is known only so far.
+
+Models are trained on utterances with short pauses, so the mean counts only speech and the frames
+just after it. Until enough of those have come, frames wait a while for a better estimate.
+"""
+
+import numpy as np
+
+from wfstasr.arrays import Array
+from wfstasr.features.pipeline import FeaturePipeline
+from wfstasr.kernels import kernel
+
+_MEMORY_FRAMES = 1500  # older frames fade
+_SETTLED_FRAMES, _LONGEST_WAIT = 300, 150
+_HANGOVER_FRAMES = 35
+_DIGITAL_SILENCE = -5.0
+_LOUD = 1.5  # above the floor, in nats of energy
+_FLOOR_RISE, _FLOOR_FALL = 0.003, 0.3
+_FLOOR, _QUIET_FRAMES, _COUNT = range(3)
+
+
+@kernel
+def _track(
+    values: Array, loudness: Array, state: Array, mean: Array, means: Array, counts: Array
+) -> None:
+    for frame in range(len(values)):
+        is_counted = loudness[frame] >= _DIGITAL_SILENCE
+        above = loudness[frame] - state[_FLOOR] if state[_COUNT] else 0.0
+        state[_FLOOR] = loudness[frame] - above * (1 - (_FLOOR_RISE if above > 0 else _FLOOR_FALL))
+        state[_QUIET_FRAMES] = 0 if above > _LOUD else state[_QUIET_FRAMES] + is_counted
+        is_counted &= state[_QUIET_FRAMES] <= _HANGOVER_FRAMES
+        state[_COUNT] = min(state[_COUNT] + is_counted, _MEMORY_FRAMES)
+        for i in range(len(mean)):
+            mean[i] += is_counted * (values[frame, i] - mean[i]) / max(state[_COUNT], 1.0)
+            means[frame, i] = mean[i]
+        counts[frame] = state[_COUNT]
+
+
+class RunningPipeline:
+    """Base features to final ones, with the same result however they are divided into pieces."""
+
+    def __init__(self, pipeline: FeaturePipeline) -> None:
+        self._pipeline, width = pipeline, pipeline.base_dimension
+        self._state, self._mean = (
+            np.zeros(3),
+            np.zeros(2 * width),
+        )  # of the values, then their squares
+        self._waiting = np.zeros((0, width), np.float32)
+        self._context: Array | None = None  # the normalised frames that windows still need
+
+    def _normalise(self, base: Array, is_last: bool) -> Array:
+        frontend, values = self._pipeline.frontend, base.astype(np.float64)
+        loudness = frontend.loudness(values) if frontend else np.zeros(len(base))
+        self._state[_QUIET_FRAMES] = self._state[_QUIET_FRAMES] if frontend else -np.inf
+        means, counts = np.zeros((len(base) + 1, len(self._mean))), np.zeros(len(base))
+        means[0] = self._mean
+        _track(
+            np.hstack([values, values**2]),
+            np.ascontiguousarray(loudness),
+            self._state,
+            self._mean,
+            means[1:],
+            counts,
+        )
+        frames, own = (
+            np.append(self._waiting, base, axis=0),
+            np.arange(-len(self._waiting), len(base)),
+        )
+        used = np.maximum(
+            own, np.minimum(own + _LONGEST_WAIT, np.searchsorted(counts, _SETTLED_FRAMES))
+        )
+        ready = len(frames) if is_last else int(np.searchsorted(used, len(base)))
+        self._waiting = frames[ready:]
+        mean, mean_square = np.hsplit(means[np.minimum(used[:ready] + 1, len(base))], 2)
+        return self._pipeline.normalised(frames[:ready], mean, mean_square)
+
+    def push(self, base: Array, is_last: bool = False) -> Array:
+        window, frames = self._pipeline.window, self._normalise(base, is_last)
+        if self._context is None and not len(frames):
+            return window.inside(frames)
+        before = frames[:1].repeat(window.past, axis=0) if self._context is None else self._context
+        frames = np.append(before, frames, axis=0)
+        frames = np.append(frames, frames[-1:].repeat(window.future * is_last, axis=0), axis=0)
+        self._context = frames[max(0, len(frames) - len(window.weights) + 1) :]
+        return window.inside(frames)
