@@ -12,6 +12,7 @@ from wfstasr.acoustic.gmm import BLOCK_FRAMES
 from wfstasr.acoustic.observations import Observations, utterance_of, utterances_of
 from wfstasr.arrays import Array, distinct, require
 from wfstasr.errors import InputError
+from wfstasr.features.running import LONG_SECONDS, RunningPipeline
 from wfstasr.formats.files import FilePath, read_text
 from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
 from wfstasr.formats.transcripts import read_transcripts
@@ -34,6 +35,7 @@ from wfstasr.searcher import decode_each
 _BATCH = 500  # utterances that share one HCL
 _BEAMS = (15.0, 60.0, 240.0)  # each is tried if the one before reached no end
 _SAMPLED_PDFS = 100  # scored besides the transcript's own, as a yardstick for its fit
+_COMPARED_PDFS = 400  # or a long transcript, which has them all, would be judged more harshly
 # What a frame may fall short of the best pdf, in LM weights: overall, and in any window.
 _MOST_DEFICIT, _MOST_LOCAL_DEFICIT, _WINDOW_FRAMES = 0.55, 0.85, 300
 
@@ -109,6 +111,7 @@ class Aligner:
             else None
         )
         decoder, bests = Decoder(network, len(pdfs)), np.zeros(len(frames))
+        stride = max(1, len(pdfs) // _COMPARED_PDFS)
         for beam in _BEAMS:
             decoder.start(
                 self.model.defaults.changed(beam=beam, max_active=round(200 * beam), word_penalty=0)
@@ -116,24 +119,23 @@ class Aligner:
             for start in range(0, len(frames), 4 * BLOCK_FRAMES):
                 block = frames[start : start + 4 * BLOCK_FRAMES]
                 scores = scorer(block) if scorer else block[:, pdfs]
-                bests[start : start + len(block)] = scores.max(axis=1)
+                bests[start : start + len(block)] = scores[:, ::stride].max(axis=1)
                 decoder.advance(scores)
             if decoder.can_end():
                 break
         return decoder.best_path(), bests
 
     def _misfit(self, path: BestPath, bests: Array) -> str | None:
+        best = np.append(0, np.cumsum(bests[: path.frame_count])) / self.model.defaults.lm_weight
+        deficit = acoustic_curve(path) + best
+        windows = (deficit[_WINDOW_FRAMES:] - deficit[:-_WINDOW_FRAMES]) / _WINDOW_FRAMES
+        if path.is_final and deficit[-1] / len(bests) > _MOST_DEFICIT:
+            return "its words do not sound like the audio"
+        if len(unlike := np.flatnonzero(windows > _MOST_LOCAL_DEFICIT)):
+            middle = unlike[0] + _WINDOW_FRAMES / 2
+            return f"they first differ at about {middle * self.model.frame_seconds:.0f} s"
         if not path.is_final:
             return "it has more words than the audio has room for, or very different ones"
-        deficit = (
-            acoustic_curve(path) + np.append(0, np.cumsum(bests)) / self.model.defaults.lm_weight
-        )
-        windows = (deficit[_WINDOW_FRAMES:] - deficit[:-_WINDOW_FRAMES]) / _WINDOW_FRAMES
-        if deficit[-1] / len(bests) > _MOST_DEFICIT:
-            return "its words do not sound like the audio"
-        if windows.max(initial=0) > _MOST_LOCAL_DEFICIT:
-            middle = windows.argmax() + _WINDOW_FRAMES / 2
-            return f"they differ at about {middle * self.model.frame_seconds:.0f} s"
         return None
 
     def _align(
@@ -148,8 +150,16 @@ class Aligner:
         require(
             missing.isdisjoint(words), unpronounceable([word for word in words if word in missing])
         )
-        frames = observations.frames(utterance)
+        frames, pipeline = observations.checked(utterance.load()), self.model.features
         require(len(frames), "it is shorter than one frame")
+        if (
+            pipeline
+            and observations.are_base(frames)
+            and len(frames) * self.model.frame_seconds > LONG_SECONDS
+        ):
+            frames = RunningPipeline(pipeline).all_of(frames)  # speakers may change
+        else:
+            frames = observations.normalised(utterance, frames)
         assert compiled.own_hcl
         g = _sentence(compiled.find(words).tolist(), compiled.words)
         side = grammar_side(

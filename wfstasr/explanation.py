@@ -10,11 +10,12 @@ from wfstasr.acoustic.observations import Observations, utterance_of
 from wfstasr.alignment import Aligner
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError, some_of
+from wfstasr.features.running import LONG_SECONDS
 from wfstasr.formats.files import FilePath
 from wfstasr.grammar.tree import plain_words
 from wfstasr.graph.graph import Graph
 from wfstasr.options import SearchOptions
-from wfstasr.recognizer import LONG_SECONDS, Recognizer
+from wfstasr.recognizer import Recognizer
 from wfstasr.results.columns import in_columns
 from wfstasr.results.rescoring import word_costs
 from wfstasr.results.result import Result

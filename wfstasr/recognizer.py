@@ -13,6 +13,7 @@ from wfstasr.acoustic.load import load_model
 from wfstasr.acoustic.observations import Observations, utterance_of, utterances_of
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError, some_of
+from wfstasr.features.running import LONG_SECONDS
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.openfst import Fst
 from wfstasr.formats.utterances import Utterance
@@ -32,7 +33,6 @@ from wfstasr.searcher import Extras, Search, Searcher, decode_each, too_short
 from wfstasr.streaming import DEFAULT_PAUSE, Stream
 
 DEFAULT_NAME = "default"
-LONG_SECONDS = 60  # longer recordings are decoded as streams
 _FED_FRAMES = 2048
 
 _Addition = tuple[Lexicon, list[str], float | None]  # the arguments of add_words

@@ -112,9 +112,8 @@ class FeaturePipeline:
         is_loud = loudness >= loudness.max() - _LOUD_RANGE
         loud = np.append(0, np.cumsum(is_loud))
         before, after = (loud.take(frames + n, mode="clip") for n in (-_NEAR_FRAMES, _NEAR_FRAMES))
-        counted = (after > before) & (
-            loudness > np.quantile(loudness[is_loud], 0.9) - _DEEPEST_PAUSE
-        )
+        top = np.sort(loudness[is_loud])[loud[-1] * 9 // 10]
+        counted = (after > before) & (loudness > top - _DEEPEST_PAUSE)
         counted |= 1 - counted.mean() < _USUAL_SILENCE
         counted &= base[:, 0] >= 0 if self.skip_silent_frames else True
         return counted | ~counted.any()

@@ -10,6 +10,8 @@ from wfstasr.arrays import Array
 from wfstasr.features.pipeline import FeaturePipeline
 from wfstasr.kernels import kernel
 
+LONG_SECONDS = 60  # longer recordings are taken as streams
+_BLOCK_FRAMES = 4096
 _MEMORY_FRAMES = 1500  # older frames fade
 _SETTLED_FRAMES, _LONGEST_WAIT = 300, 150
 _HANGOVER_FRAMES = 35
@@ -73,6 +75,12 @@ class RunningPipeline:
         self._waiting = frames[ready:]
         mean, mean_square = np.hsplit(means[np.minimum(used[:ready] + 1, len(base))], 2)
         return self._pipeline.normalised(frames[:ready], mean, mean_square)
+
+    def all_of(self, base: Array) -> Array:
+        starts = range(0, len(base), _BLOCK_FRAMES)
+        return np.concatenate(
+            [self.push(base[n : n + _BLOCK_FRAMES], n == starts[-1]) for n in starts]
+        )
 
     def push(self, base: Array, is_last: bool = False) -> Array:
         window, frames = self._pipeline.window, self._normalise(base, is_last)

@@ -204,6 +204,18 @@ def expand_all(space: Space, states: Array) -> bool:
 
 
 @kernel
+def _expand_onwards(space: Space, numbers: Array) -> bool:
+    """Like `expand_all` for consecutive numbers, of states that may come to be only on the way."""
+    done, used = 0, space.used[0]
+    while done < len(numbers) and numbers[done] < used.states:
+        known = numbers[done : used.states - numbers[0]]
+        if not expand_all(space, known):
+            return False
+        done += len(known)
+    return True
+
+
+@kernel
 def _add_states(space: Space, keys: Array, numbers: Array) -> None:
     for i in range(len(keys)):
         hcl, g, pending = signed(keys[i].hcl), signed(keys[i].g), signed(keys[i].pending)
@@ -273,7 +285,7 @@ class Composition:
         return numbers
 
     def expand(self, first: int, end: int) -> None:
-        while not expand_all(self.space, np.arange(first, end, dtype=np.uint32)):
+        while not _expand_onwards(self.space, np.arange(first, end, dtype=np.uint32)):
             self.grow()
 
     def grow(self) -> None:
@@ -299,8 +311,9 @@ def compose(lexicon: LexiconSide, grammar: GrammarSide) -> Network:
     whole, done = Composition(lexicon, grammar), 0
     with progress_bar("composing HCLG", " states") as bar:
         while done < whole.state_count:
-            before, done = done, min(done + (1 << 18), whole.state_count)
-            whole.expand(before, done)
+            end = done + min(max(done, _FIRST_CAPACITY), 1 << 18)
+            whole.expand(done, end)
+            before, done = done, min(end, whole.state_count)
             bar.update(done - before)
     states, arcs = whole.space.states[:done], whole.space.arcs[: whole.arc_count + 1]
     del whole

@@ -147,10 +147,9 @@ def read_path(
     graph_costs = np.append(0, np.cumsum(path.graph_costs))
     acoustic = (np.append(path.costs_before, path.cost - path.final_cost) - graph_costs) * lm_weight
     starts, ends = _word_bounds(path, graph.model.hmms.width)
-    width, tags = graph.model.hmms.width, path.arcs["tag"].tolist()
-    heard = [
-        graph.model.phones[base_of(tag // width)] if tag and not tag % width else "" for tag in tags
-    ]
+    phones, positions = np.divmod(path.arcs["tag"].astype(np.int64), graph.model.hmms.width)
+    bases = np.where((phones > 0) & (positions == 0), base_of(phones), -1).tolist()
+    heard = list(map([*graph.model.phones, ""].__getitem__, bases))
     labels = path.arcs["label"][path.arcs["label"] > 0]
     words = [
         Word(
