@@ -91,6 +91,13 @@ class Aligner:
         self._builder = Builder(model, lexicon, rules, g2p, missing="try")
         self.model = self._builder.model
 
+    @classmethod
+    def like(cls, graph: Graph) -> "Aligner":
+        """With a graph's model, pronunciations and rules."""
+        own, lexicon = graph.compiled.own, graph.lexicon
+        lexicon = own.over(lexicon) if own and lexicon else lexicon
+        return cls(model=graph.model, lexicon=lexicon, rules=graph.rules)
+
     def _vocabulary(self, sentences: Iterable[list[str]]) -> Graph:
         symbols = [EPSILON, *dict.fromkeys(word for words in sentences for word in words)]
         every = _sentence(list(range(1, len(symbols))), symbols)

@@ -131,12 +131,7 @@ class _Trial:
             observations,
         )
         self._searcher = Searcher(graph, Extras(confidence=False))
-        own, lexicon = graph.compiled.own, graph.lexicon
-        self._aligner = Aligner(
-            model=graph.model,
-            lexicon=own.over(lexicon) if own and lexicon else lexicon,
-            rules=graph.rules,
-        )
+        self._aligner = Aligner.like(graph)
 
     def decode(self, options: SearchOptions) -> Result:
         search = Search(self._searcher, options, "")

@@ -66,6 +66,9 @@ def plot(options: argparse.Namespace) -> None:
     require_plotting(options.output)
     if options.words is None:
         result = recognizer(options, confidence=False).decode(options.input)
+    elif options.graph:
+        graph = wfstasr.Graph.load(options.graph, options.model)
+        result = wfstasr.Aligner.like(graph).align(options.input, options.words)
     else:
         result = _aligner(options).align(options.input, options.words)
     wfstasr.plot_spectrogram(options.input, result, start=options.start, end=options.end).save(

@@ -66,6 +66,7 @@ def _uninterrupted() -> Iterator[None]:
 
 def listen(options: argparse.Namespace) -> None:
     """transcribe a microphone, or raw 16-bit mono samples on stdin, as the speech arrives"""
+    options.format = "json" if options.partial else options.format
     asr = recognizer(options, confidence=options.format != "text")
     asr.stream(options.rate, pause=None).feed(
         bytes(4 * options.rate)
@@ -129,7 +130,7 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument("--format", choices=LINE_FORMATS, default="text", help="(default: text)")
     parser.add_argument(
-        "--partial", action="store_true", help="also print partial results, as JSON lines"
+        "--partial", action="store_true", help="print JSON lines, with partial results too"
     )
     add_sources(parser)
     add_search_options(parser)

@@ -43,12 +43,16 @@ def write_results(
     from wfstasr.progress import progress_bar
 
     failures, write = list[str](), writer or WRITERS[options.format]
+    written: set[str] = set()
     # On a terminal, printed results are the progress.
     with progress_bar(
         doing, " s of speech", shown=bool(options.output) or not sys.stdout.isatty()
     ) as bar:
         for count, result in enumerate(reported(results, failures)):
+            if options.output and result.id in written:
+                raise InputError(f"two utterances have the id '{result.id}'; give each its own")
             if options.output:
+                written.add(result.id)
                 write_text(
                     file_for(options.output, result.id, SUFFIXES[options.format]), write(result)
                 )

@@ -43,10 +43,8 @@ class RunningPipeline:
 
     def __init__(self, pipeline: FeaturePipeline) -> None:
         self._pipeline, width = pipeline, pipeline.base_dimension
-        self._state, self._mean = (
-            np.zeros(3),
-            np.zeros(2 * width),
-        )  # of the values, then their squares
+        self._state = np.zeros(3)
+        self._mean = np.zeros(2 * width)  # of the values, then of their squares
         self._waiting = np.zeros((0, width), np.float32)
         self._context: Array | None = None  # the normalised frames that windows still need
 
