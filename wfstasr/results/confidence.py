@@ -17,6 +17,7 @@ from wfstasr.results.result import Word
 from wfstasr.search.decoder import Path
 
 LATTICE_BEAM = 4.0  # whatever the user's is, so that the weights fit
+_PUSHED_FRAMES = 5  # how long before a word its graph cost begins
 _USUAL_DEFICIT = 0.2  # a frame: the right words fit a little worse than free phones
 
 WORD_WEIGHTS = {
@@ -30,18 +31,19 @@ WORD_WEIGHTS = {
     "phones a word": 0.933,
 }
 LATTICE_WORD_WEIGHTS = {
-    "bias": 4.307,
-    "deficit a frame": 1.312,
-    "that of the mean phone": -4.724,
-    "that of the worst word": 1.312,
-    "share that is silence": -1.754,
-    "longest phone heard": -0.819,
-    "phones heard for each expected": 0.242,
-    "phones a word": 0.229,
-    "posterior": -0.200,
-    "its log odds": 0.458,
-    "rivals": -0.940,
-    "entropy": -0.564,
+    "bias": 3.553,
+    "deficit a frame": 1.110,
+    "that of the mean phone": -4.405,
+    "that of the worst word": 1.110,
+    "share that is silence": -1.749,
+    "longest phone heard": -0.559,
+    "phones heard for each expected": 0.533,
+    "phones a word": 0.726,
+    "posterior": 0.076,
+    "its log odds": 0.472,
+    "rivals": -0.870,
+    "entropy": -0.363,
+    "graph cost": -0.076,
 }
 SENTENCE_WEIGHTS = {
     "bias": 10.679,
@@ -63,14 +65,17 @@ def background_options(model: AcousticModel) -> SearchOptions:
     return SearchOptions(beam=8, max_active=500, lm_weight=model.defaults.lm_weight / 2)
 
 
+def _by_frame(path: Path, by_arc: Array) -> Array:
+    frames = np.append(path.frames, path.frame_count)
+    return np.interp(np.arange(path.frame_count + 1), frames, by_arc)
+
+
 def acoustic_curve(path: Path) -> Array:
     """The acoustic cost of the frames before each frame, spread evenly within an HMM state."""
     before = np.append(path.costs_before, path.cost - path.final_cost) - np.append(
         0, np.cumsum(path.graph_costs)
     )
-    return np.interp(
-        np.arange(path.frame_count + 1), np.append(path.frames, path.frame_count), before
-    )
+    return _by_frame(path, before)
 
 
 def _phones(path: Path, width: int) -> tuple[Array, Array]:
@@ -101,6 +106,7 @@ class Evidence:
     ) -> None:
         self._offset, self._rivals = offset, lattice and (*lattice.timed_words(), lattice.words)
         self._seconds = model.frame_seconds
+        self._graph = _by_frame(path, np.append(0, np.cumsum(path.graph_costs)))
         free = (
             acoustic_curve(background)[: path.frame_count + 1] * background_options(model).lm_weight
         )
@@ -140,7 +146,11 @@ class Evidence:
         }
 
     def word_features(self, word: Word) -> dict[str, float]:
-        return self._fit([word]) | (self._competition(word, *self._rivals) if self._rivals else {})
+        if not self._rivals:
+            return self._fit([word])
+        start, end = self._span(word)
+        cost = self._graph[end] - self._graph[max(start - _PUSHED_FRAMES, 0)]
+        return self._fit([word]) | self._competition(word, *self._rivals) | {"graph cost": cost}
 
     @staticmethod
     def _competition(
