@@ -13,10 +13,10 @@ from wfstasr.acoustic.observations import Observations, utterance_of, utterances
 from wfstasr.arrays import Array, distinct, require
 from wfstasr.errors import InputError
 from wfstasr.features.running import LONG_SECONDS, RunningPipeline
-from wfstasr.formats.files import FilePath, read_text
+from wfstasr.formats.files import FilePath, each_path, read_text
 from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
 from wfstasr.formats.transcripts import read_transcripts
-from wfstasr.formats.utterances import Utterance
+from wfstasr.formats.utterances import Utterance, file_id
 from wfstasr.grammar.tree import plain_words
 from wfstasr.graph.build import Builder, ModelSource, RulesSource
 from wfstasr.graph.compiled import label_costs
@@ -71,9 +71,7 @@ def _transcripts_beside(sources: list[FilePath]) -> dict[str, str]:
             else (source.with_suffix(s) for s in (".txt", ".lab") if source.name)
         )
         for path in (p for p in paths if p.suffix.lower() in (".txt", ".lab") and p.is_file()):
-            found["_".join(path.relative_to(folder).with_suffix("").as_posix().split())] = (
-                read_text(path)
-            )
+            found[file_id(path.relative_to(folder))] = read_text(path)
     return found
 
 
@@ -219,7 +217,7 @@ class Aligner:
         force: bool = False,
     ) -> Iterator[Result]:
         """Like `Recognizer.decode_all`. `texts` is by id, or else lies beside the audio."""
-        listed = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+        listed = list(each_path(sources))
         if isinstance(texts, str | os.PathLike):
             texts = {id: " ".join(words) for id, words in read_transcripts(texts).items()}
         said = _transcripts_beside(listed) if texts is None else texts

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial, reduce
-from pathlib import Path
 
 from wfstasr.acoustic.load import load_model
 from wfstasr.acoustic.observations import Observations, utterance_of, utterances_of
@@ -26,8 +25,8 @@ from wfstasr.graph.graph import Graph
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.load import LexiconSource
-from wfstasr.ngram.evaluation import KenModel
-from wfstasr.ngram.model import KENLM_MAGIC, NgramModel, magic_of
+from wfstasr.ngram.evaluation import KenModel, is_kenlm_binary
+from wfstasr.ngram.model import NgramModel
 from wfstasr.results.result import Result, joined
 from wfstasr.searcher import Extras, Search, Searcher, decode_each, too_short
 from wfstasr.streaming import DEFAULT_PAUSE, Stream
@@ -51,7 +50,7 @@ class _Loaded:
 def _second_model(
     source: NgramModel | KenModel | FilePath | Callable[[str], float] | None,
 ) -> Fst | KenModel | Callable[[str], float] | None:
-    if isinstance(source, str | os.PathLike) and magic_of(Path(source)).startswith(KENLM_MAGIC):
+    if isinstance(source, str | os.PathLike) and is_kenlm_binary(source):
         return KenModel(source)
     return cached_lm(source) if isinstance(source, NgramModel | str | os.PathLike) else source
 

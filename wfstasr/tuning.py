@@ -1,6 +1,5 @@
 """Finding the best search options for a labelled set, which is scored only once."""
 
-import os
 import tempfile
 import threading
 import time
@@ -14,7 +13,7 @@ import numpy as np
 from wfstasr.acoustic.observations import Observations, utterances_of
 from wfstasr.arrays import require
 from wfstasr.errors import InputError, describe
-from wfstasr.formats.files import FilePath
+from wfstasr.formats.files import FilePath, each_path
 from wfstasr.formats.utterances import Utterance
 from wfstasr.options import SearchOptions
 from wfstasr.parallel import map_in_order
@@ -129,7 +128,7 @@ def tune(
     The arguments are those of `decode_all`. The reference defaults to the data folder's `text`.
     The recognizer is left as it was: to apply the outcome, set its `options` to `best.options`.
     """
-    listed = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    listed = list(each_path(sources))
     if reference is None:
         reference = Path(listed[0], "text")
         require(

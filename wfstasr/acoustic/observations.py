@@ -16,7 +16,7 @@ from wfstasr.errors import InputError
 from wfstasr.features.frontend import KaldiFrontend, SphinxFrontend
 from wfstasr.features.pipeline import FeaturePipeline
 from wfstasr.formats.audio import Audio
-from wfstasr.formats.files import FilePath
+from wfstasr.formats.files import FilePath, each_path
 from wfstasr.formats.utterances import Inputs, Utterance, ready
 
 _LARGEST_FEATURE, _LARGEST_SCORE = 1e9, 1e30
@@ -43,8 +43,7 @@ def utterances_of(
 ) -> Iterator[Utterance]:
     # A data folder's feats.scp holds Kaldi's features, which a Sphinx model would mishear.
     is_sphinx = model.features and isinstance(model.features.frontend, SphinxFrontend)
-    listed = [sources] if isinstance(sources, str | os.PathLike) else sources
-    return Inputs(allow_commands, prefer_features=not is_sphinx).utterances(listed)
+    return Inputs(allow_commands, prefer_features=not is_sphinx).utterances(each_path(sources))
 
 
 def utterance_of(

@@ -21,6 +21,10 @@ COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
 _BLOCK_BYTES = 1 << 20
 
 
+def each_path(sources: FilePath | Iterable[FilePath]) -> Iterable[FilePath]:
+    return [sources] if isinstance(sources, str | os.PathLike) else sources
+
+
 @contextmanager
 def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
     """Open a file that may be compressed with gzip, xz or bzip2."""

@@ -51,7 +51,7 @@ def _suffix(path: Path) -> str:
     return plain.suffix.lower()
 
 
-def _file_id(path: Path) -> str:
+def file_id(path: Path) -> str:
     return "_".join(path.with_suffix("").as_posix().split())  # a space would end the id in output
 
 
@@ -88,9 +88,9 @@ class Inputs:
                     f"inputs must be paths, not {type(given).__name__}; decode takes arrays"
                 )
             source = os.fspath(given)
-            short = _file_id(Path(Path(source).name or "_"))
+            short = file_id(Path(Path(source).name or "_"))
             id = (
-                _file_id(Path(source)) if short in seen and Path(source).name else short
+                file_id(Path(source)) if short in seen and Path(source).name else short
             )  # one name in two folders
             seen.add(short)
             try:
@@ -144,7 +144,7 @@ class Inputs:
             if _suffix(path) in (".ark", ".npz"):
                 yield from self.utterances([path])
             elif _suffix(path) in _MATRIX | _AUDIO | _OTHER_AUDIO:
-                yield from self._file(path, _file_id(inside))
+                yield from self._file(path, file_id(inside))
 
     def _data_folder(self, table: Path) -> Iterable[Utterance]:
         segments, utt2spk = table.with_name("segments"), table.with_name("utt2spk")

@@ -31,6 +31,14 @@ class KenModel:
                 f"{path}: KenLM cannot read it: {str(error).splitlines()[0]}"
             ) from None
 
+    def spelling(self, word: str) -> str:
+        """The word in the letter case that the model has it in, if any."""
+        return next((w for w in (word, word.lower(), word.upper()) if w in self.model), word)
+
+
+def is_kenlm_binary(path: FilePath) -> bool:
+    return magic_of(Path(path)).startswith(KENLM_MAGIC)
+
 
 LanguageModel = NgramModel | KenModel
 
@@ -39,15 +47,11 @@ def read(model: LanguageModel | FilePath) -> LanguageModel:
     """Open an ARPA file, a Sphinx .lm.bin, or a KenLM binary."""
     if isinstance(model, LanguageModel):
         return model
-    return (
-        KenModel(model) if magic_of(Path(model)).startswith(KENLM_MAGIC) else NgramModel.read(model)
-    )
+    return KenModel(model) if is_kenlm_binary(model) else NgramModel.read(model)
 
 
 def _ken_scores(lm: KenModel, corpus: Corpus) -> tuple[Array, Array]:
-    spellings = [
-        next((w for w in (s, s.lower(), s.upper()) if w in lm.model), s) for s in corpus.words
-    ]
+    spellings = list(map(lm.spelling, corpus.words))
     spellings[BOUNDARY] = "\n"
     sentences = " ".join([spellings[token] for token in corpus.tokens[1:-1].tolist()]).split("\n")
     scores = [

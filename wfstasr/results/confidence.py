@@ -111,7 +111,7 @@ class Evidence:
             acoustic_curve(background)[: path.frame_count + 1] * background_options(model).lm_weight
         )
         self._deficit = (acoustic_curve(path) * lm_weight - free) / model.defaults.lm_weight
-        self._bounds, self._is_pause = _phones(path, model.hmms.width)
+        self._bounds, _ = _phones(path, model.hmms.width)
         bounds, is_pause = _phones(background, model.hmms.width)
         lengths = np.diff(bounds)
         # For each frame, the length of the phone that the background hears, or 0 in a pause.

@@ -125,8 +125,7 @@ class _KenSteps:
 
         @cache
         def step(state: int, word: int) -> tuple[float, int]:
-            after, text = kenlm.State(), END if word == _END else words[word]
-            text = next((w for w in (text, text.lower(), text.upper()) if w in lm.model), text)
+            after, text = kenlm.State(), lm.spelling(END if word == _END else words[word])
             cost = -math.log(10) * lm.model.BaseScore(states[state], text, after)
             if numbers.setdefault(after, len(states)) == len(states):
                 states.append(after)
