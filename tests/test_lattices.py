@@ -13,6 +13,7 @@ from test_search import FORWARD, MODEL, random_graph, with_words
 from toys import PDFS
 
 import wfstasr
+from wfstasr.cli.main import main
 from wfstasr.results.edits import align_sentences
 
 WIDE = {"beam": 1000, "lattice_beam": 1000, "lattices": True, "confidence": False}
@@ -202,3 +203,15 @@ def test_wrong_words_get_lower_confidence(cli, shared):
         np.array(list(edits)) == "C",
     )
     assert (chances[is_right][:, None] > chances[~is_right]).mean() > 0.75
+
+
+def test_the_command_and_python_give_the_same(dictated, capsys, tmp_path):
+    (tmp_path / "said").write_text(f"kitchen {KITCHEN_TEXT} zorblat\n")
+    assert main(["decode", str(KITCHEN), "--posteriors", "--oracle", str(tmp_path / "said")]) == 0
+    out, err = capsys.readouterr()
+    fields = json.loads(out)
+    assert "oracle WER 12.50% in 8 words" in err
+    assert fields["total_cost"] == pytest.approx(dictated.lattice.total_cost)
+    assert fields["confusion_network"][-1]["words"][0][0] == "kitchen"
+    assert main(["decode", str(KITCHEN), "--format", "srt"]) == 0
+    assert capsys.readouterr().out == dictated.as_format("srt")

@@ -2,7 +2,10 @@
 
 import argparse
 import json
+import logging
+import sys
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import wfstasr
 from wfstasr.cli.common import (
@@ -17,6 +20,7 @@ from wfstasr.cli.common import (
 )
 from wfstasr.cli.output import add_output_options, file_for, write_results, write_text
 from wfstasr.errors import InputError
+from wfstasr.results.writers import as_json
 
 _LATTICE_SUFFIXES = {"kaldi": ".lat", "slf": ".slf", "openfst": ".fst"}
 
@@ -32,15 +36,33 @@ def _saving_lattices(
         yield result
 
 
+def _with_oracle(results: "Iterable[wfstasr.Result]", reference: str) -> "Iterator[wfstasr.Result]":
+    from wfstasr.results.scoring import words_by_id
+
+    said, errors, words = words_by_id(reference), 0, 0
+    for result in results:
+        if result.lattice and result.id in said:
+            errors += result.lattice.oracle_errors(said[result.id])
+            words += len(said[result.id])
+        elif not result.error:
+            lack = "single lattice" if result.id in said else "reference"
+            logging.getLogger("wfstasr").warning(f"{result.id}: the oracle skips it: no {lack}")
+        yield result
+    if not words:
+        raise InputError(f"{reference}: it has no words for any of the lattices; check the ids")
+    print(f"oracle WER {100 * errors / words:.2f}% in {words} words", file=sys.stderr)
+
+
 def decode(options: argparse.Namespace) -> int:
     """transcribe audio, features or scores"""
-    if options.nbest and options.format not in (None, "json"):
-        raise InputError("only --format json has room for --nbest")
-    options.format = options.format or ("json" if options.nbest else "text")
+    needs_json = options.nbest or options.posteriors
+    if needs_json and options.format not in (None, "json"):
+        raise InputError("only --format json has room for --nbest and --posteriors")
+    options.format = options.format or ("json" if needs_json else "text")
     asr = recognizer(
         options,
         confidence=options.format in ("json", "ctm"),
-        lattices=bool(options.lattices),
+        lattices=bool(options.lattices or options.posteriors or options.oracle),
         nbest=options.nbest,
         minimum_risk=options.minimum_risk,
         rescore=options.rescore,
@@ -51,7 +73,10 @@ def decode(options: argparse.Namespace) -> int:
         if options.lattice_format == "kaldi":
             table = (f"{word} {n}\n" for n, word in enumerate(asr.graph.compiled.words) if word)
             write_text(file_for(options.lattices, "words", ".txt"), "".join(table))
-    return write_results(results, options, "decoding")
+    if options.oracle:
+        results = _with_oracle(results, options.oracle)
+    writer = partial(as_json, with_posteriors=True) if options.posteriors else None
+    return write_results(results, options, "decoding", writer)
 
 
 def tune(options: argparse.Namespace) -> int:
@@ -94,7 +119,7 @@ def add_commands(commands: Commands) -> None:
         help="an audio or feature file, a folder of them, a Kaldi data folder, ark:F or scp:F",
     )  # fmt: skip
     add_output_options(parser, "text")
-    parser.set_defaults(format=None)  # --nbest makes it JSON
+    parser.set_defaults(format=None)  # some options make it JSON
     group = parser.add_argument_group("lattices")
     group.add_argument(
         "--nbest", type=int, default=0, metavar="N", help="list the best sentences, in JSON"
@@ -103,6 +128,12 @@ def add_commands(commands: Commands) -> None:
     group.add_argument(
         "--minimum-risk", action="store_true", help="pick the words with the fewest expected errors"
     )
+    group.add_argument(
+        "--posteriors",
+        action="store_true",
+        help="add the confusion network and total cost, in JSON",
+    )
+    group.add_argument("--oracle", metavar="REF", help="report the lattices' oracle WER on stderr")
     group.add_argument("--lattices", metavar="FOLDER", help="write a lattice for each utterance")
     group.add_argument(
         "--lattice-format", choices=_LATTICE_SUFFIXES, default="kaldi", help="(default: kaldi)"

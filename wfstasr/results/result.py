@@ -7,11 +7,12 @@ import numpy as np
 
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import Place, base_of, place_of
-from wfstasr.arrays import Array
+from wfstasr.arrays import Array, require
 from wfstasr.grammar.parsing import Parse
 from wfstasr.grammar.tags import Value
 from wfstasr.graph.graph import Graph
 from wfstasr.results.lattice import Hypothesis, Lattice
+from wfstasr.results.writers import WRITERS
 from wfstasr.search.decoder import Path
 
 
@@ -109,6 +110,11 @@ class Result:
     @property
     def text(self) -> str:
         return " ".join(word.word for word in self.words)
+
+    def as_format(self, name: str) -> str:
+        """As `decode --format` writes it: text, json, ctm, textgrid, srt or vtt."""
+        require(name.lower() in WRITERS, f"the format must be one of {', '.join(WRITERS)}")
+        return WRITERS[name.lower()](self)
 
     @property
     def rule(self) -> str | None:

@@ -14,22 +14,25 @@ def as_text(result: "Result") -> str:
     return f"{result.id} {result.text}".rstrip() + "\n"
 
 
-def _fields(result: "Result") -> dict[str, Any]:
+def _fields(result: "Result", with_posteriors: bool) -> dict[str, Any]:
     fields = {"id": result.id, "text": result.text} | vars(result)
     fields |= {
         "words": [vars(word) for word in result.words],
         "tags": [vars(tag) for tag in result.tags],
-        "segments": list(map(_fields, result.segments)),
+        "segments": [_fields(part, with_posteriors) for part in result.segments],
         "nbest": [hypothesis._asdict() for hypothesis in result.nbest],
         "rule": result.rule,
         "parse": result.parse and repr(result.parse),
         "slots": result.slots,
     }
+    if with_posteriors and result.lattice:
+        fields["total_cost"] = result.lattice.total_cost
+        fields["confusion_network"] = [s._asdict() for s in result.lattice.confusion_network()]
     return {name: fields[name] for name in fields if name not in ("error", "trace", "lattice")}
 
 
-def as_json(result: "Result", with_phones: bool = False) -> str:
-    fields = _fields(result)
+def as_json(result: "Result", with_phones: bool = False, with_posteriors: bool = False) -> str:
+    fields = _fields(result, with_posteriors)
     for name in ("phones", "states") if with_phones else ():
         fields[name] = [span._asdict() for span in getattr(result, name)]
     return json.dumps(fields, ensure_ascii=False) + "\n"
