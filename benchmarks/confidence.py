@@ -1,7 +1,7 @@
-"""Fit LATTICE_WORD_WEIGHTS of results/confidence.py on half the speakers, and check on the rest."""
+"""Fit word confidence on half the speakers, and check it on the rest."""
 
 import numpy as np
-from harness import DEV, MODEL, SMALL_LM, main, row
+from harness import DEV, LOGPROBS, MODEL, SMALL_LM, TOKENS, main, row, store_weights
 from rejection import regression
 
 import wfstasr
@@ -11,36 +11,37 @@ from wfstasr.results.scoring import words_by_id
 
 SAID = words_by_id(DEV)
 FITTED_SPEAKERS = sorted({id.split("-")[0] for id in SAID})[::2]
-MODELS = {"kaldi-tri": (MODEL, DEV / "mfcc.ark"), "English": (None, DEV)}
+MODELS = {  # kind, model, LM and inputs
+    "kaldi-tri": ("hmm", MODEL, SMALL_LM, DEV / "mfcc.ark"),
+    "English": ("hmm", None, SMALL_LM, DEV),
+    "wav2vec2": ("ctc", wfstasr.ctc_model(TOKENS), SMALL_LM, LOGPROBS),
+    "wav2vec2 without an LM": ("ctc", wfstasr.ctc_model(TOKENS), None, LOGPROBS),
+}
 
 
 def judged_words(name, fitted):
     """The recognised words of the fitted or the other speakers, and whether each is right."""
-    model, inputs = MODELS[name]
-    results = wfstasr.Recognizer(model=model, lm=SMALL_LM).decode_all(inputs)
+    kind, model, lm, inputs = MODELS[name]
+    results = wfstasr.Recognizer(model=model, lm=lm).decode_all(inputs, scores=kind == "ctc")
     results = [r for r in results if (r.id.split("-")[0] in FITTED_SPEAKERS) == fitted]
-    edits = "".join(align_sentences([(SAID[r.id], r.text.split()) for r in results]))
+    edits = "".join(align_sentences([(SAID[r.id], r.text.lower().split()) for r in results]))
     is_right = np.array([edit == "C" for edit in edits if edit != "D"])
     return [word.confidence for result in results for word in result.words], is_right
 
 
-def fit(work):
-    """Prints the weights, which serve both models."""
-    of_word, confidence.Evidence.of_word = (
-        confidence.Evidence.of_word,
-        confidence.Evidence.word_features,
-    )
-    features, labels = zip(*(judged_words(name, fitted=True) for name in MODELS))
-    confidence.Evidence.of_word, labels = of_word, np.concatenate(labels)
-    weights, _ = regression(
-        [word for each in features for word in each], labels, np.ones(len(labels))
-    )
-    print(
-        "LATTICE_WORD_WEIGHTS = {",
-        *(f'    "{k}": {v:.3f},' for k, v in weights.items()),
-        "}",
-        sep="\n",
-    )
+def fit(work, kind="hmm"):
+    """The weights serve all models of a kind."""
+    evidence = confidence.Evidence
+    of_word, evidence.of_word = evidence.of_word, evidence.word_features
+    names = [name for name in MODELS if MODELS[name][0] == kind]
+    features, labels = zip(*(judged_words(name, fitted=True) for name in names))
+    evidence.of_word, labels = of_word, np.concatenate(labels)
+    words = [word for each in features for word in each]
+    store_weights(kind, "word in a lattice", regression(words, labels, np.ones(len(labels)))[0])
+
+
+def fit_ctc(work):
+    fit(work, "ctc")
 
 
 def check(work):
@@ -59,4 +60,4 @@ def check(work):
 
 
 if __name__ == "__main__":
-    main(__doc__, [fit, check])
+    main(__doc__, [fit, fit_ctc, check])

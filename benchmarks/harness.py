@@ -1,6 +1,8 @@
 """What the benchmarks share: the data, one-thread timing of commands, and the table."""
 
 import argparse
+import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -15,6 +17,8 @@ SHARED = Path(os.environ.get("WFSTASR_SHARED", ROOT.parent / "shared"))
 DEV = SHARED / "data/libri-dev"
 MODEL = SHARED / "models/kaldi-tri"
 SMALL_LM, FULL_LM = SHARED / "lm/en-us-small.arpa.gz", SHARED / "lm/en-us.arpa.xz"
+WAV2VEC2 = "facebook/wav2vec2-base-960h"
+LOGPROBS, TOKENS = DEV / "wav2vec2-logprobs.npz", DEV / "wav2vec2-tokens.txt"
 WFSTASR = f"{sys.executable} -m wfstasr"
 KALDI_SEARCH = f"--beam=13 --max-active=7000 --acoustic-scale={1 / 13}"
 
@@ -85,6 +89,36 @@ def kaldi_features(work):
             f"transform-feats {MODEL}/final.mat ark:- ark,scp:{features},{work}/final.scp"
         )
     return features
+
+
+class Wav2Vec2:
+    """Its scores for audio, which are slow to compute and so are kept in the work folder."""
+
+    def __init__(self, work):
+        import wfstasr
+
+        self.model, self._folder = wfstasr.load_model(WAV2VEC2), work / "wav2vec2"
+        self._folder.mkdir(exist_ok=True)
+
+    def __call__(self, samples):
+        import numpy as np
+
+        from wfstasr.acoustic.observations import Observations, utterance_of
+
+        path = self._folder / f"{hashlib.md5(samples.tobytes()).hexdigest()}.npy"
+        if not path.exists():
+            observations = Observations(self.model, False, None)
+            frames = observations.frames(utterance_of(samples, self.model, 16000))
+            np.save(path, np.concatenate(list(observations.blocks(frames))))
+        return np.load(path)
+
+
+def store_weights(kind, judged, weights):
+    from wfstasr.results.confidence import fitted_weights
+
+    fitted_weights()[kind][judged] = {name: round(value, 3) for name, value in weights.items()}
+    text = json.dumps(fitted_weights(), indent=1)
+    (ROOT / "wfstasr/data/confidence.json").write_text(f"{text}\n")
 
 
 def main(description, parts, programs=()):

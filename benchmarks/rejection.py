@@ -1,9 +1,10 @@
-"""Fit the weights of results/confidence.py, and check the default threshold on other grammars."""
+"""Fit the weights that judge commands, and check the default threshold on other grammars."""
 
+import collections
 import logging
 
 import numpy as np
-from harness import main, row
+from harness import Wav2Vec2, main, row, store_weights
 from rejection_tasks import RATE, tasks
 
 import wfstasr
@@ -24,9 +25,19 @@ def regression(features, labels, weights):
     return dict(zip(names, fitted)), x @ fitted
 
 
-def fit(work):
-    """Prints the weights. Each task counts about equally, and 0.5 is the equal-error point."""
-    evidence, seen = confidence.Evidence, {}
+def listener(work, is_ctc, **options):
+    """A recognizer, and a function from samples to its result."""
+    if not is_ctc:
+        recognizer = wfstasr.Recognizer(grammar="yesno", **options)
+        return recognizer, lambda samples: recognizer.decode(samples, sample_rate=RATE)
+    network = Wav2Vec2(work)
+    recognizer = wfstasr.Recognizer(model=network.model, grammar="yesno", **options)
+    return recognizer, lambda samples: recognizer.decode(network(samples), scores=True)
+
+
+def fit(work, is_ctc=False):
+    """Each task counts about equally, and 0.5 is the equal-error point."""
+    evidence, seen = confidence.TokenEvidence if is_ctc else confidence.Evidence, {}
 
     def keeping(method):
         def wrapper(*arguments):
@@ -38,12 +49,14 @@ def fit(work):
     evidence.word_features, evidence.sentence_features = map(
         keeping, (evidence.word_features, evidence.sentence_features)
     )
-    recognizer, sentences, words = wfstasr.Recognizer(grammar="yesno", threshold=0), [], []
+    for judged in ("word", "sentence"):
+        confidence.fitted_weights()[evidence.kind][judged] = collections.defaultdict(float)
+    (recognizer, decode), sentences, words = listener(work, is_ctc, threshold=0), [], []
     for task in tasks(0):
         recognizer.use(grammar=task.grammar)
         for samples, said in task.clips:
             seen.clear()
-            heard = recognizer.decode(samples, sample_rate=RATE).text
+            heard = decode(samples).text
             if "sentence_features" in seen:
                 edits = align_sentences([((said or "").split(), heard.split())])[0].replace("D", "")
                 words += [
@@ -51,7 +64,7 @@ def fit(work):
                 ]
                 if heard == said or not (said and task.grammar.match(said)):
                     sentences.append((seen["sentence_features"][0], heard == said, task.name))
-    for name, examples in (("WORD", words), ("SENTENCE", sentences)):
+    for name, examples in (("word", words), ("sentence", sentences)):
         features, labels, groups = zip(*examples)
         labels, keys = np.array(labels), list(zip(groups, labels))
         counts = {key: keys.count(key) for key in set(keys)}
@@ -64,21 +77,14 @@ def fit(work):
             np.cumsum((weights * ~labels)[order][::-1])[::-1],
         )
         fitted["bias"] -= odds[order][np.abs(rejected - accepted).argmin()]
-        print(
-            f"{name}_WEIGHTS = {{",
-            *(f'    "{k}": {v:.3f},' for k, v in fitted.items()),
-            "}",
-            sep="\n",
-        )
+        store_weights(evidence.kind, name, fitted)
 
 
-def check(work):
-    recognizer = wfstasr.Recognizer(grammar="yesno")
+def check(work, is_ctc=False):
+    recognizer, decode = listener(work, is_ctc)
     for task in tasks(1):
         recognizer.use(grammar=task.grammar)
-        results = [
-            (recognizer.decode(samples, sample_rate=RATE), said) for samples, said in task.clips
-        ]
+        results = [(decode(samples), said) for samples, said in task.clips]
         right = [result.accepted for result, said in results if result.guess == said]
         other = [
             result.accepted for result, said in results if said and not task.grammar.match(said)
@@ -92,6 +98,14 @@ def check(work):
         )
 
 
+def fit_ctc(work):
+    fit(work, is_ctc=True)
+
+
+def check_ctc(work):
+    check(work, is_ctc=True)
+
+
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    main(__doc__, [fit, check])
+    main(__doc__, [fit, check, fit_ctc, check_ctc])

@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -21,6 +22,11 @@ def need(what, reason):
     """Skip a test whose data or peer is missing. CI has them all, so there it fails."""
     if not what:
         (pytest.fail if os.environ.get("WFSTASR_TEST_EVERYTHING") else pytest.skip)(reason)
+
+
+def extra(module):
+    need(importlib.util.find_spec(module), f"{module} is not installed")
+    return importlib.import_module(module)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from wfstasr import cache as cache
     from wfstasr import grammar as grammar
     from wfstasr import ngram as ngram
+    from wfstasr.acoustic.ctc import ctc_model as ctc_model
+    from wfstasr.acoustic.hybrid import combined_model as combined_model
+    from wfstasr.acoustic.hybrid import hybrid_model as hybrid_model
     from wfstasr.acoustic.load import load_model as load_model
     from wfstasr.acoustic.model import AcousticModel as AcousticModel
     from wfstasr.alignment import Aligner as Aligner
@@ -46,6 +49,8 @@ if TYPE_CHECKING:
 _MODULES = {
     "acoustic.load": ["load_model"],
     "acoustic.model": ["AcousticModel"],
+    "acoustic.ctc": ["ctc_model"],
+    "acoustic.hybrid": ["combined_model", "hybrid_model"],
     "alignment": ["Aligner"],
     "results.lattice": ["Lattice"],
     "streaming": ["Stream"],

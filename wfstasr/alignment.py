@@ -1,22 +1,20 @@
 """Word, phone and state times for known transcripts: decoding with a G of one sentence."""
 
+import contextlib
 import dataclasses
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
-from wfstasr.acoustic.gmm import BLOCK_FRAMES
-from wfstasr.acoustic.observations import Observations, utterance_of, utterances_of
+from wfstasr.acoustic.gmm import BLOCK_FRAMES, DiagonalGmms, TiedMixtures
+from wfstasr.acoustic.observations import Observations, Scores, utterance_of, utterances_of
 from wfstasr.arrays import Array, distinct, require
 from wfstasr.errors import InputError
 from wfstasr.features.running import LONG_SECONDS, RunningPipeline
-from wfstasr.formats.files import FilePath, each_path, read_text
+from wfstasr.formats.files import FilePath, each_path
 from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
-from wfstasr.formats.transcripts import read_transcripts
-from wfstasr.formats.utterances import Utterance, file_id
+from wfstasr.formats.utterances import Utterance
 from wfstasr.grammar.tree import plain_words
 from wfstasr.graph.build import Builder, ModelSource, RulesSource
 from wfstasr.graph.compiled import label_costs
@@ -30,14 +28,18 @@ from wfstasr.results.confidence import acoustic_curve
 from wfstasr.results.result import Result, read_path
 from wfstasr.search.decoder import Decoder
 from wfstasr.search.decoder import Path as BestPath
+from wfstasr.search.sums import Moves, forward
 from wfstasr.searcher import decode_each
+from wfstasr.transcripts import Transcripts
 
 _BATCH = 500  # utterances that share one HCL
 _BEAMS = (15.0, 60.0, 240.0)  # each is tried if the one before reached no end
+_TOKEN_BEAMS = (200.0, 1000.0)  # a CTC model is very sure of itself, even when wrong
 _SAMPLED_PDFS = 100  # scored besides the transcript's own, as a yardstick for its fit
 _COMPARED_PDFS = 400  # or a long transcript, which has them all, would be judged more harshly
 # What a frame may fall short of the best pdf, in LM weights: overall, and in any window.
 _MOST_DEFICIT, _MOST_LOCAL_DEFICIT, _WINDOW_FRAMES = 0.55, 0.85, 300
+_MOST_TOKEN_DEFICIT, _MOST_LOCAL_CTC_DEFICIT = 11.0, 3.0  # for CTC, overall is by the token
 
 
 def _sentence(numbers: list[int], symbols: list[str]) -> Fst:
@@ -46,33 +48,13 @@ def _sentence(numbers: list[int], symbols: list[str]) -> Fst:
     return Fst(0, np.minimum(np.arange(len(numbers) + 2), len(numbers)), arcs, final, None, symbols)
 
 
-def _with_own_pdfs(network: Network, pdf_count: int) -> Array:
+def _with_own_pdfs(network: Network, pdf_count: int, keep_all: bool = False) -> Array:
     """Number a network's pdfs from 0, so that only they need scoring. Returns the old numbers."""
-    sample = np.arange(0, pdf_count, max(1, pdf_count // _SAMPLED_PDFS))
+    sample = np.arange(0, pdf_count, 1 if keep_all else max(1, pdf_count // _SAMPLED_PDFS))
     pdfs = distinct(np.concatenate([network.arcs["pdf"], network.states["loop_pdf"], sample]))
     network.arcs["pdf"] = np.searchsorted(pdfs, network.arcs["pdf"])
     network.states["loop_pdf"] = np.searchsorted(pdfs, network.states["loop_pdf"])
     return pdfs
-
-
-def _transcripts_beside(sources: list[FilePath]) -> dict[str, str]:
-    """A data folder's `text`, or the .txt and .lab files beside recordings."""
-    found: dict[str, str] = {}
-    for source in map(Path, sources):
-        if (source / "text").is_file():
-            found |= {
-                id: " ".join(words) for id, words in read_transcripts(source / "text").items()
-            }
-            continue
-        folder, pattern = (source, "**/*") if source.is_dir() else (source.parent, None)
-        paths = (
-            folder.glob(pattern)
-            if pattern
-            else (source.with_suffix(s) for s in (".txt", ".lab") if source.name)
-        )
-        for path in (p for p in paths if p.suffix.lower() in (".txt", ".lab") and p.is_file()):
-            found[file_id(path.relative_to(folder))] = read_text(path)
-    return found
 
 
 class Aligner:
@@ -93,7 +75,7 @@ class Aligner:
     def like(cls, graph: Graph) -> "Aligner":
         """With a graph's model, pronunciations and rules."""
         own, lexicon = graph.compiled.own, graph.lexicon
-        lexicon = own.over(lexicon) if own and lexicon else lexicon
+        lexicon = own.over(lexicon) if own and lexicon and not graph.spelled_label else lexicon
         return cls(model=graph.model, lexicon=lexicon, rules=graph.rules)
 
     def _vocabulary(self, sentences: Iterable[list[str]]) -> Graph:
@@ -105,38 +87,54 @@ class Aligner:
             self._builder.lexicon,
         )
 
+    def _network(self, words: list[str], vocabulary: Graph) -> Network:
+        compiled, missing = vocabulary.compiled, set(vocabulary.missing_words)
+        require(missing.isdisjoint(words), unpronounceable([w for w in words if w in missing]))
+        assert compiled.own_hcl
+        g = _sentence(compiled.find(words).tolist(), compiled.words)
+        costs = label_costs(self._builder.lexicon, 0, compiled.own)
+        return compose(compiled.own_hcl, grammar_side(g, compiled.word_of_label, costs))
+
+    def _scores(self, frames: Array, pdfs: Array, observations: Observations) -> Iterator[Array]:
+        scorer = self.model.scorer
+        if observations.are_scores or not isinstance(scorer, DiagonalGmms | TiedMixtures):
+            return (block[:, pdfs] for block in observations.blocks(frames))
+        size, own = 4 * BLOCK_FRAMES, scorer.subset(pdfs)
+        return (own(frames[start : start + size]) for start in range(0, len(frames), size))
+
     def _search(
         self, network: Network, frames: Array, observations: Observations
     ) -> tuple[BestPath, Array]:
         """Also returns each frame's best score."""
-        pdfs = _with_own_pdfs(network, self.model.pdf_count)
-        scorer = (
-            self.model.scorer.subset(pdfs)
-            if self.model.scorer and not observations.are_scores
-            else None
-        )
-        decoder, bests = Decoder(network, len(pdfs)), np.zeros(len(frames))
-        stride = max(1, len(pdfs) // _COMPARED_PDFS)
-        for beam in _BEAMS:
+        model = self.model
+        pdfs = _with_own_pdfs(network, model.pdf_count, bool(model.tokens))
+        decoder = Decoder(network, len(pdfs), model.tokens)
+        stride = 1 if model.tokens else max(1, len(pdfs) // _COMPARED_PDFS)
+        for beam in _TOKEN_BEAMS if model.tokens else _BEAMS:
             decoder.start(
-                self.model.defaults.changed(beam=beam, max_active=round(200 * beam), word_penalty=0)
+                model.defaults.changed(
+                    beam=beam, max_active=round(200 * beam), word_penalty=0, blank_skip=1
+                )
             )
-            for start in range(0, len(frames), 4 * BLOCK_FRAMES):
-                block = frames[start : start + 4 * BLOCK_FRAMES]
-                scores = scorer(block) if scorer else block[:, pdfs]
-                bests[start : start + len(block)] = scores[:, ::stride].max(axis=1)
+            bests = []
+            for scores in self._scores(frames, pdfs, observations):
+                bests.append(scores[:, ::stride].max(axis=1))
                 decoder.advance(scores)
             if decoder.can_end():
                 break
-        return decoder.best_path(), bests
+        return decoder.best_path(), np.concatenate(bests)
 
     def _misfit(self, path: BestPath, bests: Array) -> str | None:
         best = np.append(0, np.cumsum(bests[: path.frame_count])) / self.model.defaults.lm_weight
         deficit = acoustic_curve(path) + best
+        most, most_local = _MOST_DEFICIT * len(bests), _MOST_LOCAL_DEFICIT
+        if tokens := self.model.tokens:
+            count = np.count_nonzero((path.arcs["tag"] > 0) & (path.arcs["pdf"] != tokens.blank))
+            most, most_local = _MOST_TOKEN_DEFICIT * count, _MOST_LOCAL_CTC_DEFICIT
         windows = (deficit[_WINDOW_FRAMES:] - deficit[:-_WINDOW_FRAMES]) / _WINDOW_FRAMES
-        if path.is_final and deficit[-1] / len(bests) > _MOST_DEFICIT:
+        if path.is_final and deficit[-1] > most + 1e-3:
             return "its words do not sound like the audio"
-        if len(unlike := np.flatnonzero(windows > _MOST_LOCAL_DEFICIT)):
+        if len(unlike := np.flatnonzero(windows > most_local)):
             middle = unlike[0] + _WINDOW_FRAMES / 2
             return f"they first differ at about {middle * self.model.frame_seconds:.0f} s"
         if not path.is_final:
@@ -151,29 +149,20 @@ class Aligner:
         observations: Observations,
         force: bool,
     ) -> Result:
-        compiled, missing = vocabulary.compiled, set(vocabulary.missing_words)
-        require(
-            missing.isdisjoint(words), unpronounceable([word for word in words if word in missing])
-        )
+        network = self._network(words, vocabulary)
         frames, pipeline = observations.checked(utterance.load()), self.model.features
         require(len(frames), "it is shorter than one frame")
         if (
             pipeline
             and observations.are_base(frames)
-            and len(frames) * self.model.frame_seconds > LONG_SECONDS
+            and observations.seconds(len(frames)) > LONG_SECONDS
         ):
             frames = RunningPipeline(pipeline).all_of(frames)  # speakers may change
         else:
             frames = observations.normalised(utterance, frames)
-        assert compiled.own_hcl
-        g = _sentence(compiled.find(words).tolist(), compiled.words)
-        side = grammar_side(
-            g, compiled.word_of_label, label_costs(self._builder.lexicon, 0, compiled.own)
-        )
-        path, bests = self._search(compose(compiled.own_hcl, side), frames, observations)
-        result = read_path(
-            utterance.id, path, vocabulary, self.model.defaults.lm_weight, len(frames)
-        )
+        path, bests = self._search(network, frames, observations)
+        weight = self.model.defaults.lm_weight
+        result = read_path(utterance.id, path, vocabulary, weight, len(bests))
         if misfit := self._misfit(path, bests):
             problem = f"the transcript does not fit the audio: {misfit}"
             require(
@@ -189,7 +178,7 @@ class Aligner:
         text: str,
         *,
         sample_rate: int | None = None,
-        scores: bool = False,
+        scores: Scores = False,
         force: bool = False,
     ) -> Result:
         """Align one utterance, given as for `Recognizer.decode`.
@@ -210,7 +199,7 @@ class Aligner:
         sources: FilePath | Iterable[FilePath],
         texts: Mapping[str, str] | FilePath | None = None,
         *,
-        scores: bool = False,
+        scores: Scores = False,
         per_speaker: bool | None = None,
         jobs: int = 1,
         allow_commands: bool = False,
@@ -218,25 +207,40 @@ class Aligner:
     ) -> Iterator[Result]:
         """Like `Recognizer.decode_all`. `texts` is by id, or else lies beside the audio."""
         listed = list(each_path(sources))
-        if isinstance(texts, str | os.PathLike):
-            texts = {id: " ".join(words) for id, words in read_transcripts(texts).items()}
-        said = _transcripts_beside(listed) if texts is None else texts
-        observations = Observations(self.model, scores, per_speaker)
+        said, observations = (
+            Transcripts(listed, texts),
+            Observations(self.model, scores, per_speaker),
+        )
         utterances = utterances_of(listed, self.model, allow_commands)
         while batch := list(islice(utterances, _BATCH)):
-            words = {u.id: plain_words(said[u.id]) for u in batch if u.id in said}
-            vocabulary = self._vocabulary(words.values())
+            sentences = []
+            for utterance in batch:
+                with contextlib.suppress(InputError, OSError):  # reported when its turn comes
+                    sentences.append(said.words(utterance))
 
-            def align(
-                utterance: Utterance,
-                words: dict[str, list[str]] = words,
-                vocabulary: Graph = vocabulary,
-            ) -> Result:
-                if utterance.id not in words:
-                    utterance.load()  # its own error, if it has one, says more
-                    raise InputError(
-                        "it has no transcript; put one in a .txt file beside it, or give --text"
-                    )
-                return self._align(utterance, words[utterance.id], vocabulary, observations, force)
+            def align(utterance: Utterance, words: Graph = self._vocabulary(sentences)) -> Result:  # noqa: B008
+                return self._align(utterance, said.words(utterance), words, observations, force)
 
             yield from decode_each(align, batch, jobs)
+
+    def log_likelihood(
+        self,
+        source: FilePath | Array,
+        text: str,
+        *,
+        sample_rate: int | None = None,
+        scores: Scores = False,
+    ) -> float:
+        """The forward score: the log of the sum over all ways for one utterance to be `text`.
+
+        For a CTC model's log probabilities, that is minus the CTC loss. For HMMs, scores are
+        divided by the model's LM weight, as in search.
+        """
+        words, observations = plain_words(text), Observations(self.model, scores, None)
+        frames = observations.frames(utterance_of(source, self.model, sample_rate))
+        require(len(frames), "it is shorter than one frame")
+        network = self._network(words, self._vocabulary([words]))
+        pdfs = _with_own_pdfs(network, self.model.pdf_count)
+        costs = -np.concatenate(list(self._scores(frames, pdfs, observations)), dtype=np.float64)
+        weight = 1 if self.model.tokens else self.model.defaults.lm_weight
+        return -forward(network, Moves.of(network), np.ascontiguousarray(costs / weight))[0]

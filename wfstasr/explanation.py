@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfstasr.acoustic.observations import Observations, utterance_of
+from wfstasr.acoustic.observations import Observations, Scores, utterance_of
 from wfstasr.alignment import Aligner
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError, some_of
@@ -94,7 +94,7 @@ def _impossible(graph: Graph, words: list[str]) -> tuple[str, str] | None:
     absent = [
         word
         for word, is_in in zip(words, np.isin(numbers, graph.compiled.word_of_label))
-        if not is_in
+        if not is_in and not graph.spelled_label
     ]
     if graph.grammar and graph.follows_grammar and not graph.grammar.parse(words):
         read, expected = graph.grammar.departure(words)
@@ -135,9 +135,7 @@ class _Trial:
 
     def decode(self, options: SearchOptions) -> Result:
         search = Search(self._searcher, options, "")
-        for block in self._observations.blocks(self._frames):
-            search.advance(block)
-        return search.finish()
+        return search.advance(self._observations.blocks(self._frames)).finish()
 
     def costs(self, text: str) -> Costs:
         graph, weight, words = self._graph, self._options.lm_weight, text.split()
@@ -147,8 +145,9 @@ class _Trial:
         each, total = [], None
         if graph.grammar and graph.follows_grammar:
             total = parse.cost if (parse := graph.grammar.parse(words)) else np.inf
-        elif graph.compiled.g and graph.lexicon:
+        elif graph.compiled.g and graph.lexicon is not None:
             each = word_costs(graph, words)
+            each = [cost + graph.spelling_cost(w) for cost, w in zip(each, [*words, ""])]
             total = sum(each)
         rows = [
             Cost(
@@ -198,7 +197,7 @@ def explain(
     text: str,
     *,
     sample_rate: int | None = None,
-    scores: bool = False,
+    scores: Scores = False,
 ) -> Explanation:
     """Why `recognizer` does not hear `text` in one utterance, given as for `Recognizer.decode`."""
     graph, options, words = recognizer.graph, recognizer.options, plain_words(text)
@@ -206,7 +205,7 @@ def explain(
     observations = Observations(graph.model, scores, None)
     frames = observations.frames(utterance_of(source, graph.model, sample_rate))
     require(
-        0 < len(frames) * graph.model.frame_seconds <= LONG_SECONDS,
+        0 < observations.seconds(len(frames)) <= LONG_SECONDS,
         f"explain takes from one frame to {LONG_SECONDS} seconds; cut out the sentence in question",
     )
     trial, text = _Trial(graph, options, frames, observations), " ".join(words)

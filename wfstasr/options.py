@@ -37,6 +37,14 @@ class SearchOptions:
         metadata={"help": "with a grammar, reject results of lower confidence; 0 accepts all"},
     )
 
+    hotword_bonus: float = field(
+        default=5.0, metadata={"help": "what each word of a hotword takes off a path's cost"}
+    )
+    blank_skip: float = field(
+        default=0.999,
+        metadata={"help": "with CTC, hear only a blank where it is this sure; 1 skips nothing"},
+    )
+
     def __post_init__(self) -> None:
         for name, is_valid, wanted in (
             ("beam", self.beam > 0, "above 0"),
@@ -44,6 +52,8 @@ class SearchOptions:
             ("min_active", self.min_active >= 0, "at least 0"),
             ("graph_memory", self.graph_memory > 0, "above 0"),
             ("threshold", 0 <= self.threshold <= 1, "from 0 to 1"),
+            ("hotword_bonus", 0 <= self.hotword_bonus <= 1000, "from 0 to 1,000"),
+            ("blank_skip", 0.5 <= self.blank_skip <= 1, "from 0.5 to 1"),
             ("lattice_beam", self.lattice_beam > 0, "above 0"),
             ("lm_weight", 1e-3 <= self.lm_weight <= 1e6, "from 0.001 to 1,000,000"),
             ("word_penalty", math.fabs(self.word_penalty) <= 1e6, "from -1,000,000 to 1,000,000"),

@@ -7,9 +7,12 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial, reduce
+from itertools import chain
+
+import numpy as np
 
 from wfstasr.acoustic.load import load_model
-from wfstasr.acoustic.observations import Observations, utterance_of, utterances_of
+from wfstasr.acoustic.observations import Observations, Scores, utterance_of, utterances_of
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError, some_of
 from wfstasr.features.running import LONG_SECONDS
@@ -20,6 +23,7 @@ from wfstasr.grammar.grammar import Grammar, GrammarSource
 from wfstasr.grammar.tree import VOID, Phrases
 from wfstasr.graph.added_words import NewWords, additions_of, pronounce
 from wfstasr.graph.added_words import add_words as with_words
+from wfstasr.graph.biasing import Hotwords, HotwordSource, hotwords_of
 from wfstasr.graph.build import Builder, LmSource, ModelSource, RulesSource, cached_lm
 from wfstasr.graph.graph import Graph
 from wfstasr.lexicon.guessing import G2pSource
@@ -27,12 +31,13 @@ from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.load import LexiconSource
 from wfstasr.ngram.evaluation import KenModel, is_kenlm_binary
 from wfstasr.ngram.model import NgramModel
-from wfstasr.results.result import Result, joined
+from wfstasr.options import SearchOptions
+from wfstasr.progress import log
+from wfstasr.results.result import Result
 from wfstasr.searcher import Extras, Search, Searcher, decode_each, too_short
 from wfstasr.streaming import DEFAULT_PAUSE, Stream
 
 DEFAULT_NAME = "default"
-_FED_FRAMES = 2048
 
 _Addition = tuple[Lexicon, list[str], float | None]  # the arguments of add_words
 
@@ -79,6 +84,7 @@ class Recognizer:
         depth: int | None = None,
         g2p: G2pSource = None,
         missing: str = "guess",
+        unknown_cost: float | None = None,
         add_words: NewWords | None = None,
         static: bool | None = None,
         beam: float | None = None,
@@ -89,6 +95,8 @@ class Recognizer:
         graph_memory: float | None = None,
         threshold: float | None = None,
         lattice_beam: float | None = None,
+        hotword_bonus: float | None = None,
+        blank_skip: float | None = None,
         confidence: bool = True,
         lattices: bool = False,
         nbest: int = 0,
@@ -100,7 +108,9 @@ class Recognizer:
         elif graph is not None:
             graph = Graph.load(graph, model)
         # A graph from Kaldi has no lexicon, and needs none unless G is changed.
-        self._builder = cache(partial(Builder, model, lexicon, rules, g2p, missing, like=graph))
+        self._builder = cache(
+            partial(Builder, model, lexicon, rules, g2p, missing, graph, unknown_cost)
+        )
         self._additions = additions_of(graph) if graph else []
         applied = len(self._additions)
         if add_words is not None:
@@ -110,8 +120,9 @@ class Recognizer:
             graph, applied = self._built(lm, parsed, static and not self._additions), 0
         else:
             require(
-                lexicon is None and rules is None,
-                "a built graph takes another lexicon or other rules only with --lm or --grammar",
+                lexicon is None and rules is None and unknown_cost is None,
+                "a built graph takes another lexicon, rules or unknown cost only with --lm or "
+                "--grammar",
             )
         for addition in self._additions[applied:]:
             graph = with_words(graph, *addition)
@@ -122,6 +133,7 @@ class Recognizer:
         self._name: str | None = DEFAULT_NAME
         self._named = {DEFAULT_NAME: self._current}
         self._changing = threading.RLock()
+        self._biased: tuple[object, Searcher] | None = None  # for the last hotwords
         self.options = graph.model.defaults.changed(
             beam=beam,
             max_active=max_active,
@@ -131,6 +143,8 @@ class Recognizer:
             graph_memory=graph_memory,
             threshold=threshold,
             lattice_beam=lattice_beam,
+            hotword_bonus=hotword_bonus,
+            blank_skip=blank_skip,
         )
 
     @property
@@ -239,23 +253,26 @@ class Recognizer:
         source: FilePath | Array,
         *,
         sample_rate: int | None = None,
-        scores: bool = False,
+        scores: Scores = False,
+        hotwords: HotwordSource = None,
         allow_commands: bool = False,
     ) -> Result:
         """Decode one utterance: an audio or feature file, or an array.
 
         An array with a `sample_rate` is audio, as [sample] or [sample, channel]. Otherwise it is
-        features [frame, value], or with `scores`, log-likelihoods [frame, pdf].
+        features [frame, value], or with `scores`, log-likelihoods [frame, pdf or token].
+        `hotwords` are words or phrases to favour: a list, a mapping to weights, or a file.
         """
         model = self.graph.model
         utterance = utterance_of(source, model, sample_rate, allow_commands)
-        return self._decode(utterance, Observations(model, scores, None))
+        return self._decode(utterance, Observations(model, scores, None), hotwords_of(hotwords))
 
     def decode_all(
         self,
         sources: FilePath | Iterable[FilePath],
         *,
-        scores: bool = False,
+        scores: Scores = False,
+        hotwords: HotwordSource = None,
         per_speaker: bool | None = None,
         jobs: int = 1,
         allow_commands: bool = False,
@@ -265,15 +282,18 @@ class Recognizer:
         A bad utterance gives a result with an `error`, and the rest go on. `per_speaker` says
         whether means are taken over the speakers of utt2spk; the default is the model's.
         """
-        model = self.graph.model
-        decode = partial(self._decode, observations=Observations(model, scores, per_speaker))
+        model, listed = self.graph.model, hotwords_of(hotwords)
+        self._setting(listed)  # a bad list is one error, not one for each utterance
+        observations = Observations(model, scores, per_speaker)
+        decode = partial(self._decode, observations=observations, hotwords=listed)
         return decode_each(decode, utterances_of(sources, model, allow_commands), jobs)
 
     def stream(
         self,
         sample_rate: int | None = None,
         *,
-        scores: bool = False,
+        scores: Scores = False,
+        hotwords: HotwordSource = None,
         pause: float | None = DEFAULT_PAUSE,
     ) -> Stream:
         """A stream of audio at `sample_rate`, or without one, of features or `scores`.
@@ -282,26 +302,47 @@ class Recognizer:
         """
         observations = Observations(self.graph.model, scores, None)
         return Stream(
-            lambda: (self._current.searcher, self.options), observations, sample_rate, pause
+            partial(self._setting, hotwords_of(hotwords)), observations, sample_rate, pause
         )
 
-    def _decode(self, utterance: Utterance, observations: Observations) -> Result:
-        searcher, options = self._current.searcher, self.options
-        frames = observations.checked(utterance.load())
-        if not len(frames):
+    def _setting(self, hotwords: Hotwords) -> tuple[Searcher, SearchOptions]:
+        current, options = self._current.searcher, self.options
+        if not hotwords:
+            return current, options
+        with self._changing:
+            key = current, hotwords, options
+            if not self._biased or self._biased[0] != key:
+                self._biased = key, self._able_to_hear(current, hotwords).biased(*key[1:])
+            return self._biased[1], options
+
+    def _able_to_hear(self, searcher: Searcher, hotwords: Hotwords) -> Searcher:
+        graph, unheard = searcher.graph, searcher.biaser.unheard(hotwords)
+        if unheard and graph.follows_grammar:
+            log.warning(f"hotwords add nothing to a grammar, which lacks {some_of(unheard)}")
+        elif unheard:
+            require(
+                graph.compiled.g and graph.lexicon is not None,
+                f"the graph lacks the hotwords {some_of(unheard)}, and words cannot be added to a "
+                "large static graph or to Kaldi's; use one that was built without --static",
+            )
+            new = pronounce(unheard, self._builder().pronouncer)
+            return self._loaded(with_words(graph, *new, None)).searcher
+        return searcher
+
+    def _decode(
+        self, utterance: Utterance, observations: Observations, hotwords: Hotwords
+    ) -> Result:
+        searcher, options = self._setting(hotwords)
+        pieces, read = observations.pieces(utterance), list[Array]()
+        for piece in pieces:
+            read += [piece] * bool(len(piece))
+            is_long = observations.seconds(sum(map(len, read))) > LONG_SECONDS
+            if is_long and not observations.are_scores:
+                stream = Stream(
+                    lambda: (searcher, options), observations, id=utterance.id, is_live=False
+                )
+                return stream.all_of(chain(read, pieces))
+        if not read:
             return too_short(utterance.id, accepted=not searcher.graph.follows_grammar)
-        seconds = len(frames) * searcher.graph.model.frame_seconds
-        if seconds > LONG_SECONDS and not observations.are_scores:
-            stream = Stream(lambda: (searcher, options), observations, id=utterance.id)
-            parts = (
-                stream.feed(frames[n : n + _FED_FRAMES]) for n in range(0, len(frames), _FED_FRAMES)
-            )
-            return joined(
-                utterance.id,
-                [result for part in parts for result in part] + stream.finish(),
-                seconds,
-            )
-        search = Search(searcher, options, utterance.id)
-        for block in observations.blocks(observations.normalised(utterance, frames)):
-            search.advance(block)
-        return search.finish()
+        frames = observations.normalised(utterance, np.concatenate(read) if read[1:] else read[0])
+        return Search(searcher, options, utterance.id).advance(observations.blocks(frames)).finish()

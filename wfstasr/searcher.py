@@ -1,5 +1,6 @@
 """From frames of scores to a result, with one graph, on any number of threads."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -10,7 +11,9 @@ from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError, describe
 from wfstasr.formats.openfst import Fst
 from wfstasr.formats.utterances import Utterance
+from wfstasr.graph.biasing import Biaser, Hotwords
 from wfstasr.graph.graph import Graph
+from wfstasr.graph.hotwords import Automaton
 from wfstasr.graph.phone_loop import phone_loop
 from wfstasr.ngram.evaluation import KenModel
 from wfstasr.options import SearchOptions
@@ -22,8 +25,11 @@ from wfstasr.results.lattice import MAX_NBEST, Lattice
 from wfstasr.results.rescoring import Rescorer, rerank
 from wfstasr.results.result import Result, Word, read_path
 from wfstasr.search.decoder import Decoder
+from wfstasr.words import caseless
 
 _RERANKED = 100
+# A CTC model may be sure of a spelling that is far from any of a grammar's.
+_FEWEST_IN_A_GRAMMAR = 500
 
 
 @dataclass(frozen=True)
@@ -51,8 +57,13 @@ class Searcher:
     """
 
     def __init__(
-        self, graph: Graph, extras: Extras, background: "Callable[[], Searcher] | None" = None
+        self,
+        graph: Graph,
+        extras: Extras,
+        background: "Callable[[], Searcher] | None" = None,
     ) -> None:
+        self._hotwords: Automaton | None = None
+        self.spellings: dict[str, str] = {}  # of hotwords, by their caseless form
         self.graph, self.extras, self._given_background = graph, extras, background
         self._idle: SimpleQueue[Decoder] = SimpleQueue()
         self.classes = (
@@ -74,16 +85,40 @@ class Searcher:
             else Searcher.of_phone_loop(self.graph)
         )
 
+    @cached_property
+    def biaser(self) -> Biaser:
+        return Biaser(self.graph)
+
+    def biased(self, hotwords: Hotwords, options: SearchOptions) -> "Searcher":
+        other = copy.copy(self)
+        other._idle, other._hotwords = SimpleQueue(), self.biaser.automaton(hotwords, options)
+        other.spellings = {caseless(word): word for words, _ in hotwords for word in words}
+        return other
+
     def take(self, options: SearchOptions, lattice_beam: float = 0) -> Decoder:
         try:
             decoder = self._idle.get_nowait()
         except Empty:
-            decoder = Decoder(self.graph.searchable(), self.graph.model.pdf_count)
+            model = self.graph.model
+            decoder = Decoder(self.graph.searchable(self._hotwords), model.pdf_count, model.tokens)
         decoder.start(options, lattice_beam)
         return decoder
 
     def give_back(self, decoder: Decoder) -> None:
         self._idle.put(decoder)
+
+
+def _respelled(result: Result, spellings: dict[str, str]) -> Result:
+    """Words that were spelled out are written as the list of hotwords has them."""
+    if not spellings:
+        return result
+    words = [
+        word
+        if word.pronunciation
+        else dataclasses.replace(word, word=spellings.get(caseless(word.word), word.word))
+        for word in result.words
+    ]
+    return dataclasses.replace(result, words=words, guess=" ".join(word.word for word in words))
 
 
 class Search:
@@ -93,11 +128,13 @@ class Search:
         self, searcher: Searcher, options: SearchOptions, id: str, offset: int = 0
     ) -> None:
         graph, extras = searcher.graph, searcher.extras
+        if graph.model.tokens and graph.follows_grammar:
+            options = options.changed(min_active=max(options.min_active, _FEWEST_IN_A_GRAMMAR))
         self._searcher, self._options, self._id, self._offset = searcher, options, id, offset
         self._uses_posteriors = extras.confidence and not graph.follows_grammar
         self._lattice_beam = max(
             options.lattice_beam if extras.use_lattice else 0,
-            confidence.LATTICE_BEAM * self._uses_posteriors,
+            confidence.lattice_beam(graph.model) * self._uses_posteriors,
         )
         self.decoder, self.frame_count = searcher.take(options, self._lattice_beam), 0
         is_judged = extras.confidence or graph.follows_grammar
@@ -107,10 +144,12 @@ class Search:
             else None
         )
 
-    def advance(self, scores: Array) -> None:
-        self.frame_count += len(scores)
-        for decoder in filter(None, (self.decoder, self._background)):
-            decoder.advance(scores)
+    def advance(self, blocks: Iterable[Array]) -> "Search":
+        for scores in blocks:
+            self.frame_count += len(scores)
+            for decoder in filter(None, (self.decoder, self._background)):
+                decoder.advance(scores)
+        return self
 
     def so_far(self) -> Result:
         path = self.decoder.best_path(must_end=False)
@@ -143,12 +182,8 @@ class Search:
                 self.decoder.trellis(), graph, weight, self._lattice_beam, self._offset
             )
         if self._background:
-            rivals = (
-                lattice.pruned(confidence.LATTICE_BEAM)
-                if lattice and self._uses_posteriors
-                else None
-            )
-            evidence = Evidence(
+            rivals = lattice if self._uses_posteriors else None
+            evidence = confidence.evidence_for(
                 path, self._background.best_path(), weight, graph.model, self._offset, rivals
             )
         self.abandon()
@@ -204,6 +239,7 @@ class Search:
         else:
             result = dataclasses.replace(result, lattice=None)
         result = with_confidences(result, evidence) if evidence else result
+        result = _respelled(result, self._searcher.spellings) if graph.spelled_label else result
         if graph.grammar and graph.follows_grammar and evidence:
             return as_command(result, graph.grammar, evidence, self._options.threshold)
         return (

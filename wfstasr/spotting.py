@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator
 
-from wfstasr.acoustic.observations import Observations, utterances_of
+from wfstasr.acoustic.observations import Observations, Scores, utterances_of
 from wfstasr.arrays import require
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.utterances import Utterance
@@ -67,7 +67,7 @@ class KeywordSpotter:
         self,
         sources: FilePath | Iterable[FilePath],
         *,
-        scores: bool = False,
+        scores: Scores = False,
         per_speaker: bool | None = None,
         jobs: int = 1,
         allow_commands: bool = False,
@@ -78,8 +78,7 @@ class KeywordSpotter:
 
         def search(utterance: Utterance) -> Result:
             search = Search(self._searcher, self.options, utterance.id)
-            for block in observations.blocks(observations.frames(utterance)):
-                search.advance(block)
+            search.advance(observations.blocks(observations.frames(utterance)))
             result, evidence = search.close()
             if not evidence or not search.frame_count:
                 return too_short(utterance.id, accepted=False)

@@ -1,6 +1,6 @@
 """Decoding speech as it arrives, and cutting it into utterances at its silences."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from wfstasr.features.running import RunningPipeline
 from wfstasr.formats.audio import as_samples, require_rate
 from wfstasr.grammar.networks import GARBAGE_WORD
 from wfstasr.options import SearchOptions
-from wfstasr.results.result import Result, Word
+from wfstasr.results.result import Result, Word, joined
 from wfstasr.searcher import Search, Searcher
 
 DEFAULT_PAUSE = 0.7
@@ -20,6 +20,7 @@ _UNFINISHED_PAUSES = 2.5  # how many times as long to wait in the middle of a gr
 _IDLE_SECONDS, _LONG_SECONDS, _LONGEST_SECONDS = 5.0, 25.0, 60.0
 _ENDING_COST = 6.0  # how much dearer than going on it may be to end
 _PAUSE_WHEN_LONG = 0.15
+_FED_FRAMES = 2048
 
 
 class Stream:
@@ -32,6 +33,7 @@ class Stream:
         sample_rate: int | None = None,
         pause: float | None = DEFAULT_PAUSE,
         id: str = "stream",
+        is_live: bool = True,
     ) -> None:
         require(pause is None or pause > 0, "the pause must be above 0 seconds")
         self._setting, self._observations, self._pause, self._id = setting, observations, pause, id
@@ -40,6 +42,7 @@ class Stream:
         if sample_rate is not None:
             require_rate(sample_rate)
             self._extractor = Extractor(observations.frontend(), sample_rate)
+        self._score = observations.scoring(is_live)
         self._pipeline: RunningPipeline | None = None
         self._search: Search | None = None
         self._frame_count, self._is_finished = 0, False
@@ -82,10 +85,11 @@ class Stream:
             chunk = np.frombuffer(chunk, "<i2")
         array = np.asarray(chunk)
         require(self._extractor or array.ndim != 1, "a stream of audio needs its sample_rate")
-        frames = self._observations.checked(
-            self._extractor.push(as_samples(array)) if self._extractor else array
+        return self._advance(
+            self._observations.checked(
+                self._extractor.push(as_samples(array)) if self._extractor else array
+            )
         )
-        return self._advance(frames) if len(frames) else []
 
     def finish(self) -> list[Result]:
         """End the stream, and return the utterances that were still open."""
@@ -98,24 +102,39 @@ class Stream:
                     np.zeros((0, self._model.features.base_dimension), np.float32), True
                 )
             )
+        if is_open and self._model.features:
+            results += self._search_frames(
+                np.zeros((0, self._model.features.dimension), np.float32), True
+            )
         return results + self._end(only_speech=self._pause is not None)
 
+    def all_of(self, pieces: Iterable[Array]) -> Result:
+        """One result for a whole recording, from pieces of frames that have been checked."""
+        results, frame_count = [], 0
+        for piece in pieces:
+            frame_count += len(piece)
+            for start in range(0, len(piece), _FED_FRAMES):
+                results += self._advance(piece[start : start + _FED_FRAMES])
+        return joined(self._id, results + self.finish(), self._observations.seconds(frame_count))
+
     def _advance(self, frames: Array) -> list[Result]:
+        if not len(frames):
+            return []
         if self._model.features and self._observations.are_base(frames):
             self._pipeline = self._pipeline or RunningPipeline(self._model.features)
             frames = self._pipeline.push(frames)
         return self._search_frames(frames)
 
-    def _search_frames(self, frames: Array) -> list[Result]:
+    def _search_frames(self, frames: Array, is_last: bool = False) -> list[Result]:
         results = []
-        for scores in self._observations.blocks(frames):
+        for scores in self._score(frames, is_last):
             while len(scores):
                 # Changes to the recognizer take effect with the next utterance.
                 self._search = search = self._search or Search(
                     *self._setting(), self._id, self._frame_count
                 )
                 rows = min(len(scores), _CHECK_FRAMES - search.frame_count % _CHECK_FRAMES)
-                search.advance(scores[:rows])
+                search.advance([scores[:rows]])
                 scores, self._frame_count = scores[rows:], self._frame_count + rows
                 if (
                     self._pause

@@ -10,7 +10,7 @@ from typing import IO
 
 import numpy as np
 
-from wfstasr.acoustic.observations import Observations, utterances_of
+from wfstasr.acoustic.observations import Observations, Scores, utterances_of
 from wfstasr.arrays import require
 from wfstasr.errors import InputError, describe
 from wfstasr.formats.files import FilePath, each_path
@@ -118,7 +118,7 @@ def tune(
     sources: FilePath | Iterable[FilePath],
     reference: Transcripts | None = None,
     *,
-    scores: bool = False,
+    scores: Scores = False,
     per_speaker: bool | None = None,
     jobs: int = 1,
     allow_commands: bool = False,

@@ -5,11 +5,13 @@ frames. Frames are the lanes of a vector. The product is ours, not BLAS's, so th
 each mixture follow it while its rows are in the cache; that makes scoring three times as fast.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from wfstasr.acoustic.scoring import Reach
 from wfstasr.arrays import Array, members, offsets, require, require_array, require_below
 from wfstasr.kernels import kernel, signed, subkernel, unsigned
 from wfstasr.lanes import (
@@ -147,8 +149,19 @@ def _by_frame(logs: Array, row: Array, best: Array, best_row: Array, scores: Arr
                     )
 
 
+class _Framewise(ABC):
+    reach = Reach(block=BLOCK_FRAMES)
+
+    @abstractmethod
+    def __call__(self, frames: Array) -> Array:
+        """Log-likelihoods [frame, pdf] for a block of about BLOCK_FRAMES."""
+
+    def within(self, frames: Array, first: int, end: int) -> Array:
+        return self(frames[first:end])
+
+
 @dataclass(frozen=True, eq=False)
-class DiagonalGmms:
+class DiagonalGmms(_Framewise):
     """A mixture of its own for each pdf, which owns `gaussians[first[pdf] : first[pdf + 1]]`."""
 
     gaussians: Array  # see linear_form
@@ -176,7 +189,6 @@ class DiagonalGmms:
         )
 
     def __call__(self, frames: Array) -> Array:
-        """Log-likelihoods [frame, pdf] for a block of about BLOCK_FRAMES."""
         tiles = _tiles(frames)
         rows = aligned((max(_CHUNK_ROWS, int(np.diff(self.first).max())) + _ROWS, LANES))
         best, total = aligned((2, len(tiles), self.pdf_count, LANES))
@@ -190,7 +202,7 @@ class DiagonalGmms:
 
 
 @dataclass(frozen=True, eq=False)
-class TiedMixtures:
+class TiedMixtures(_Framewise):
     """Pdfs that weight shared codebooks of Gaussians, in independent streams of the features."""
 
     gaussians: Array  # [codebook, density, the streams' linear forms side by side]
@@ -244,7 +256,6 @@ class TiedMixtures:
         return first, row.astype(np.uint32), self.codebook.astype(np.uint32)
 
     def __call__(self, frames: Array) -> Array:
-        """Log-likelihoods [frame, pdf] for a block of about BLOCK_FRAMES."""
         first, row, codebook = self._rows
         books, size, _ = self.gaussians.shape
         count = -(-len(frames) // LANES)

@@ -62,13 +62,18 @@ def _frontend(folder: Path) -> KaldiFrontend | None:
     return with_options(defaults, options)
 
 
-def _pipeline(folder: Path, dimension: int) -> FeaturePipeline:
+def _pipeline(folder: Path, dimension: int | None) -> FeaturePipeline | None:
+    """Without the Gaussians' `dimension`, it ends at the base features."""
     steps = _StepOptions()
     for path in (folder / name for name in ("splice_opts", "delta_opts", "cmvn_opts")):
         if path.exists():
             steps = with_options(steps, kaldi_model.read_options(path))
     frontend = _frontend(folder)
-    if (folder / "final.mat").exists():
+    if dimension is None:
+        if not frontend:
+            return None
+        window = WindowMap.splice(0, 0, frontend.dimension)
+    elif (folder / "final.mat").exists():
         matrix = kaldi_model.read_matrix(folder / "final.mat")
         base, spare = divmod(matrix.shape[1], steps.left_context + 1 + steps.right_context)
         fits = base and spare <= 1 and len(matrix) == dimension
@@ -255,12 +260,12 @@ def load_kaldi_model(folder: Path) -> AcousticModel:
     core = cache.cached(
         "model", name, AcousticModel, lambda: _read_core(*files, names), names or [], *contents
     )
-    features = _pipeline(folder, core.scorer.dimension) if core.scorer else None
+    features = _pipeline(folder, core.scorer.dimension if core.scorer else None)
     lexicon = _find(folder, "lexicon.txt", "lexiconp.txt", "data/local/dict*/lexicon.txt")
     return dataclasses.replace(
         core,
         features=features,
-        frame_seconds=features.frontend.frame_seconds
+        frame_seconds=features.frontend.frame_seconds * round(core.frame_seconds / 0.01)
         if features and features.frontend
         else core.frame_seconds,
         name=name,

@@ -2,11 +2,16 @@
 
 import dataclasses
 import importlib.util
+import re
 from pathlib import Path
 
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath
+
+ModelSource = AcousticModel | FilePath | None
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
 def english_folder() -> Path:
@@ -21,24 +26,34 @@ def english_lm() -> Path:
     return english_folder() / "en-us.lm.bin"
 
 
-def load_model(model: AcousticModel | FilePath | None = None) -> AcousticModel:
-    """Load a Kaldi or Sphinx model folder. The default is the English Sphinx model."""
+def _is_hub_name(name: str) -> bool:
+    """A mistyped path should not be sent to the hub, so `owner` must not be a folder here."""
+    return bool(_HUB_NAME.fullmatch(name)) and not Path(name).parent.exists()
+
+
+def load_model(model: ModelSource = None) -> AcousticModel:
+    """Load a Kaldi, Sphinx or Hugging Face CTC model. The default is the English Sphinx model."""
     if isinstance(model, AcousticModel):
         return model
-    from wfstasr.acoustic.kaldi import load_kaldi_model
-    from wfstasr.acoustic.sphinx import load_sphinx_model
-
     folder = english_folder() / "en-us" if model is None else Path(model)
-    if folder.name in ("final.mdl", "mdef"):
+    if folder.name in ("final.mdl", "mdef", "config.json"):
         folder = folder.parent
     if (folder / "final.mdl").exists():
+        from wfstasr.acoustic.kaldi import load_kaldi_model
+
         return load_kaldi_model(folder)
     if (folder / "mdef").exists():
+        from wfstasr.acoustic.sphinx import load_sphinx_model
+
         loaded = load_sphinx_model(folder)
         is_english = folder.resolve().parent == english_folder().resolve()
         return dataclasses.replace(loaded, lm_path=str(english_lm())) if is_english else loaded
+    if (folder / "config.json").exists() or (isinstance(model, str) and _is_hub_name(model)):
+        from wfstasr.acoustic.ctc import load_hub_model
+
+        return load_hub_model(str(folder.resolve() if folder.exists() else model))
     problem = "this is not an acoustic model" if folder.exists() else "there is no such folder"
     raise InputError(
-        f"{folder}: {problem}; give a Kaldi folder with final.mdl and tree, or a Sphinx folder "
-        "with mdef"
+        f"{folder}: {problem}; give a Kaldi folder with final.mdl and tree, a Sphinx folder with "
+        "mdef, or a Hugging Face CTC model's folder or name"
     )

@@ -5,10 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from wfstasr.acoustic.combination import Combination
 from wfstasr.acoustic.gmm import DiagonalGmms, TiedMixtures
 from wfstasr.acoustic.hmms import MAX_TAGS, NO_HMM, Hmms, Tying
+from wfstasr.acoustic.neural import Hybrid, SampleScorer
 from wfstasr.acoustic.phones import PLACES, Place, place_of
+from wfstasr.acoustic.tokens import Tokens
 from wfstasr.arrays import Array, require, require_array, require_below
+from wfstasr.errors import InputError
 from wfstasr.features.pipeline import FeaturePipeline
 from wfstasr.formats.stored import fingerprint
 from wfstasr.options import SearchOptions
@@ -40,11 +44,12 @@ class AcousticModel:
 
     phones: list[str]  # base phones; see phones.py for the placed ones
     hmms: Hmms
-    tying: Tying
+    tying: Tying | Tokens  # a CTC model has no contexts
     input_labels: Array
     pauses: Pauses
     features: FeaturePipeline | None
-    scorer: DiagonalGmms | TiedMixtures | None  # None if scores come from elsewhere
+    # None if scores come from elsewhere
+    scorer: DiagonalGmms | TiedMixtures | Hybrid | SampleScorer | Combination | None
     frame_seconds: float
     defaults: SearchOptions
     name: str = ""
@@ -52,19 +57,39 @@ class AcousticModel:
     lm_path: str | None = None
 
     def __post_init__(self) -> None:
-        require(len(self.tying.left_class) == 1 + PLACES * len(self.phones), "phones are missing")
+        if isinstance(self.tying, Tokens):
+            fits = self.tying.phones == self.phones and len(self.tying) == self.pdf_count
+            require(fits and self.hmms.width == 1, "tokens are missing")
+        else:
+            require(len(self.tying.left_class) == self.placed_count, "phones are missing")
+            require_below(self.tying.hmm, len(self.hmms.states), "triphones' HMMs", lowest=NO_HMM)
         require(self.tag_count <= MAX_TAGS, f"the limit is {MAX_TAGS // PLACES:,} phone states")
-        require_below(self.tying.hmm, len(self.hmms.states), "triphones' HMMs", lowest=NO_HMM)
         require_array(self.input_labels, INPUT_LABEL, (None,), "input labels")
         require_below(self.input_labels["pdf"], self.pdf_count, "input labels' pdfs")
         require_below(self.pauses.phones, len(self.phones), "pause phones")
         require(self.hmms.pdf_count <= self.pdf_count, "the HMMs use pdfs that the scorer lacks")
         if self.scorer:
-            fits = self.features and self.features.dimension == self.scorer.dimension
-            require(fits, "the features do not have the Gaussians' dimension")
+            dimension = self.features and self.features.dimension
+            require(dimension == self.scorer.dimension, "the features do not fit the scorer")
 
     def __repr__(self) -> str:
+        if self.tokens:
+            return f"<AcousticModel {self.name}: CTC, {len(self.tokens)} tokens>"
         return f"<AcousticModel {self.name}: {len(self.phones)} phones, {self.pdf_count} pdfs>"
+
+    @property
+    def tokens(self) -> Tokens | None:
+        return self.tying if isinstance(self.tying, Tokens) else None
+
+    @property
+    def triphones(self) -> Tying:
+        if isinstance(self.tying, Tokens):
+            raise InputError("a CTC model has no HMMs or contexts; this needs a GMM or hybrid one")
+        return self.tying
+
+    @property
+    def placed_count(self) -> int:
+        return 1 + PLACES * len(self.phones)
 
     @cached_property
     def pdf_count(self) -> int:
@@ -72,7 +97,7 @@ class AcousticModel:
 
     @property
     def tag_count(self) -> int:
-        return len(self.tying.left_class) * self.hmms.width
+        return self.placed_count * self.hmms.width
 
     @cached_property
     def is_pause(self) -> Array:

@@ -4,46 +4,37 @@ import contextlib
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from typing import Literal
 
 import numpy as np
 
-from wfstasr.acoustic.gmm import BLOCK_FRAMES
 from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.scores import as_matrix, checked_scores, require_all
+from wfstasr.acoustic.scoring import Scoring
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
-from wfstasr.features.frontend import KaldiFrontend, SphinxFrontend
-from wfstasr.features.pipeline import FeaturePipeline
+from wfstasr.features.extractor import Extractor
+from wfstasr.features.frontend import KaldiFrontend
+from wfstasr.features.pipeline import AnyFrontend, FeaturePipeline
 from wfstasr.formats.audio import Audio
 from wfstasr.formats.files import FilePath, each_path
 from wfstasr.formats.utterances import Inputs, Utterance, ready
 
-_LARGEST_FEATURE, _LARGEST_SCORE = 1e9, 1e30
+Scores = bool | Literal["probabilities"]  # whether matrices are scores, which are usually logs
 
-
-def _matrix(value: Array, what: str) -> Array:
-    require(
-        value.ndim == 2 and value.dtype.kind in "fiu",
-        f"{what} must be numbers as [frame, value], not {value.dtype} with shape {value.shape}",
-    )
-    with np.errstate(over="ignore"):
-        return value.astype(np.float32, copy=False)
-
-
-def _require_all(is_good: Array, problem: str) -> None:
-    if not is_good.all():
-        raise InputError(
-            f"frame {np.argmin(is_good.all(axis=1))} has {problem}; compute them again"
-        )
+_LARGEST_FEATURE = 1e9
+_SCORE_BLOCK = 1 << 20  # in numbers
 
 
 def utterances_of(
     sources: FilePath | Iterable[FilePath], model: AcousticModel, allow_commands: bool = False
 ) -> Iterator[Utterance]:
-    # A data folder's feats.scp holds Kaldi's features, which a Sphinx model would mishear.
-    is_sphinx = model.features and isinstance(model.features.frontend, SphinxFrontend)
-    return Inputs(allow_commands, prefer_features=not is_sphinx).utterances(each_path(sources))
+    # A data folder's feats.scp holds Kaldi's features, which other models would mishear.
+    frontend = model.features and model.features.frontend
+    is_kaldi = not frontend or isinstance(frontend, KaldiFrontend)
+    return Inputs(allow_commands, prefer_features=is_kaldi).utterances(each_path(sources))
 
 
 def utterance_of(
@@ -67,8 +58,12 @@ def utterance_of(
 class Observations:
     """Reads utterances for one model. Threads may share it."""
 
-    def __init__(self, model: AcousticModel, are_scores: bool, per_speaker: bool | None) -> None:
-        self._model, self.are_scores = model, are_scores
+    def __init__(self, model: AcousticModel, scores: Scores, per_speaker: bool | None) -> None:
+        require(
+            scores in (False, True, "probabilities"), "scores must be a bool or 'probabilities'"
+        )
+        self._model, self.are_scores = model, bool(scores)
+        self._are_probabilities = scores == "probabilities"
         self._per_speaker = (
             model.features and model.features.per_speaker if per_speaker is None else per_speaker
         )
@@ -79,11 +74,12 @@ class Observations:
         model = self._model
         if not model.features or not model.scorer:
             raise InputError(
-                f"the model '{model.name}' has no Gaussians; decode its scores with --scores"
+                f"the model '{model.name}' has no Gaussians or network; decode its scores with "
+                "--scores, or give --network"
             )
         return model.features
 
-    def frontend(self) -> KaldiFrontend | SphinxFrontend:
+    def frontend(self) -> AnyFrontend:
         pipeline = self._pipeline()
         if not pipeline.frontend:
             raise InputError(
@@ -97,7 +93,7 @@ class Observations:
         """Base features, or final ones if that is what was given."""
         model, pipeline = self._model, self._pipeline()
         value = self.frontend()(value) if isinstance(value, Audio) else value
-        frames = _matrix(value, "features")
+        frames = as_matrix(value, "features")
         width = frames.shape[1]
         if len(frames) and width not in (pipeline.base_dimension, pipeline.dimension):
             fix = (
@@ -109,7 +105,7 @@ class Observations:
                 f"the features have dimension {width}, but the model '{model.name}' takes "
                 f"{pipeline.base_dimension} (raw) or {pipeline.dimension} (final); {fix}"
             )
-        _require_all(np.abs(frames) < _LARGEST_FEATURE, "NaN, infinite or enormous features")
+        require_all(np.abs(frames) < _LARGEST_FEATURE, "NaN, infinite or enormous features")
         return frames
 
     def _speaker_moments(self, utterances: list[Utterance]) -> Array:
@@ -130,15 +126,16 @@ class Observations:
     def _scores(self, value: Audio | Array) -> Array:
         if isinstance(value, Audio):
             raise InputError("this is audio, not a matrix of scores; leave out --scores")
-        scores, model = _matrix(value, "scores"), self._model
-        require(
-            not len(scores) or scores.shape[1] == model.pdf_count,
-            f"the scores have {scores.shape[1]} columns, but the model '{model.name}' has "
-            f"{model.pdf_count} pdfs",
-        )
-        if not scores.max(initial=0) < _LARGEST_SCORE:
-            _require_all(scores < _LARGEST_SCORE, "NaN or infinite scores")
-        return scores
+        model = self._model
+        if value.ndim == 3 and len(value) == 1:  # a network's batch of one
+            value = value[0]
+        if value.ndim == 2 and len(value) and value.shape[1] != model.pdf_count:
+            raise InputError(
+                f"the scores have {value.shape[1]} columns, but the model '{model.name}' has "
+                f"{model.pdf_count} {'tokens' if model.tokens else 'pdfs'}"
+            )
+        fix = "add --probabilities (scores='probabilities' in Python)"
+        return checked_scores(value, self._are_probabilities, fix)
 
     def checked(self, value: Audio | Array) -> Array:
         """Scores, or base or final features."""
@@ -159,8 +156,23 @@ class Observations:
     def frames(self, utterance: Utterance) -> Array:
         return self.normalised(utterance, self.checked(utterance.load()))
 
-    def blocks(self, frames: Array) -> Iterator[Array]:
+    def pieces(self, utterance: Utterance) -> Iterator[Array]:
+        """`checked` frames a piece at a time, so that long audio need not fit in memory."""
+        value = utterance.load()
+        if isinstance(value, Audio) and not self.are_scores:
+            return map(self._features, Extractor(self.frontend(), value.rate).pieces(value))
+        return iter([self.checked(value)])
+
+    def seconds(self, frame_count: int) -> float:
         scorer = None if self.are_scores else self._model.scorer
-        for start in range(0, len(frames), BLOCK_FRAMES):
-            block = frames[start : start + BLOCK_FRAMES]
-            yield scorer(block) if scorer else block
+        return frame_count * self._model.frame_seconds / (scorer.reach.stride if scorer else 1)
+
+    def scoring(self, is_live: bool = False) -> Callable[[Array, bool], Iterator[Array]]:
+        """A function from a recording's next frames, and whether they are its last, to scores."""
+        if self._model.scorer and not self.are_scores:
+            return Scoring(self._model.scorer, is_live).push
+        rows = max(1, _SCORE_BLOCK // self._model.pdf_count)
+        return lambda scores, _: (scores[n : n + rows] for n in range(0, len(scores), rows))
+
+    def blocks(self, frames: Array) -> Iterator[Array]:
+        return self.scoring()(frames, True)

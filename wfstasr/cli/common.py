@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import wfstasr
+from wfstasr.cli.models import add_model_options, model_of
 from wfstasr.errors import InputError
 from wfstasr.options import SearchOptions
 
@@ -40,10 +41,9 @@ def add_group(commands: Commands, name: str, help: str) -> Commands:
     return parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
 
-def add_lexicon_options(group: Any, rules: bool = True) -> None:
-    group.add_argument(
-        "--model", metavar="M", help="a Kaldi or Sphinx model folder (default: English)"
-    )
+def add_lexicon_options(parser: argparse.ArgumentParser, rules: bool = True) -> None:
+    add_model_options(parser)
+    group = parser.add_argument_group("pronunciations")
     group.add_argument(
         "--lexicon",
         metavar="F",
@@ -85,10 +85,17 @@ def edits(options: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
         yield "disable", options.disable
 
 
+def grammar_of(options: argparse.Namespace) -> "wfstasr.Grammar":
+    grammar = wfstasr.Grammar.read(options.grammar, depth=options.depth)
+    for method, arguments in edits(options):
+        grammar = getattr(grammar, method)(*arguments)
+    return grammar
+
+
 def add_sources(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("what the graph is made from")
+    add_lexicon_options(parser)
+    group = parser.add_argument_group("the graph")
     group.add_argument("--graph", help="what build wrote, or a Kaldi graph folder with --model")
-    add_lexicon_options(group)
     group.add_argument(
         "--missing",
         choices=("guess", "try", "skip"),
@@ -109,6 +116,12 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     add_grammar_options(group)
     group.add_argument(
         "--add-words", metavar="F", help="more words, one a line, with or without phones"
+    )
+    group.add_argument(
+        "--unknown-cost",
+        type=float,
+        metavar="N",
+        help="with CTC, the cost of spelling out a word that the LM lacks; inf forbids it",
     )
     kind = group.add_mutually_exclusive_group()
     kind.add_argument(
@@ -134,7 +147,7 @@ def recognizer(options: argparse.Namespace, **extras: Any) -> "wfstasr.Recognize
     SearchOptions().changed(**search)  # refuses a bad value before a long build
     names = (
         "graph",
-        "model",
+        "unknown_cost",
         "lexicon",
         "rules",
         "lm",
@@ -145,6 +158,7 @@ def recognizer(options: argparse.Namespace, **extras: Any) -> "wfstasr.Recognize
         "add_words",
     )
     sources, changes = {name: getattr(options, name) for name in names}, list(edits(options))
+    sources["model"] = model_of(options)
     if not changes:
         return wfstasr.Recognizer(**sources, static=options.static, **search, **extras)
     live = wfstasr.Recognizer(**sources, static=False)
@@ -169,8 +183,25 @@ def reported(
         yield result
 
 
+def add_score_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scores", action="store_true", help="the matrices are log-likelihoods or logits"
+    )
+    parser.add_argument("--probabilities", action="store_true", help="they are scores, not as logs")
+
+
+def scores_of(options: argparse.Namespace) -> Any:
+    return "probabilities" if options.probabilities else options.scores
+
+
+def add_hotword_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--hotwords", metavar="F", help="words or phrases to favour: one a line, and any weight"
+    )
+
+
 def add_input_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--scores", action="store_true", help="the matrices are log-likelihoods")
+    add_score_options(parser)
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="threads (default: 1)")
     parser.add_argument(
         "--mean",
@@ -184,7 +215,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
 
 def input_options(options: argparse.Namespace) -> dict[str, Any]:
     return {
-        "scores": options.scores,
+        "scores": scores_of(options),
         "per_speaker": None if options.mean is None else options.mean == "speaker",
         "jobs": options.jobs,
         "allow_commands": options.allow_commands,

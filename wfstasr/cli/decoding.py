@@ -12,6 +12,7 @@ from wfstasr.cli.common import (
     BAD_INPUT,
     Commands,
     add_command,
+    add_hotword_option,
     add_input_options,
     add_search_options,
     add_sources,
@@ -26,14 +27,21 @@ _LATTICE_SUFFIXES = {"kaldi": ".lat", "slf": ".slf", "openfst": ".fst"}
 
 
 def _saving_lattices(
-    results: "Iterable[wfstasr.Result]", folder: str, kind: str
+    results: "Iterable[wfstasr.Result]", folder: str, kind: str, graph: "wfstasr.Graph"
 ) -> "Iterator[wfstasr.Result]":
-    for result in results:
-        for n, part in enumerate(result.segments or [result], 1):
-            id = f"{result.id}-{n:04}" if result.segments else result.id
-            if part.lattice:
-                part.lattice.save(file_for(folder, id, _LATTICE_SUFFIXES[kind]), id)
-        yield result
+    table = {word: number for number, word in enumerate(graph.compiled.words) if word}
+    try:
+        for result in results:
+            for n, part in enumerate(result.segments or [result], 1):
+                id = f"{result.id}-{n:04}" if result.segments else result.id
+                if lattice := part.lattice:
+                    lattice = lattice.renumbered(table) if graph.spelled_label else lattice
+                    lattice.save(file_for(folder, id, _LATTICE_SUFFIXES[kind]), id)
+            yield result
+    finally:
+        if kind == "kaldi":
+            lines = (f"{word} {number}\n" for word, number in table.items())
+            write_text(file_for(folder, "words", ".txt"), "".join(lines))
 
 
 def _with_oracle(results: "Iterable[wfstasr.Result]", reference: str) -> "Iterator[wfstasr.Result]":
@@ -67,12 +75,9 @@ def decode(options: argparse.Namespace) -> int:
         minimum_risk=options.minimum_risk,
         rescore=options.rescore,
     )
-    results = asr.decode_all(options.inputs, **input_options(options))
+    results = asr.decode_all(options.inputs, hotwords=options.hotwords, **input_options(options))
     if options.lattices:
-        results = _saving_lattices(results, options.lattices, options.lattice_format)
-        if options.lattice_format == "kaldi":
-            table = (f"{word} {n}\n" for n, word in enumerate(asr.graph.compiled.words) if word)
-            write_text(file_for(options.lattices, "words", ".txt"), "".join(table))
+        results = _saving_lattices(results, options.lattices, options.lattice_format, asr.graph)
     if options.oracle:
         results = _with_oracle(results, options.oracle)
     writer = partial(as_json, with_posteriors=True) if options.posteriors else None
@@ -119,6 +124,7 @@ def add_commands(commands: Commands) -> None:
         help="an audio or feature file, a folder of them, a Kaldi data folder, ark:F or scp:F",
     )  # fmt: skip
     add_output_options(parser, "text")
+    add_hotword_option(parser)
     parser.set_defaults(format=None)  # some options make it JSON
     group = parser.add_argument_group("lattices")
     group.add_argument(

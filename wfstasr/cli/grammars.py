@@ -14,27 +14,23 @@ from wfstasr.cli.common import (
     add_lexicon_options,
     add_search_options,
     add_sources,
-    edits,
+    grammar_of,
     input_options,
     recognizer,
     reported,
 )
+from wfstasr.cli.models import model_of
 from wfstasr.results.writers import as_json
 
 NOT_ACCEPTED = 1
 
 
-def _grammar(options: argparse.Namespace) -> "wfstasr.Grammar":
-    grammar = wfstasr.Grammar.read(options.grammar, depth=options.depth)
-    for method, arguments in edits(options):
-        grammar = getattr(grammar, method)(*arguments)
-    return grammar
-
-
 def check(options: argparse.Namespace) -> int:
     """report unused rules, unknown words, sentences that sound alike, and perplexity"""
-    grammar = _grammar(options)
-    words = wfstasr.Pronunciations(model=options.model, lexicon=options.lexicon, g2p=options.g2p)
+    grammar = grammar_of(options)
+    words = wfstasr.Pronunciations(
+        model=model_of(options), lexicon=options.lexicon, g2p=options.g2p
+    )
     report = words.check_grammar(grammar)
     print(report)
     return BAD_INPUT if report.unpronounceable else 0
@@ -42,7 +38,7 @@ def check(options: argparse.Namespace) -> int:
 
 def test(options: argparse.Namespace) -> int:
     """print a typed sentence's parse and slots; exit with 1 if it is not accepted"""
-    match = _grammar(options).match(" ".join(options.sentence))
+    match = grammar_of(options).match(" ".join(options.sentence))
     print(match.parse if match else "not accepted")
     if match and match.slots:
         print(json.dumps(match.slots, ensure_ascii=False))
@@ -51,13 +47,13 @@ def test(options: argparse.Namespace) -> int:
 
 def sample(options: argparse.Namespace) -> None:
     """print random sentences"""
-    for sentence in wfstasr.grammar.sample(_grammar(options), options.count, seed=options.seed):
+    for sentence in wfstasr.grammar.sample(grammar_of(options), options.count, seed=options.seed):
         print(sentence)
 
 
 def draw(options: argparse.Namespace) -> None:
     """draw the network of its sentences"""
-    diagram = wfstasr.draw_grammar(_grammar(options))
+    diagram = wfstasr.draw_grammar(grammar_of(options))
     diagram.save(options.output) if options.output else print(diagram, end="")
 
 
@@ -88,7 +84,7 @@ def spot(options: argparse.Namespace) -> int:
     listed = [line for _, line in read_lines(options.keywords)] if options.keywords else []
     spotter = wfstasr.KeywordSpotter(
         options.keyword + listed,
-        model=options.model,
+        model=model_of(options),
         lexicon=options.lexicon,
         g2p=options.g2p,
         threshold=options.threshold,

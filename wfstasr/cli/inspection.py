@@ -9,11 +9,15 @@ from wfstasr.cli.common import (
     add_command,
     add_input_options,
     add_lexicon_options,
+    add_score_options,
     add_search_options,
     add_sources,
+    grammar_of,
     input_options,
     recognizer,
+    scores_of,
 )
+from wfstasr.cli.models import model_of
 from wfstasr.cli.output import add_output_options, write_results
 from wfstasr.errors import InputError
 from wfstasr.results.writers import as_ctm, as_json
@@ -23,7 +27,7 @@ NOT_RECOGNISED = 1
 
 def _aligner(options: argparse.Namespace) -> "wfstasr.Aligner":
     return wfstasr.Aligner(
-        model=options.model, lexicon=options.lexicon, rules=options.rules, g2p=options.g2p
+        model=model_of(options), lexicon=options.lexicon, rules=options.rules, g2p=options.g2p
     )
 
 
@@ -53,7 +57,7 @@ def align(options: argparse.Namespace) -> int:
 def explain(options: argparse.Namespace) -> int:
     """say why a sentence is not recognised; exit with 1 if it is not"""
     explanation = wfstasr.explain(
-        recognizer(options), options.input, " ".join(options.words), scores=options.scores
+        recognizer(options), options.input, " ".join(options.words), scores=scores_of(options)
     )
     print(explanation)
     return 0 if explanation.cause == "none" else NOT_RECOGNISED
@@ -67,7 +71,7 @@ def plot(options: argparse.Namespace) -> None:
     if options.words is None:
         result = recognizer(options, confidence=False).decode(options.input)
     elif options.graph:
-        graph = wfstasr.Graph.load(options.graph, options.model)
+        graph = wfstasr.Graph.load(options.graph, model_of(options))
         result = wfstasr.Aligner.like(graph).align(options.input, options.words)
     else:
         result = _aligner(options).align(options.input, options.words)
@@ -81,9 +85,10 @@ def draw(options: argparse.Namespace) -> None:
     if options.part in ("H", "C", "L", "G"):
         if options.graph:
             raise InputError("a built graph no longer has its parts; give --lm or --grammar")
-        sources = {
-            name: getattr(options, name) for name in ("model", "lexicon", "rules", "lm", "grammar")
-        }
+        if options.add_words:
+            raise InputError("the parts are drawn without added words; put those in --lexicon")
+        sources = {name: getattr(options, name) for name in ("lexicon", "rules", "lm")}
+        sources |= {"model": model_of(options), "grammar": options.grammar and grammar_of(options)}
         diagram = wfstasr.draw_fst(
             getattr(wfstasr.Transducers.build(**sources), options.part), options.arcs
         )
@@ -122,7 +127,7 @@ def add_commands(commands: Commands) -> None:
     explaining = add_command(commands, "explain", explain)
     explaining.add_argument("input", metavar="AUDIO")
     explaining.add_argument("words", metavar="WORDS", nargs="+", help="what was said")
-    explaining.add_argument("--scores", action="store_true", help="the input is log-likelihoods")
+    add_score_options(explaining)
 
     plotting = add_command(commands, "plot", plot)
     plotting.add_argument("input", metavar="AUDIO")

@@ -10,7 +10,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import wfstasr
-from wfstasr.cli.common import Commands, add_command, add_search_options, add_sources, recognizer
+from wfstasr.cli.common import (
+    Commands,
+    add_command,
+    add_hotword_option,
+    add_search_options,
+    add_sources,
+    recognizer,
+)
 from wfstasr.errors import InputError
 from wfstasr.extras import import_extra
 from wfstasr.results.writers import LINE_FORMATS, WRITERS
@@ -71,7 +78,7 @@ def listen(options: argparse.Namespace) -> None:
     asr.stream(options.rate, pause=None).feed(
         bytes(4 * options.rate)
     )  # compiles before anyone speaks
-    stream, shown = asr.stream(options.rate, pause=options.pause), ""
+    stream, shown = asr.stream(options.rate, pause=options.pause, hotwords=options.hotwords), ""
     is_live = sys.stderr.isatty() and not options.quiet and not options.partial
 
     def write(results: "list[wfstasr.Result]") -> None:
@@ -132,5 +139,6 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--partial", action="store_true", help="print JSON lines, with partial results too"
     )
+    add_hotword_option(parser)
     add_sources(parser)
     add_search_options(parser)

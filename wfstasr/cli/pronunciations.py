@@ -6,13 +6,14 @@ import sys
 
 import wfstasr
 from wfstasr.cli.common import BAD_INPUT, Commands, add_command, add_group, add_lexicon_options
+from wfstasr.cli.models import model_of
 
 log = logging.getLogger("wfstasr")
 
 
 def _pronunciations(options: argparse.Namespace) -> "wfstasr.Pronunciations":
-    names = ("model", "lexicon", "rules", "g2p")
-    return wfstasr.Pronunciations(**{name: getattr(options, name, None) for name in names})
+    sources = {name: getattr(options, name, None) for name in ("lexicon", "rules", "g2p")}
+    return wfstasr.Pronunciations(model=model_of(options), **sources)
 
 
 def lookup(options: argparse.Namespace) -> None:

@@ -1,5 +1,6 @@
 """Cutting audio that arrives in pieces into frames, for a front end."""
 
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -82,7 +83,6 @@ class Extractor:
         )
         return np.concatenate(blocks)
 
-    def all_of(self, audio: Audio) -> Array:
-        return np.concatenate(
-            [*map(self.push, audio.blocks()), self.push(np.zeros(0, np.float32), True)]
-        )
+    def pieces(self, audio: Audio) -> Iterator[Array]:
+        yield from map(self.push, audio.blocks())
+        yield self.push(np.zeros(0, np.float32), is_last=True)

@@ -10,7 +10,7 @@ import numpy as np
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.features.denoise import initial_noise_state, remove_noise
-from wfstasr.features.extractor import Extractor
+from wfstasr.features.extractor import Extractor, Frontend
 from wfstasr.formats.audio import SAMPLE_RATES, Audio
 
 _EPSILON = float(np.finfo(np.float32).eps)
@@ -76,8 +76,13 @@ def _require_sane(rate: int, size: int, shift: int, bands: int, cepstra: int) ->
     require(0 < cepstra <= bands <= 1024, "there must be 1 to 1,024 filters, and no more cepstra")
 
 
+class _WholeAudio:
+    def __call__(self: Frontend, audio: Audio) -> Array:
+        return np.concatenate(list(Extractor(self, audio.rate).pieces(audio)))
+
+
 @dataclass(frozen=True)
-class KaldiFrontend:
+class KaldiFrontend(_WholeAudio):
     """`compute-mfcc-feats`, or `compute-fbank-feats`, with Kaldi's option names and defaults."""
 
     filterbank: bool = False
@@ -185,9 +190,6 @@ class KaldiFrontend:
         energy_goes_last = self.htk_compat and (self.use_energy or not self.filterbank)
         return np.roll(values, -1, axis=1) if energy_goes_last else values
 
-    def __call__(self, audio: Audio) -> Array:
-        return Extractor(self, audio.rate).all_of(audio)
-
     def conditioned(self, samples: Array, memory: dict[str, Any]) -> Array:
         if not self.dither:
             return samples
@@ -217,7 +219,7 @@ class KaldiFrontend:
 
 
 @dataclass(frozen=True)
-class SphinxFrontend:
+class SphinxFrontend(_WholeAudio):
     """Sphinx's cepstra, with the option names of `feat.params` and PocketSphinx's defaults."""
 
     samprate: int = 16000
@@ -290,9 +292,6 @@ class SphinxFrontend:
             matrix[0] /= 2
         return (matrix * _lifter(self.ncep, self.lifter)).astype(np.float32)
 
-    def __call__(self, audio: Audio) -> Array:
-        return Extractor(self, audio.rate).all_of(audio)
-
     def conditioned(self, samples: Array, memory: dict[str, Any]) -> Array:
         before = np.append(memory.get("last sample", np.float32(0)), samples)
         memory["last sample"] = before[-1]
@@ -320,3 +319,41 @@ class SphinxFrontend:
 
     def loudness(self, base: Array) -> Array:
         return base[:, 0] / self._to_cepstra[:, 0].sum()
+
+
+@dataclass(frozen=True)
+class SampleFrontend(_WholeAudio):
+    """For networks that take audio: a frame is just its samples, where full scale is 1."""
+
+    rate: int
+    size: int
+
+    def __post_init__(self) -> None:
+        _require_sane(self.rate, self.size, self.size, 1, 1)
+
+    @property
+    def shift(self) -> int:
+        return self.size
+
+    @property
+    def dimension(self) -> int:
+        return self.size
+
+    @property
+    def frame_seconds(self) -> float:
+        return self.size / self.rate
+
+    def conditioned(self, samples: Array, memory: dict[str, Any]) -> Array:
+        return samples / np.float32(32768)
+
+    def with_start(self, samples: Array) -> Array:
+        return samples
+
+    def ending(self, last_samples: Array, total: int) -> tuple[Array, int]:
+        return np.zeros(self.size, np.float32), -(-total // self.size)
+
+    def features(self, frames: Array, memory: dict[str, Any]) -> Array:
+        return frames
+
+    def loudness(self, base: Array) -> Array:
+        return np.zeros(len(base))

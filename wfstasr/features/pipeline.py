@@ -4,13 +4,17 @@ Deltas, splicing, LDA and Sphinx's stream layouts are all linear in a window of 
 are multiplied together when the model is loaded.
 """
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from wfstasr.arrays import Array, require, require_array
-from wfstasr.features.frontend import KaldiFrontend, SphinxFrontend
+from wfstasr.features.frontend import KaldiFrontend, SampleFrontend, SphinxFrontend
+from wfstasr.formats.stored import fingerprint
+
+AnyFrontend = KaldiFrontend | SphinxFrontend | SampleFrontend
 
 _BLOCK_FRAMES = 4096
 # In nats of a frame's loudness: 2.3 is ten decibels.
@@ -81,7 +85,7 @@ class WindowMap:
 
 @dataclass(frozen=True, eq=False)
 class FeaturePipeline:
-    frontend: KaldiFrontend | SphinxFrontend | None  # None if the model came without its settings
+    frontend: AnyFrontend | None  # None if the model came without its settings
     window: WindowMap
     subtract_mean: bool = True
     divide_by_deviation: bool = False
@@ -95,6 +99,28 @@ class FeaturePipeline:
                 f"the front end makes {self.frontend.dimension} values a frame, but the model "
                 f"needs {self.base_dimension}",
             )
+
+    @staticmethod
+    def side_by_side(pipelines: "list[FeaturePipeline]") -> "FeaturePipeline":
+        """One that gives the features of them all. If they are equal, that is the first."""
+        first, windows = pipelines[0], [pipeline.window for pipeline in pipelines]
+        if len(set(map(fingerprint, pipelines))) == 1:
+            return first
+        settings = {
+            (p.frontend, p.base_dimension, p.subtract_mean, p.divide_by_deviation)
+            for p in pipelines
+        }
+        require(len(settings) == 1, "the models differ in their base features or normalisation")
+        past, future = max(w.past for w in windows), max(w.future for w in windows)
+        weights = [
+            np.pad(w.weights, ((past - w.past, future - w.future), (0, 0), (0, 0))) for w in windows
+        ]
+        biases = np.concatenate([window.bias for window in windows])
+        return dataclasses.replace(first, window=WindowMap(past, np.dstack(weights), biases))
+
+    @property
+    def normalises(self) -> bool:
+        return self.subtract_mean or self.divide_by_deviation
 
     @property
     def base_dimension(self) -> int:
@@ -128,6 +154,8 @@ class FeaturePipeline:
 
     def __call__(self, base: Array, moments: Array | None = None) -> Array:
         """Final features from at least one frame, normalised by its own moments or by these."""
+        if not self.normalises:
+            return self.window(base)
         count, total, squares = self.moments(base) if moments is None else moments
         return self.window(self.normalised(base, total / count, squares / count))
 

@@ -49,6 +49,8 @@ class RunningPipeline:
         self._context: Array | None = None  # the normalised frames that windows still need
 
     def _normalise(self, base: Array, is_last: bool) -> Array:
+        if not self._pipeline.normalises:
+            return base
         frontend, values = self._pipeline.frontend, base.astype(np.float64)
         loudness = frontend.loudness(values) if frontend else np.zeros(len(base))
         self._state[_QUIET_FRAMES] = self._state[_QUIET_FRAMES] if frontend else -np.inf

@@ -14,7 +14,7 @@ import numpy as np
 
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
-from wfstasr.formats.files import COMPRESSED_SUFFIXES, open_bytes
+from wfstasr.formats.files import COMPRESSED_SUFFIXES, FilePath, open_bytes, read_lines
 from wfstasr.formats.kaldi_stream import KaldiStream
 
 _KEY = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[ \t][^\n]*\n)*(\S+)(\s?)")
@@ -91,6 +91,23 @@ def _reading_numpy(path: Path) -> Iterator[None]:
 def read_npy(path: Path) -> Array:
     with _reading_numpy(path), path.open("rb") as stream:
         return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def read_vector(path: FilePath) -> Array:
+    """A .npy file, a Kaldi vector, or numbers with spaces, commas or lines between them."""
+    if Path(path).suffix == ".npy":
+        return read_npy(Path(path)).astype(float).ravel()
+    stream = KaldiStream(archive_bytes(Path(path)))
+    if stream.binary:
+        with stream.reading(path):
+            return stream.vector().astype(float)
+    values: list[float] = []
+    for number, line in read_lines(path):
+        try:
+            values += map(float, re.sub(r"[][,]", " ", line).split())
+        except ValueError:
+            raise InputError(f"{path}:{number}: expected only numbers") from None
+    return np.array(values)
 
 
 def read_npz(path: Path) -> Iterator[tuple[str, Array | InputError]]:

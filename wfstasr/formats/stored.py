@@ -43,6 +43,9 @@ def _pack(value: Any, arrays: list[Array]) -> Any:
         names = [field.name for field in dataclasses.fields(value)]
         fields = {name: _pack(getattr(value, name), arrays) for name in names}
         return {"class": type(value).__name__, "fields": fields}
+    if isinstance(value, tuple):
+        return {"items": [_pack(item, arrays) for item in value]}
+    require(not callable(value), "a Python function cannot be saved; export the network to ONNX")
     return value
 
 
@@ -56,6 +59,9 @@ def _unpack(hint: Any, tree: Any, data: memoryview) -> Any:
         cls = {c.__name__: c for c in choices if isinstance(c, type)}[tree["class"]]
         hints = _field_types(cls)
         return cls(**{name: _unpack(hints[name], v, data) for name, v in tree["fields"].items()})
+    if isinstance(tree, dict) and "items" in tree:
+        (item_hint,) = (typing.get_args(c)[0] for c in choices if typing.get_origin(c) is tuple)
+        return tuple(_unpack(item_hint, item, data) for item in tree["items"])
     if isinstance(tree, dict):
         require(Array in choices, "an array is out of place")
         dtype = np.lib.format.descr_to_dtype(tree["dtype"])

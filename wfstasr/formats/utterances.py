@@ -33,6 +33,7 @@ class Utterance:
     id: str
     load: Loader
     same_speaker: "list[Utterance]" = field(default_factory=list, repr=False)  # itself included
+    path: Path | None = None  # if it is a file of its own
 
 
 def _given(value: Audio | Array | Exception) -> Audio | Array:
@@ -129,7 +130,7 @@ class Inputs:
             for key, matrix in matrices.read_npz(path):
                 yield ready(id if key == "arr_0" else key, matrix)
         else:
-            yield Utterance(id, partial(_read_file, path))
+            yield Utterance(id, partial(_read_file, path), path=path)
 
     def _folder(self, folder: Path) -> Iterator[Utterance]:
         tables = ["feats.scp", "wav.scp"] if self.prefer_features else ["wav.scp", "feats.scp"]

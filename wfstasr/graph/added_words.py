@@ -90,7 +90,7 @@ def additions_of(graph: Graph) -> list[tuple[Lexicon, list[str], float | None]]:
 def add_words(graph: Graph, new: Lexicon, guessed: list[str], probability: float | None) -> Graph:
     """A word that G has gains the pronunciations. Any other becomes a unigram."""
     compiled, g, lexicon = graph.compiled, graph.compiled.g, graph.lexicon
-    if not g or not lexicon:
+    if not g or lexicon is None:
         raise InputError(
             "words cannot be added to a large static graph or to Kaldi's; "
             "build one without --static"

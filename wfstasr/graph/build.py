@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 import re
 from functools import cached_property
@@ -10,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from wfstasr import cache
-from wfstasr.acoustic.load import load_model
+from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.tokens import SPELLED
 from wfstasr.arrays import Array, require, require_below
 from wfstasr.errors import InputError, some_of
 from wfstasr.formats import openfst
@@ -24,20 +26,21 @@ from wfstasr.graph.compiled import Compiled, label_costs, own_hcl, shared_hcl
 from wfstasr.graph.graph import Graph, StoredGrammar
 from wfstasr.graph.lexicon_network import FIRST_LABEL
 from wfstasr.graph.lookahead import LexiconSide, grammar_side
-from wfstasr.graph.phone_loop import phone_words
-from wfstasr.lexicon.guessing import G2pSource, Pronouncer, unpronounceable
+from wfstasr.graph.phone_loop import garbage_word, phone_loop, wildcard_word
+from wfstasr.lexicon.guessing import G2pSource, unpronounceable
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.load import LexiconSource, load_lexicon
 from wfstasr.lexicon.rules import RuleSet
+from wfstasr.lexicon.spelled import pronouncer_for
 from wfstasr.ngram.model import UNKNOWN, NgramModel, magic_of
-from wfstasr.ngram.transducer import UNIGRAM_STATE, ngram_fst
+from wfstasr.ngram.transducer import UNIGRAM_STATE, ngram_fst, with_unknown_word
 from wfstasr.progress import log
 
-ModelSource = AcousticModel | FilePath | None
 LmSource = NgramModel | Fst | FilePath | None
 RulesSource = RuleSet | FilePath | None
 
 MISSING = ("guess", "try", "skip")
+UNKNOWN_COST = 9.0  # of a word that a CTC model spells out, besides that of its letters
 _OWN_WORDS = 20_000  # a G with no more words than this gets an HCL of its own
 _MARKER = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|!SIL|#\d+|\$[^\W\d]\w*")  # noises and classes
 
@@ -131,20 +134,35 @@ class Builder:
         g2p: G2pSource = None,
         missing: str = "guess",
         like: Graph | None = None,
+        unknown_cost: float | None = None,
     ) -> None:
         """What is not given is that of the graph `like`, or else the default."""
         require(missing in MISSING, f"missing must be one of {', '.join(MISSING)}")
         self.model = like.model if like else load_model(model)
         own_lexicon = like.lexicon if like else None
+        tokens = self.model.tokens
+        self._may_be_free = bool(tokens and (tokens.spells or not (lexicon or own_lexicon)))
+        if tokens and not tokens.spells and lexicon is None and not own_lexicon:
+            own_lexicon = Lexicon.from_pronunciations([], self.model.phones)
         self.lexicon = (
             own_lexicon
-            if own_lexicon and lexicon is None
+            if own_lexicon is not None and lexicon is None
             else load_lexicon(lexicon, self.model, own_lexicon)
         )
+        can_spell = tokens and tokens.spells
+        require(
+            can_spell or unknown_cost is None, "only a CTC model of letters or pieces can spell"
+        )
+        require(unknown_cost is None or unknown_cost >= 0, "the unknown cost must be at least 0")
+        # Single letters with a lexicon and no spaces are likely to be phones.
+        is_open = tokens and tokens.spells and (tokens.space >= 0 or not self.lexicon)
+        usual = like.compiled.unknown_cost if like else None
+        usual = usual if usual is not None else UNKNOWN_COST if is_open else math.inf
+        self._unknown_cost = usual if unknown_cost is None else unknown_cost
         if isinstance(rules, str | os.PathLike):
             rules = RuleSet.read(rules, self.model.phones)
         self.rules = rules or (like.rules if like else None)
-        self.pronouncer, self._missing = Pronouncer(self.lexicon, g2p), missing
+        self.pronouncer, self._missing = pronouncer_for(self.model, self.lexicon, g2p), missing
         self._g2p_key = cache.content_hash(g2p) if isinstance(g2p, str | os.PathLike) else g2p or ""
         self._hcl = like.shared_hcl if like and lexicon is None else None
 
@@ -165,9 +183,13 @@ class Builder:
     def g(self, lm: LmSource, grammar: Grammar | None) -> tuple[object, Fst]:
         """G, with its name for messages."""
         if grammar:
-            return "the grammar", grammar.acceptor(self._ngrams(lm, grammar))
+            ngrams = self._ngrams(lm, grammar)
+            return "the grammar", grammar.acceptor(ngrams and self._opened(ngrams))
         source = find_lm(lm, self.model)
-        return _name(source), read_lm(source)
+        return _name(source), self._opened(read_lm(source))
+
+    def _opened(self, ngrams: Fst) -> Fst:
+        return with_unknown_word(ngrams, self._unknown_cost) if self.model.tokens else ngrams
 
     def _ngrams(self, lm: LmSource, grammar: Grammar | None) -> Fst | None:
         if grammar and lm is None and not grammar.has_dictation:
@@ -180,11 +202,16 @@ class Builder:
         )
         return ngrams
 
-    def _guess(self, lacking: list[str], name: object) -> tuple[Lexicon, list[str]]:
+    def _guess(self, lacking: list[str], name: object, is_ngram: bool) -> tuple[Lexicon, list[str]]:
         """Pronunciations for the words that the lexicon lacks, and those that are left out."""
         words = [] if self._missing == "skip" else [w for w in lacking if not _MARKER.fullmatch(w)]
+        require(
+            self.lexicon or not words or not self.model.tokens or self.model.tokens.spells,
+            f"the tokens of '{self.model.name}' are phones, so words need --lexicon",
+        )
         guessed, failed = self.pronouncer.lexicon_for(words)
-        if failed and self._missing == "guess":
+        # No lexicon could help a model to write a language model's words in letters that it lacks.
+        if failed and self._missing == "guess" and (self.pronouncer.guesses or not is_ngram):
             raise InputError(
                 f"{name}: {unpronounceable(failed)}, or in build and decode, "
                 "leave such words out with --missing try"
@@ -197,17 +224,21 @@ class Builder:
     ) -> Compiled:
         lexicon, symbols = self.lexicon, g.output_symbols or []
         found, lacking = match_words(g, lexicon, name)
+        is_open = bool(self.model.tokens) and UNKNOWN in symbols
         given = added.find(lacking) if added else np.full(len(lacking), -1)
         guessed, missing = self._guess(
-            [w for w, n in zip(lacking, given) if n < 0 and w != GARBAGE_WORD], name
+            [w for w, n in zip(lacking, given) if n < 0 and w != GARBAGE_WORD], name, is_open
         )
-        guessed_words = guessed.words
+        guessed_words = guessed.words * self.pronouncer.guesses
         if added:
             guessed += added.respelled(
                 [w for w, n in zip(lacking, given) if n >= 0], given[given >= 0]
             )
         if GARBAGE_WORD in lacking:
-            guessed += phone_words(lexicon, self.model, GARBAGE_WORD)
+            guessed += garbage_word(lexicon, self.model, GARBAGE_WORD)
+        if is_open and self._unknown_cost < math.inf:
+            guessed += wildcard_word(self.model, UNKNOWN, SPELLED)
+            found[symbols.index(UNKNOWN)] = -1
         require(
             guessed
             or not missing
@@ -215,7 +246,7 @@ class Builder:
             f"{name}: none of its words ({some_of(missing)}) is in the lexicon "
             f"({some_of(lexicon.words)}); give a lexicon for them with --lexicon",
         )
-        may_share &= not self.rules and lexicon.silence is None
+        may_share &= not self.rules and not self.model.tokens and lexicon.silence is None
         shared = len(lexicon) if may_share and (found >= 0).sum() > _OWN_WORDS else 0
         word_of_label = np.zeros(FIRST_LABEL, np.int32)
         if shared:
@@ -238,6 +269,7 @@ class Builder:
             guessed_words=guessed_words,
             g=grammar_side(g, word_of_label, label_costs(lexicon, shared, own)),
             shared=shared,
+            unknown_cost=self._unknown_cost if self.model.tokens else None,
             own=own or None,
             own_hcl=own_hcl(self.model, own, shared, self.rules) if own or not shared else None,
         )
@@ -250,6 +282,8 @@ class Builder:
         added: Lexicon | None = None,
     ) -> Graph:
         """`added` has pronunciations, to use before guessing, for words the lexicon lacks."""
+        if lm is None and grammar is None and self._may_be_free:
+            return phone_loop(self.model, self.lexicon)
         ngrams = self._ngrams(lm, grammar) if grammar else None
         source = ngrams if grammar else find_lm(lm, self.model)
         name = "the grammar" if grammar or source is None else _name(source)
@@ -264,7 +298,7 @@ class Builder:
 
         # A grammar alone compiles in less time than it takes to write to the cache.
         content = (ngrams if lm is None or _content(lm) else None) if grammar else _content(source)
-        options = (stored or "", self.rules or "", self._g2p_key, self._missing)
+        options = (stored or "", self.rules or "", self._g2p_key, self._missing, self._unknown_cost)
 
         def cached(added: Lexicon | None) -> Compiled:
             return cache.cached(
@@ -311,6 +345,7 @@ def build_graph(
     depth: int | None = None,
     g2p: G2pSource = None,
     missing: str = "guess",
+    unknown_cost: float | None = None,
     static: bool | None = None,
 ) -> Graph:
     """Build a graph. The model, lexicon and language model default to the English ones.
@@ -319,8 +354,13 @@ def build_graph(
     `lexicon` may be a list, with the first taking precedence. `missing` says what to do about words
     that it lacks: "guess" them by G2P, "try" to and leave out the rest, or "skip" them all.
 
+    A CTC model spells out the words that its language model lacks, each for `unknown_cost`;
+    infinity closes the vocabulary.
+
     A static graph is composed in advance, and a lazy one during search. Unless `static` says
     which, small graphs are static and large ones lazy.
     """
     parsed = None if grammar is None else Grammar.of(grammar, depth)
-    return Builder(model, lexicon, rules, g2p, missing).graph(lm, parsed, static)
+    return Builder(model, lexicon, rules, g2p, missing, None, unknown_cost).graph(
+        lm, parsed, static
+    )

@@ -6,6 +6,7 @@ import numpy as np
 
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.arrays import Array, require, require_array, require_below
+from wfstasr.graph.ctc import build_hl
 from wfstasr.graph.hcl import build_hcl
 from wfstasr.graph.lexicon_network import FIRST_LABEL, lexicon_network
 from wfstasr.graph.lookahead import GrammarSide, LexiconSide, lexicon_side
@@ -34,6 +35,7 @@ class Compiled(WordList):
     own_hcl: LexiconSide | None = None
     guessed_words: list[str] = field(default_factory=list)
     unigram_state: int = -1  # where added words go, if G is an n-gram model
+    unknown_cost: float | None = None  # of a word that a CTC model spells out
 
     def __post_init__(self) -> None:
         require_array(self.word_of_label, np.int32, (None,), "labels")
@@ -49,6 +51,8 @@ class Compiled(WordList):
 def own_hcl(model: AcousticModel, own: Lexicon, shared: int, rules: RuleSet | None) -> LexiconSide:
     """HCL for `own`: complete, or to be joined to that of `shared` other pronunciations."""
     network = lexicon_network(own, model.pauses, rules, FIRST_LABEL + shared, can_end=not shared)
+    if model.tokens:
+        return lexicon_side(*build_hl(model.tokens, network))
     return lexicon_side(*build_hcl(model, network, joinable=shared > 0))
 
 

@@ -1,16 +1,18 @@
 """HCL ∘ G, one state at a time, with labels and weights pushed as early as G allows.
 
-A composed state is a state of HCL, a state of G, and any label that has been put out before HCL
-reaches it. Its potential is the cost of all the words still within reach, in the log semiring. It
-was charged on the way in and is refunded on the way out, so whole paths keep their exact cost.
+A composed state is a state of HCL, a state of G, any label that has been put out before HCL reaches
+it, and a node of the hotwords' automaton. Its potential is the cost of all the words still within
+reach, in the log semiring. It was charged on the way in and is refunded on the way out, so whole
+paths keep their exact cost.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wfstasr.arrays import Array, grown, records
 from wfstasr.errors import LimitError
+from wfstasr.graph.hotwords import Automaton, hear
 from wfstasr.graph.lexicon_network import END_LABEL
 from wfstasr.graph.lookahead import G_ARC, G_STATE, INTERVAL, REACH, GrammarSide, LexiconSide
 from wfstasr.graph.minimize import minimize
@@ -18,7 +20,7 @@ from wfstasr.graph.network import ARC, MAX_ARCS, SIZE_LIMITS, STATE, UNEXPANDED,
 from wfstasr.kernels import kernel, prefetch, signed, single, subkernel
 from wfstasr.progress import progress_bar
 
-KEY = np.dtype([("hcl", "u4"), ("g", "u4"), ("pending", "u4"), ("potential", "f4")])
+KEY = np.dtype([("hcl", "u4"), ("g", "u4"), ("pending", "u4"), ("hot", "u4"), ("potential", "f4")])
 _USED = np.dtype([("states", "i8"), ("arcs", "i8")])
 _START, _FINAL = 0, 1
 _FIRST_CAPACITY = 1 << 14
@@ -40,35 +42,36 @@ class Space(NamedTuple):
     g_states: Array = np.zeros(0, G_STATE)
     g_labels: Array = np.zeros(0, np.uint32)
     g_arcs: Array = np.zeros(0, G_ARC)
+    hotwords: Automaton = Automaton()
 
 
 @subkernel
-def _first_slot(table: Array, hcl: int, g: int, pending: int) -> int:
-    code = ((hcl << 32 | g) * 0x2545F4914F6CDD1D + pending) * 0x2545F4914F6CDD1D
+def _first_slot(table: Array, hcl: int, g: int, pending: int, hot: int) -> int:
+    code = ((hcl << 32 | g) * 0x2545F4914F6CDD1D + (hot << 32 | pending)) * 0x2545F4914F6CDD1D
     return (code >> 32) & (len(table) - 1)
 
 
 @subkernel
-def _slot(table: Array, keys: Array, hcl: int, g: int, pending: int) -> int:
+def _slot(table: Array, keys: Array, hcl: int, g: int, pending: int, hot: int) -> int:
     """Where in the table this state is, or would go."""
-    slot = _first_slot(table, hcl, g, pending)
+    slot = _first_slot(table, hcl, g, pending, hot)
     while table[slot]:
         key = keys[table[slot] - 1]
-        if key.hcl == hcl and key.g == g and key.pending == pending:
+        if key.hcl == hcl and key.g == g and key.pending == pending and key.hot == hot:
             break
         slot = (slot + 1) & (len(table) - 1)
     return slot
 
 
 @subkernel
-def _state(space: Space, hcl: int, g: int, pending: int, potential: float) -> int:
+def _state(space: Space, hcl: int, g: int, pending: int, hot: int, potential: float) -> int:
     """The number of a composed state, which is added if it is new. The caller checks for room."""
-    slot = _slot(space.table, space.keys, hcl, g, pending)
+    slot = _slot(space.table, space.keys, hcl, g, pending, hot)
     if not space.table[slot]:
         number = space.used[0].states
         space.used[0].states = space.table[slot] = number + 1
         key, state = space.keys[number], space.states[number]
-        key.hcl, key.g, key.pending, key.potential = hcl, g, pending, potential
+        key.hcl, key.g, key.pending, key.hot, key.potential = hcl, g, pending, hot, potential
         state.loop_pdf, state.loop_cost = (
             space.hcl_states[hcl].loop_pdf,
             space.hcl_states[hcl].loop_cost,
@@ -115,8 +118,41 @@ def _reaches(space: Space, hcl: int, label: int) -> bool:
 
 
 @subkernel
-def _expand(space: Space, state: int) -> bool:
+def _make_arc(
+    space: Space, at: int, key: np.record, arc: np.record,
+    hcl: int, g: int, pending: int, potential: float, cost: float, label: int,
+) -> None:  # fmt: skip
+    """From the state with `key`, for an arc of HCL, with G's cost and label."""
+    made, hot = space.arcs[at], 0
+    made.cost = arc.cost + (single(cost) - key.potential)
+    made.label, made.pdf, made.tag = label, arc.pdf, arc.tag
+    if len(space.hotwords.nodes):
+        hot, extra = hear(space.hotwords, signed(key.hot), signed(arc.tag), label)
+        made.cost += extra
+    made.next = _state(space, hcl, g, pending, hot, potential)
 
+
+@subkernel
+def _copy(space: Space, state: int) -> bool:
+    """Expand a state of a static graph, which stands in for HCL and needs no G."""
+    key, used = space.keys[state], space.used[0]
+    source, first = space.hcl_states[key.hcl], used.arcs
+    count = source.emitting + source.epsilon
+    if first + count >= len(space.arcs) or used.states + count > len(space.states):
+        return False
+    for i in range(count):
+        arc, none = space.hcl_arcs[source.first + i], signed(0)
+        _make_arc(
+            space, first + i, key, arc, signed(arc.next), none, none, 0.0, 0.0, signed(arc.label)
+        )
+    record = space.states[state]
+    record.first, record.emitting, record.epsilon = first, source.emitting, source.epsilon
+    used.arcs += count
+    return True
+
+
+@subkernel
+def _expand(space: Space, state: int) -> bool:
     key, first = space.keys[state], space.used[0].arcs
     source, end, emitting = space.hcl_states[key.hcl], first, 0
     g_first, g_end = (
@@ -148,16 +184,12 @@ def _expand(space: Space, state: int) -> bool:
         if end + matches >= len(space.arcs) or space.used[0].states + matches > len(space.states):
             return False
         for k in range(match, match + matches):
-            g, cost, label = signed(key.g), single(potential), 0
+            g, cost, label = signed(key.g), potential, 0
             if k >= 0:
                 g, cost = signed(space.g_arcs[k].next), space.g_arcs[k].cost
                 label = signed(space.g_labels[k])
-            made = space.arcs[end]
-            made.next, made.cost = (
-                _state(space, hcl, g, pending, potential),
-                arc.cost + (cost - key.potential),
-            )
-            made.label, made.pdf, made.tag = 0 if label == END_LABEL else label, arc.pdf, arc.tag
+            label = 0 if label == END_LABEL else label
+            _make_arc(space, end, key, arc, hcl, g, pending, potential, cost, label)
             end += 1
             emitting += arc.tag > 0
     if end - first - emitting >= UNEXPANDED:
@@ -185,15 +217,21 @@ def _prefetch_for(space: Space, states: Array) -> None:
     for state in states:
         key = space.keys[state]
         hcl = space.hcl_arcs[space.hcl_states[key.hcl].first].next
-        prefetch(
-            space.table, _first_slot(space.table, signed(hcl), signed(key.g), signed(key.pending))
+        slot = _first_slot(
+            space.table, signed(hcl), signed(key.g), signed(key.pending), signed(key.hot)
         )
+        prefetch(space.table, slot)
         prefetch(space.intervals, space.reach[hcl].first)
 
 
 @kernel
 def expand_all(space: Space, states: Array) -> bool:
     """Make these states' arcs. Returns False, and can be called again, if there is no room."""
+    if not len(space.g_states):
+        for state in states:
+            if space.states[state].epsilon == UNEXPANDED and not _copy(space, signed(state)):
+                return False
+        return True
     for start in range(0, len(states), _BATCH):
         batch = states[start : start + _BATCH]
         _prefetch_for(space, batch)
@@ -219,33 +257,45 @@ def _expand_onwards(space: Space, numbers: Array) -> bool:
 def _add_states(space: Space, keys: Array, numbers: Array) -> None:
     for i in range(len(keys)):
         hcl, g, pending = signed(keys[i].hcl), signed(keys[i].g), signed(keys[i].pending)
-        numbers[i] = _state(space, hcl, g, pending, np.float64(keys[i].potential))
+        numbers[i] = _state(
+            space, hcl, g, pending, signed(keys[i].hot), np.float64(keys[i].potential)
+        )
 
 
 @kernel
 def _index_keys(table: Array, keys: Array) -> None:
     for i in range(len(keys)):
         hcl, g, pending = signed(keys[i].hcl), signed(keys[i].g), signed(keys[i].pending)
-        table[_slot(table, keys, hcl, g, pending)] = i + 1
+        table[_slot(table, keys, hcl, g, pending, signed(keys[i].hot))] = i + 1
 
 
 class Composition:
-    """The part of HCL ∘ G that has been expanded so far."""
+    """The part expanded so far of HCL ∘ G, or of a static graph, with any hotwords."""
 
     start = _START
-    final_states = np.array([_FINAL])
-    final_costs = np.zeros(1, np.float32)
 
-    def __init__(self, lexicon: LexiconSide, grammar: GrammarSide) -> None:
-        hcl = lexicon.hcl
-        self._ends = records(KEY, 2, hcl=(hcl.start, hcl.final_states[0]), g=(grammar.start, 0))
+    def __init__(
+        self, parts: tuple[LexiconSide, GrammarSide] | Network, hotwords: Automaton | None = None
+    ) -> None:
+        if isinstance(parts, Network):
+            self._hcl, sides = parts, list[Any]()
+            self._ends = records(KEY, 1, hcl=parts.start)
+        else:
+            lexicon, g = parts
+            self._hcl = hcl = lexicon.hcl
+            sides = [lexicon.reach, lexicon.intervals, g.states, g.labels, g.arcs]
+            self._ends = records(KEY, 2, hcl=(hcl.start, hcl.final_states[0]), g=(g.start, 0))
         self.space = Space(
             np.zeros(_FIRST_CAPACITY, STATE), np.zeros(2 * _FIRST_CAPACITY, ARC),
             np.zeros(_FIRST_CAPACITY, KEY), np.zeros(2 * _FIRST_CAPACITY, np.uint32),
-            np.zeros(1, _USED), hcl.states, hcl.arcs, lexicon.reach, lexicon.intervals,
-            grammar.states, grammar.labels, grammar.arcs,
-        )  # fmt: skip
+            np.zeros(1, _USED), self._hcl.states, self._hcl.arcs, *sides,
+        )._replace(hotwords=hotwords or Automaton())  # fmt: skip
         self._add(self._ends)
+
+    def ending_costs(self, states: Array) -> Array:
+        keys, nodes = self.space.keys[states], self.space.hotwords.nodes
+        costs = self._hcl.ending_costs(keys["hcl"])
+        return costs + nodes["ending_cost"][keys["hot"]] if len(nodes) else costs
 
     def _add(self, keys: Array) -> Array:
         numbers = np.zeros(len(keys), np.uint32)
@@ -308,7 +358,7 @@ class Composition:
 
 def compose(lexicon: LexiconSide, grammar: GrammarSide) -> Network:
     """All of HCL ∘ G, minimized."""
-    whole, done = Composition(lexicon, grammar), 0
+    whole, done = Composition((lexicon, grammar)), 0
     with progress_bar("composing HCLG", " states") as bar:
         while done < whole.state_count:
             end = done + min(max(done, _FIRST_CAPACITY), 1 << 18)
@@ -318,6 +368,4 @@ def compose(lexicon: LexiconSide, grammar: GrammarSide) -> Network:
     states, arcs = whole.space.states[:done], whole.space.arcs[: whole.arc_count + 1]
     del whole
     arcs[-1] = 0
-    return minimize(
-        Network(states, arcs, _START, Composition.final_states, Composition.final_costs)
-    )[0]
+    return minimize(Network(states, arcs, _START, np.array([_FINAL]), np.zeros(1, np.float32)))[0]

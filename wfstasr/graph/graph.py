@@ -1,6 +1,7 @@
 """A decoding graph with all that is needed to use it: its model and its words."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from wfstasr import cache
 from wfstasr.acoustic.load import load_model
 from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.tokens import FREE, SPELLED, WILDCARDS
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.formats import openfst, stored
@@ -18,6 +20,7 @@ from wfstasr.formats.files import FilePath, write_atomically
 from wfstasr.grammar.grammar import Grammar
 from wfstasr.graph.compiled import Compiled
 from wfstasr.graph.compose import Composition, compose
+from wfstasr.graph.hotwords import Automaton
 from wfstasr.graph.lexicon_network import FIRST_LABEL
 from wfstasr.graph.lookahead import GrammarSide, LexiconSide, joined
 from wfstasr.graph.network import Network
@@ -127,12 +130,48 @@ class Graph:
         )
 
     def pronunciation(self, label: int) -> str | None:
-        """None if the graph came from OpenFst, and so has no lexicon."""
+        """None for a word that is spelled out, or if the graph came from OpenFst."""
         number, shared = label - FIRST_LABEL, self.compiled.shared
         lexicon, number = (
             (self.lexicon, number) if number < shared else (self.compiled.own, number - shared)
         )
-        return lexicon.pronunciation(number) if lexicon else None
+        is_spelled = label in self._wildcards.values()
+        return lexicon.pronunciation(number) if lexicon and not is_spelled else None
+
+    @cached_property
+    def _wildcards(self) -> dict[str, int]:
+        """The label of each of a CTC model's wildcards that is used here."""
+        own = self.compiled.own
+        if not self.model.tokens or not own:
+            return {}
+        firsts = own.phones[own.first[:-1]]
+        wild = np.flatnonzero(firsts >= len(own.phone_names) - len(WILDCARDS))
+        return {own.phone_names[firsts[n]]: FIRST_LABEL + n for n in wild.tolist()}
+
+    @property
+    def spelled_label(self) -> int:
+        """The label of all words that are spelled out, or 0."""
+        return self._wildcards.get(SPELLED) or self._wildcards.get(FREE, 0)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether it is a CTC model's graph without a language model."""
+        return FREE in self._wildcards
+
+    def spelling_cost(self, word: str) -> float:
+        """What a word's letters cost because the language model lacks it."""
+        is_spelled = SPELLED in self._wildcards and self.compiled.find([word])[0] < 0
+        return WILDCARDS[SPELLED] * len(word) * bool(is_spelled)
+
+    @cached_property
+    def _letter_case(self) -> Callable[[str], str]:
+        sample = "".join(word for word in self.compiled.words[:5000] if word.isalpha())
+        return str.lower if sample.islower() else str.upper if sample.isupper() else str
+
+    def spell(self, columns: list[int]) -> str:
+        """The word that these tokens make, in the letter case of the language model."""
+        assert self.model.tokens
+        return self._letter_case(self.model.tokens.text(columns))
 
     @cached_property
     def _sides(self) -> tuple[LexiconSide, GrammarSide]:
@@ -141,9 +180,12 @@ class Graph:
         assert hcl and self.compiled.g
         return hcl, self.compiled.g
 
-    def searchable(self) -> Network | Composition:
+    def searchable(self, hotwords: Automaton | None = None) -> Network | Composition:
         """What one decoder reads. A lazy graph gives each its own, empty composition."""
-        return self.compiled.network or Composition(*self._sides)
+        network = self.compiled.network
+        return (
+            network if network and not hotwords else Composition(network or self._sides, hotwords)
+        )
 
     def _network(self) -> Network:
         return self.compiled.network or compose(*self._sides)

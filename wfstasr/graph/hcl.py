@@ -52,7 +52,7 @@ def _split(lexicon: Network) -> tuple[_Arcs, _Arcs, int]:
 
 def _word_ends(model: AcousticModel) -> tuple[Array, Array]:
     """Every phone that can end a word, with every class of phone before it."""
-    tying = model.tying
+    tying = model.triphones
     phones = np.flatnonzero(
         np.isin(place_of(np.arange(len(tying.left_class))), (Place.END, Place.SINGLE))
     )
@@ -65,7 +65,7 @@ class _Sites:
     def __init__(
         self, model: AcousticModel, phones: _Arcs, epsilons: _Arcs, start: int, joinable: bool
     ) -> None:
-        self._left_class = model.tying.left_class
+        self._left_class = model.triphones.left_class
         self._size = size = len(self._left_class)
         # A word may end wherever the utterance may start.
         centre, left_class = _word_ends(model) if joinable else np.zeros((2, 0), int)
@@ -134,7 +134,7 @@ def build_hcl(model: AcousticModel, lexicon: Network, joinable: bool) -> tuple[N
 
     # Each step is a site with a next phone. Steps of a site that use one HMM share its nodes.
     site, steps = phone_arcs.leaving(sites.state)
-    hmm = model.tying.lookup(sites.left_class[site], sites.centre[site], steps["tag"])
+    hmm = model.triphones.lookup(sites.left_class[site], sites.centre[site], steps["tag"])
     _require_hmms(model, sites.centre[site[(hmm == NO_HMM) & (sites.centre[site] != EDGE)]])
     openings = np.flatnonzero(hmm == NO_HMM)  # no phone has been read yet
     spoken = np.argsort(site * len(hmms.states) + hmm, kind="stable")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wfstasr.arrays import Array, offsets, records, require, require_array, require_below
+from wfstasr.arrays import Array, find, offsets, records, require, require_array, require_below
 from wfstasr.errors import LimitError
 
 # A state owns `emitting` arcs from `first`, and then `epsilon` arcs.
@@ -85,6 +85,10 @@ class Network:
         """The state that each arc leaves."""
         counts = self.states["emitting"].astype(np.int64) + self.states["epsilon"]
         return np.repeat(np.arange(len(self.states), dtype=np.int32), counts)
+
+    def ending_costs(self, states: Array) -> Array:
+        index = find(self.final_states, states.astype(np.int64))
+        return np.append(self.final_costs, np.inf)[index]
 
     @property
     def final(self) -> Array:

@@ -71,6 +71,8 @@ def network_from_fst(fst: Fst, model: AcousticModel) -> Network:
 
 def input_labels(model: AcousticModel, tags: Array, pdfs: Array, is_loop: bool) -> Array:
     """The model's label for emitting each pdf from the HMM state with each tag."""
+    if model.tokens:
+        return 1 + pdfs.astype(np.int64)
     meanings, width = model.input_labels, model.hmms.width
     usable = np.flatnonzero((meanings["is_loop"] == is_loop) & (meanings["tag"] > 0))
     keys = meanings["tag"][usable].astype(np.int64) << 16 | meanings["pdf"][usable]

@@ -87,7 +87,7 @@ def _l(
 
 def _c(model: AcousticModel, phones: Array, marks: list[str]) -> tuple[Fst, Array]:
     """Also returns the tied triphones that it reads, as phone * HMM count + HMM."""
-    tying, size, names = model.tying, len(model.tying.left_class), placed_names(model.phones)
+    tying, size, names = model.triphones, model.placed_count, placed_names(model.phones)
     phones = np.append(EDGE, phones)
     place = np.where(phones == EDGE, Place.PAUSE, place_of(phones))
     inside_after = np.isin(place, (Place.BEGIN, Place.INTERNAL))
@@ -195,7 +195,7 @@ class Transducers:
         words = [*compiled.words, _BACK_OFF if _BACK_OFF not in compiled.words else "#back-off"]
         lexicon_fst, marks = _l(model, compiled, builder.rules, words)
         phones = distinct(lexicon_fst.arcs["input"])
-        c, units = _c(model, phones[(phones > 0) & (phones < len(model.tying.left_class))], marks)
+        c, units = _c(model, phones[(phones > 0) & (phones < model.placed_count)], marks)
         h = _h(model, units, c.input_symbols or [], marks)
         g = _g(g, np.isin(np.arange(len(words)), compiled.word_of_label), words)
         return cls(model, *(part.to_pynini() for part in (h, c, lexicon_fst, g)))

@@ -35,6 +35,8 @@ class Pronouncer:
     Without a `g2p`, an English lexicon gets the English model, and any other one trained from it.
     """
 
+    guesses = True  # so that what it makes up is worth checking
+
     def __init__(self, lexicon: Lexicon, g2p: G2pSource = None) -> None:
         self.lexicon, self._source = lexicon, g2p
         self._reader = PhoneReader(lexicon.phone_names)
@@ -173,6 +175,15 @@ class Pronouncer:
         failed = [word for word, guess in zip(words, guesses) if not guess]
         return Lexicon.from_pronunciations(rows, self.lexicon.phone_names), failed
 
+    def pronunciations(self, words: Sequence[str]) -> list[list[tuple[int, ...]]]:
+        """Each word's phones, from the lexicon or else guessed."""
+        lexicon = self.lexicon
+        return [
+            [lexicon.phones_of(n) for n in (lexicon.numbers_of(word) if lexicon else ())]
+            or [phones for phones, _ in guesses]
+            for word, guesses in zip(words, self.guess(words))
+        ]
+
     def entries_for(self, words: Sequence[str]) -> tuple[Lexicon, list[str], list[str]]:
         """The words looked up or guessed; which were guessed; and which have no entry."""
         found = self.lexicon.find(words)
@@ -180,7 +191,7 @@ class Pronouncer:
         listed = self.lexicon.respelled(
             [word for word, n in zip(words, found) if n >= 0], found[found >= 0]
         )
-        return listed + guessed, guessed.words, failed
+        return listed + guessed, guessed.words * self.guesses, failed
 
 
 def unpronounceable(words: Sequence[str], shown: int = 8) -> str:

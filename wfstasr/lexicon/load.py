@@ -27,6 +27,8 @@ def _layer(source: Lexicon | FilePath, model: AcousticModel, default: Lexicon | 
     if source == DEFAULT and not Path(source).is_file():
         if default:
             return default
+        if model.tokens and model.tokens.spells:
+            return Lexicon.from_pronunciations([], model.phones)
         if model.lexicon_path is None:
             raise InputError(
                 f"the model '{model.name}' came without a lexicon; give one with --lexicon"

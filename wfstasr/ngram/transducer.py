@@ -2,12 +2,24 @@
 
 import numpy as np
 
-from wfstasr.arrays import find
+from wfstasr.arrays import find, join_records
 from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
-from wfstasr.ngram.model import END, NEVER, START, NgramModel
+from wfstasr.ngram.model import END, NEVER, START, UNKNOWN, NgramModel
 
 UNIGRAM_STATE = 0
 _COST_PER_LOG10 = np.float32(-np.log(10))
+
+
+def with_unknown_word(g: Fst, cost: float) -> Fst:
+    """G with <unk> as a unigram of this cost, in place of any n-grams that it had for it."""
+    symbols = g.output_symbols or [EPSILON]
+    is_unknown = np.array([word.lower() == UNKNOWN for word in symbols])
+    symbols = symbols if UNKNOWN in symbols else [*symbols, UNKNOWN]
+    kept, label = ~is_unknown[g.arcs["output"]], symbols.index(UNKNOWN)
+    arc = fst_arcs(int(cost < np.inf), input=label, output=label, cost=cost, next=UNIGRAM_STATE)
+    sources = np.append(np.full(len(arc), UNIGRAM_STATE, np.int32), g.sources[kept])
+    arcs = join_records([arc, g.arcs.compress(kept)])
+    return Fst.from_arcs(g.start, sources, arcs, g.final, None, symbols)
 
 
 def ngram_fst(model: NgramModel) -> Fst:

@@ -1,10 +1,14 @@
 """Confidence: how a path's fit to the audio compares with that of a free loop of phones.
 
 Logistic regressions turn the comparison into probabilities; benchmarks/rejection.py and
-benchmarks/confidence.py fit them. With a language model, a word's rivals in the lattice count too.
+benchmarks/confidence.py fit them, into data/confidence.json.
+With a language model, a word's rivals in the lattice count too.
 """
 
+import dataclasses
+import json
 from collections.abc import Container, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -15,53 +19,28 @@ from wfstasr.options import SearchOptions
 from wfstasr.results.lattice import Lattice
 from wfstasr.results.result import Word
 from wfstasr.search.decoder import Path
+from wfstasr.shipped import shipped
 
-LATTICE_BEAM = 4.0  # whatever the user's is, so that the weights fit
+_BLURRED_FRAMES = 2  # how far beside a word a CTC model may put its letters
 _PUSHED_FRAMES = 5  # how long before a word its graph cost begins
 _USUAL_DEFICIT = 0.2  # a frame: the right words fit a little worse than free phones
 
-WORD_WEIGHTS = {
-    "bias": 2.939,
-    "deficit a frame": -2.012,
-    "that of the mean phone": -6.566,
-    "that of the worst word": -2.012,
-    "share that is silence": -2.698,
-    "longest phone heard": -0.740,
-    "phones heard for each expected": 2.740,
-    "phones a word": 0.933,
-}
-LATTICE_WORD_WEIGHTS = {
-    "bias": 3.553,
-    "deficit a frame": 1.110,
-    "that of the mean phone": -4.405,
-    "that of the worst word": 1.110,
-    "share that is silence": -1.749,
-    "longest phone heard": -0.559,
-    "phones heard for each expected": 0.533,
-    "phones a word": 0.726,
-    "posterior": 0.076,
-    "its log odds": 0.472,
-    "rivals": -0.870,
-    "entropy": -0.363,
-    "graph cost": -0.076,
-}
-SENTENCE_WEIGHTS = {
-    "bias": 10.679,
-    "deficit a frame": -9.271,
-    "that of the mean phone": -6.250,
-    "that of the worst word": -3.796,
-    "share that is silence": -7.179,
-    "longest phone heard": -1.139,
-    "phones heard for each expected": 5.790,
-    "phones a word": 1.872,
-    "worst stretch, pauses included": -0.587,
-    "grammar's cost a word": -1.720,
-    "grammar's cost a frame": -3.675,
-}
+
+@cache
+def fitted_weights() -> dict[str, dict[str, dict[str, float]]]:
+    """By the kind of model, what is judged, and feature."""
+    return dict(json.loads(shipped("confidence.json").read_text("utf-8")))
+
+
+def lattice_beam(model: AcousticModel) -> float:
+    """Whatever the user's is, so that the weights fit."""
+    return 14.0 if model.tokens else 4.0
 
 
 def background_options(model: AcousticModel) -> SearchOptions:
     """The loop need only find a good fit, which a narrow beam does."""
+    if model.tokens:
+        return SearchOptions(beam=0.01, min_active=0, lm_weight=1)
     return SearchOptions(beam=8, max_active=500, lm_weight=model.defaults.lm_weight / 2)
 
 
@@ -87,13 +66,10 @@ def _phones(path: Path, width: int) -> tuple[Array, Array]:
     ) == Place.PAUSE
 
 
-def _probability(features: dict[str, float], weights: dict[str, float]) -> float:
-    odds = sum(weights[name] * value for name, value in features.items())
-    return float(0.5 + 0.5 * np.tanh(odds / 2))
-
-
 class Evidence:
     """A path's *deficit* is its acoustic cost less the background's, in units of the LM weight."""
+
+    kind = "hmm"
 
     def __init__(
         self,
@@ -111,6 +87,9 @@ class Evidence:
             acoustic_curve(background)[: path.frame_count + 1] * background_options(model).lm_weight
         )
         self._deficit = (acoustic_curve(path) * lm_weight - free) / model.defaults.lm_weight
+        self._listen(path, background, model)
+
+    def _listen(self, path: Path, background: Path, model: AcousticModel) -> None:
         self._bounds, _ = _phones(path, model.hmms.width)
         bounds, is_pause = _phones(background, model.hmms.width)
         lengths = np.diff(bounds)
@@ -196,10 +175,75 @@ class Evidence:
             "grammar's cost a frame": cost / frames,
         }
 
+    def _probability(self, judged: str, features: dict[str, float]) -> float:
+        weights = fitted_weights()[self.kind][judged]
+        odds = sum(weights[name] * value for name, value in features.items())
+        return float(0.5 + 0.5 * np.tanh(odds / 2))
+
     def of_word(self, word: Word) -> float:
-        return _probability(
-            self.word_features(word), LATTICE_WORD_WEIGHTS if self._rivals else WORD_WEIGHTS
-        )
+        judged = "word in a lattice" if self._rivals else "word"
+        return self._probability(judged, self.word_features(word))
 
     def of_sentence(self, words: Sequence[Word], free: Container[int], cost: float) -> float:
-        return _probability(self.sentence_features(words, free, cost), SENTENCE_WEIGHTS)
+        return self._probability("sentence", self.sentence_features(words, free, cost))
+
+
+class TokenEvidence(Evidence):
+    """A CTC model's deficits lie in a few frames, so they are counted by the token."""
+
+    kind = "ctc"
+
+    def _listen(self, path: Path, background: Path, model: AcousticModel) -> None:
+        tokens = model.tokens
+        assert tokens
+
+        def tokens_before(path: Path) -> Array:
+            is_spoken = ~model.is_pause[path.arcs["tag"]] & (path.arcs["pdf"] != tokens.blank)
+            frames = path.frames[is_spoken & (path.arcs["tag"] > 0)]
+            return np.searchsorted(frames, np.arange(len(self._deficit)))
+
+        self._expected, self._heard = tokens_before(path), tokens_before(background)
+
+    def _fit(self, words: Sequence[Word]) -> dict[str, float]:
+        spans = np.array([self._span(word) for word in words])
+        wider = (spans + np.array([-1, 1]) * _BLURRED_FRAMES).clip(0, len(self._deficit) - 1)
+        deficits = np.diff(self._deficit[wider])[:, 0].clip(0)
+        counts = np.maximum(np.diff(self._expected[spans])[:, 0], 1)
+        return {
+            "bias": 1.0,
+            "deficit": np.arcsinh(deficits.sum()),
+            "deficit a token": np.arcsinh(deficits.sum() / counts.sum()),
+            "that of the worst word": np.arcsinh((deficits / counts).max()),
+            "tokens heard for each expected": np.log(
+                (np.diff(self._heard[wider]).sum() + 1) / (np.diff(self._expected[wider]).sum() + 1)
+            ),
+            "tokens a word": np.log(counts.mean()),
+        }
+
+    def sentence_features(
+        self, words: Sequence[Word], free: Container[int], cost: float
+    ) -> dict[str, float]:
+        bound = [word for n, word in enumerate(words) if n not in free] or words
+        count = max(sum(np.diff(self._expected[list(self._span(word))])[0] for word in bound), 1)
+        unexplained = max(self._heard[-1] - self._expected[-1], 0)
+        return self._fit(bound) | {
+            "deficit a token, pauses included": np.arcsinh(max(self._deficit[-1], 0) / count),
+            "share of tokens unexplained": np.arcsinh(unexplained / count),
+            "grammar's cost a token": np.arcsinh(cost / count),
+        }
+
+
+def evidence_for(
+    path: Path,
+    background: Path,
+    lm_weight: float,
+    model: AcousticModel,
+    offset: int,
+    lattice: Lattice | None,
+) -> Evidence:
+    lattice = lattice and lattice.pruned(lattice_beam(model))
+    if not model.tokens:
+        return Evidence(path, background, lm_weight, model, offset, lattice)
+    # The weight that is best for search makes a CTC model's posteriors far too sharp.
+    lattice = lattice and dataclasses.replace(lattice, lm_weight=2.0)
+    return TokenEvidence(path, background, lm_weight, model, offset, lattice)

@@ -18,7 +18,7 @@ from wfstasr.graph.graph import Graph
 from wfstasr.kernels import kernel
 from wfstasr.results.diagrams import Diagram
 from wfstasr.search.history import Trellis
-from wfstasr.search.word_arcs import word_arcs
+from wfstasr.search.word_arcs import Spelling, word_arcs
 from wfstasr.words import caseless
 
 if TYPE_CHECKING:
@@ -80,7 +80,9 @@ class Lattice:
     def of(
         cls, trellis: Trellis, graph: Graph, lm_weight: float, beam: float, offset: int = 0
     ) -> "Lattice":
-        found, frames = word_arcs(trellis, graph.model.hmms.width, beam)
+        tokens, label = graph.model.tokens, graph.spelled_label
+        spelling = Spelling(label, tokens.blank) if tokens and label else None
+        found, frames, tokens_of = word_arcs(trellis, graph.model.hmms.width, beam, spelling)
         arcs = records(
             ARC,
             len(found),
@@ -92,11 +94,20 @@ class Lattice:
         )
         if graph.grammar and GARBAGE_WORD in graph.compiled.words:
             arcs["word"][arcs["word"] == graph.compiled.words.index(GARBAGE_WORD)] = 0
+        words = graph.compiled.words
+        if len(spelled := np.flatnonzero(found["spelling"])):
+            hashes, which = np.unique(found["spelling"][spelled], return_inverse=True)
+            texts = [graph.spell(tokens_of(each)) for each in hashes.tolist()]
+            known = graph.compiled.find(texts).tolist()
+            new = list(dict.fromkeys(text for text, n in zip(texts, known) if n <= 0))
+            number = {text: n for n, text in enumerate(new, len(words))}
+            arcs["word"][spelled] = np.array(list(map(number.get, texts, known)))[which]
+            words = words + new
         times = np.round((frames + offset) * graph.model.frame_seconds, 6)
         return cls(
             arcs.take(np.argsort(arcs["source"], kind="stable")),
             times,
-            graph.compiled.words,
+            words,
             lm_weight,
         ).pruned(beam)
 
@@ -314,6 +325,13 @@ class Lattice:
                 )
                 chosen += np.flatnonzero(fits)[np.argsort(chances[fits])[-1:]].tolist()
         return self.arcs[sorted(chosen, key=starts.__getitem__)]
+
+    def renumbered(self, table: dict[str, int]) -> "Lattice":
+        """For saving: with the words' numbers in `table`, which gains any that were spelled out."""
+        arcs, (used, which) = self.arcs.copy(), np.unique(self.arcs["word"], return_inverse=True)
+        numbers = [table.setdefault(self.words[n], len(table)) for n in used.tolist()]
+        arcs["word"] = np.array(numbers)[which]
+        return dataclasses.replace(self, arcs=arcs, words=list(table))
 
     def to_fst(self) -> "pynini.Fst":
         return lattice_fst(self).to_pynini()

@@ -17,6 +17,7 @@ from wfstasr.graph.graph import Graph
 from wfstasr.graph.lexicon_network import END_LABEL
 from wfstasr.ngram.evaluation import KenModel
 from wfstasr.ngram.model import END, UNKNOWN
+from wfstasr.ngram.transducer import with_unknown_word
 from wfstasr.results.lattice import Hypothesis, Lattice
 from wfstasr.words import WordList
 
@@ -89,7 +90,7 @@ def _fst_steps(g: Fst, words: list[str]) -> _BackoffSteps:
 def own_steps(graph: Graph) -> _BackoffSteps:
     """The graph's own G, without the costs of pronunciations."""
     compiled, g = graph.compiled, graph.compiled.g
-    if not g or not graph.lexicon or graph.follows_grammar:
+    if not g or graph.lexicon is None or graph.follows_grammar:
         raise InputError(
             "rescoring has to take the first language model out, which a grammar, a large static "
             "graph and Kaldi's do not allow; decode with --lm, "
@@ -108,7 +109,8 @@ def word_costs(graph: Graph, words: list[str]) -> list[float]:
     """What the graph's G charges for each word of a sentence, and last for its end."""
     steps, costs = own_steps(graph), []
     state = np.array([steps.start])
-    for word in np.append(graph.compiled.find(words), _END):
+    numbers, spelled = graph.compiled.find(words), graph.compiled.word_of_label[graph.spelled_label]
+    for word in np.append(np.where(numbers < 0, spelled, numbers), _END):
         cost, state = steps(state, word[None])
         costs.append(float(cost[0]))
     return costs
@@ -142,7 +144,10 @@ class Rescorer:
     """Puts another language model in place of a graph's, in that graph's lattices."""
 
     def __init__(self, graph: Graph, lm: Fst | KenModel) -> None:
-        self._old, self._lm, self._words = own_steps(graph), lm, graph.compiled.words
+        self._old, self._words = own_steps(graph), graph.compiled.words
+        self._word_of_label, cost = graph.compiled.word_of_label, graph.compiled.unknown_cost
+        is_open = graph.spelled_label and cost is not None
+        self._lm = with_unknown_word(lm, cost or 0) if is_open and isinstance(lm, Fst) else lm
 
     @cached_property
     def _shared_steps(self) -> _Steps | None:
@@ -165,7 +170,7 @@ class Rescorer:
             made, after = arcs[start:end].take(owner), states[source]
             is_last = made["target"] == count - 1
             for chosen, words in (
-                (made["word"] > 0, made["word"]),
+                (made["word"] > 0, self._word_of_label[made["label"]]),
                 (is_last, np.full(len(made), _END)),
             ):
                 for side, (steps, sign) in enumerate(((self._old, -1), (new, 1))):

@@ -22,7 +22,7 @@ class Word:
     start: float  # seconds
     end: float
     acoustic_cost: float  # minus the log-likelihood of its frames
-    pronunciation: str | None  # the lexicon's; None if the graph has no lexicon
+    pronunciation: str | None  # the lexicon's; None if the word was spelled out, or there is none
     phones: str  # as heard, which rules may make different
     confidence: float | None = None
 
@@ -155,19 +155,25 @@ def read_path(
     starts, ends = _word_bounds(path, graph.model.hmms.width)
     phones, positions = np.divmod(path.arcs["tag"].astype(np.int64), graph.model.hmms.width)
     bases = np.where((phones > 0) & (positions == 0), base_of(phones), -1).tolist()
-    heard = list(map([*graph.model.phones, ""].__getitem__, bases))
-    labels = path.arcs["label"][path.arcs["label"] > 0]
-    words = [
-        Word(
-            word=graph.compiled.words[graph.compiled.word_of_label[label]],
-            start=float(times[start]),
-            end=float(times[end]),
-            acoustic_cost=float(acoustic[end] - acoustic[start]),
-            pronunciation=graph.pronunciation(label),
-            phones=" ".join(filter(None, heard[start:end])),
+    blank, spelled = graph.model.tokens.blank if graph.model.tokens else -1, graph.spelled_label
+    labels, words = path.arcs["label"][path.arcs["label"] > 0], []
+    numbers, times_listed, costs = (
+        graph.compiled.word_of_label[labels],
+        times.tolist(),
+        acoustic.tolist(),
+    )
+    for label, number, start, end in zip(*(a.tolist() for a in (labels, numbers, starts, ends))):
+        heard = [phone for phone in bases[start:end] if phone >= 0 and phone != blank]
+        words.append(
+            Word(
+                graph.spell(heard) if label == spelled else graph.compiled.words[number],
+                times_listed[start],
+                times_listed[end],
+                acoustic_cost=costs[end] - costs[start],
+                pronunciation=graph.pronunciation(label),
+                phones=" ".join([graph.model.phones[phone] for phone in heard]),
+            )
         )
-        for label, start, end in zip(labels.tolist(), starts.tolist(), ends.tolist())
-    ]
     emitting, warning = np.flatnonzero(path.arcs["tag"]), None
     if path.frame_count < frame_count:
         warning = f"no path of the graph goes on after {times[-1]:.2f} s, so the result ends there"

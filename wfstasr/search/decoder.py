@@ -1,10 +1,12 @@
 """Running the search over an utterance, a block of scores at a time, and reading its best path."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from wfstasr.acoustic.tokens import Tokens
 from wfstasr.arrays import Array, distinct, find, grown, require
 from wfstasr.errors import InputError, LimitError
 from wfstasr.graph.compose import Composition, Space
@@ -33,8 +35,10 @@ class Path:
 class Decoder:
     """A search's memory, reused between utterances. One thread may use it at a time."""
 
-    def __init__(self, network: Network | Composition, pdf_count: int) -> None:
-        self._network = network
+    def __init__(
+        self, network: Network | Composition, pdf_count: int, tokens: Tokens | None = None
+    ) -> None:
+        self._network, self._tokens, self._blank_margin = network, tokens, math.inf
         self._space = (
             Space(network.states, network.arcs) if isinstance(network, Network) else network.space
         )
@@ -68,16 +72,23 @@ class Decoder:
         control["frame"] = control["live"] = control["steps"] = 0
         self._bests, self._is_stuck = [], False
         self._graph_bytes, self._restarted_at = options.graph_memory * 1e6, -1
-        self._search(self._work.acoustic[1:])
+        sure = options.blank_skip
+        self._blank_margin = math.log(sure / (1 - sure)) if sure < 1 else math.inf
+        self._search(self._work.acoustic[1:], np.zeros(1, bool))
 
     def advance(self, scores: Array) -> None:
         """Search more frames, given as log-likelihoods [frame, pdf]. -inf rules a pdf out."""
         require(
             scores.shape[1:] == self._work.acoustic.shape[1:], "the scores have the wrong width"
         )
-        self._search(np.require(scores, np.float32, ["C", "W", "A"]))
+        if self._tokens:
+            self._search(*self._tokens.prepared(scores, self._blank_margin))
+        else:
+            self._search(
+                np.require(scores, np.float32, ["C", "W", "A"]), np.zeros(len(scores), bool)
+            )
 
-    def _search(self, scores: Array) -> None:
+    def _search(self, scores: Array, skipped: Array) -> None:
         while len(scores) and not self._is_stuck:
             work, control = self._work, self._control
             if not control["live"]:
@@ -86,9 +97,9 @@ class Decoder:
             if control["stamp"] + rows * len(work.tokens) >= (1 << 32) - len(work.tokens):
                 work.slots[:] = control["stamp"] = 0
             bests = np.zeros(rows)
-            done, status = viterbi.advance(self._space, work, scores, bests)
+            done, status = viterbi.advance(self._space, work, scores, skipped, bests)
             self._bests.append(bests[:done])
-            scores = scores[done:]
+            scores, skipped = scores[done:], skipped[done:]
             self._is_stuck = status == viterbi.NO_PATH
             if status == viterbi.NEEDS_ROOM:
                 self._make_room()
@@ -151,9 +162,7 @@ class Decoder:
 
     def _final_costs(self, must_end: bool) -> tuple[Array, bool]:
         """What ending costs each live token. If none can end, they all may, for nothing."""
-        network = self._network
-        index = find(network.final_states, self._live["state"].astype(np.int64))
-        costs = np.append(network.final_costs, np.inf)[index]
+        costs = self._network.ending_costs(self._live["state"])
         can_end = bool(costs.min() < np.inf) and not self._is_stuck
         return (costs if can_end and must_end else np.zeros(len(costs))), can_end
 

@@ -297,14 +297,24 @@ def _follow_emitting_arcs(states: Array, arcs: Array, work: Work, scores: Array)
 
 
 @kernel
-def advance(space: Space, work: Work, scores: Array, bests: Array) -> tuple[int, int]:
+def advance(
+    space: Space, work: Work, scores: Array, skipped: Array, bests: Array
+) -> tuple[int, int]:
     """Search rows of log-likelihoods, storing in `bests` what each adds to the best path's cost.
 
     If there are no live tokens yet, the first candidate is the start state, and only ε arcs are
-    followed for the first row. Returns the rows done and why it stopped.
+    followed for the first row. In a `skipped` row, every path is known to stay in its state, on the
+    row's best pdf. Returns the rows done and why it stopped.
     """
     control = work.control[0]
     for row in range(len(bests)):
+        if skipped[row]:
+            best = -_INF
+            for score in scores[row]:
+                best = score if score > best else best
+            bests[row] = best * control.acoustic_scale
+            control.frame += 1
+            continue
         control.stamp += len(work.tokens)
         control.tokens, steps, merges, count = 0, control.steps, control.merges, 1
         if control.live:

@@ -2,9 +2,11 @@
 
 A *point* is a step's state at some frame. Along the trellis's own steps a path has the best cost
 to each point; each merge that it takes adds that merge's regret. Labels come before their words,
-so a path carries a queue of them, and a word takes the first when it ends.
+so a path carries a queue of them, and a word takes the first when it ends. Within a word that is
+spelled out, it also carries a hash of the tokens so far, which a log can turn back into them.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,17 +18,41 @@ from wfstasr.kernels import kernel, signed, subkernel
 from wfstasr.search.history import Trellis
 
 WORD_ARC = np.dtype(
-    [("source", "i4"), ("target", "i4"), ("label", "i4"), ("graph", "f8"), ("cost", "f8")]
+    [
+        ("source", "i4"),
+        ("target", "i4"),
+        ("label", "i4"),
+        ("graph", "f8"),
+        ("cost", "f8"),
+        ("spelling", "i8"),
+    ]
 )
 MAX_WAYS = 1 << 25
 _GOES_ON, _BEGINS_PAUSE, _BEGINS_WORD = range(3)
 _EDGE = np.dtype(
-    [("source", "i4"), ("label", "i4"), ("kind", "i4"), ("regret", "f4"), ("graph", "f4")]
+    [
+        ("source", "i4"),
+        ("label", "i4"),
+        ("kind", "i4"),
+        ("regret", "f4"),
+        ("graph", "f4"),
+        ("token", "i4"),
+        ("spells", "?"),
+    ]
 )
 # A way to reach a point from the word boundary `origin`. Its regret counts from the very start.
 _WAY = np.dtype(
-    [("origin", "i4"), ("kind", "i4"), ("queue", "i8"), ("regret", "f8"), ("graph", "f8")]
+    [
+        ("origin", "i4"),
+        ("kind", "i4"),
+        ("queue", "i8"),
+        ("regret", "f8"),
+        ("graph", "f8"),
+        ("spelling", "i8"),
+    ]
 )
+_LETTER = np.dtype([("spelling", "i8"), ("before", "i8"), ("token", "i8")])
+_NOTHING_YET = 1  # as a spelling
 _NODE = np.dtype([("point", "i4"), ("queue", "i8"), ("regret", "f8")])
 _POINT = np.dtype(
     [
@@ -44,12 +70,20 @@ _MOST_WAITING = 3  # labels ahead of their words, where a path stops short
 _MOST_WAYS_TO_A_POINT = 256  # the best are kept, which bounds the time
 
 
+class Spelling(NamedTuple):
+    """Of a CTC graph: the label of words that are spelled out, and the blank's column."""
+
+    label: int
+    blank: int
+
+
 class _Store(NamedTuple):
     points: Array  # each owns `ways[first:end]`, to whose graph costs its own `graph` is added
     ways: Array
     nodes: Array
     arcs: Array
-    used: Array  # ways, nodes and arcs
+    letters: Array
+    used: Array  # ways, nodes, arcs and letters
 
 
 @subkernel
@@ -76,7 +110,7 @@ def _close(store: _Store, number: int, bits: int) -> None:
             node,
             (way.queue & (1 << bits) - 1) * ends_word,
         )
-        arc.graph = way.graph + point.graph
+        arc.graph, arc.spelling = way.graph + point.graph, way.spelling
         arc.cost = point.cost + way.regret - store.points[origin.point].cost - origin.regret
         store.used[2] += 1
     store.used[1] = point.end_node
@@ -100,10 +134,16 @@ def _offer(
     queue: int,
     regret: float,
     graph: float,
+    spelling: int,
     bits: int,
 ) -> None:
     if regret + edge.regret > point.slack:
         return
+    if spelling and edge.token:
+        letter = store.letters[store.used[3]]
+        letter.before, letter.token = spelling, edge.token - 1
+        letter.spelling = spelling = (spelling * 0x2545F4914F6CDD1D + 2 * edge.token) | 1
+        store.used[3] += 1
     shift = 0
     while queue >> shift and shift + 2 * bits < 63:
         shift += bits
@@ -112,13 +152,14 @@ def _offer(
         store.ways[at].origin != origin
         or store.ways[at].queue != queue
         or store.ways[at].kind != kind
+        or store.ways[at].spelling != spelling
     ):
         at += 1
     if at - point.first == _MOST_WAYS_TO_A_POINT:
         at = _worst(store.ways, point)
     way = store.ways[at]
     if at == point.end or regret + edge.regret < way.regret:
-        way.origin, way.kind, way.queue = origin, kind, queue
+        way.origin, way.kind, way.queue, way.spelling = origin, kind, queue, spelling
         way.regret, way.graph = regret + edge.regret, graph + edge.graph
         point.end += at == point.end
 
@@ -141,12 +182,12 @@ def _follow(store: _Store, first: Array, edges: Array, bits: int) -> bool:
         point.first = point.end = store.used[0]
         for edge in edges[first[number] : first[number + 1]]:
             before = store.points[edge.source]
-            if max(point.end, store.used[2]) + 2 * (before.end - before.first) + 2 >= len(
-                store.ways
-            ):
+            if max(point.end, store.used[2], store.used[3]) + 2 * (
+                before.end - before.first
+            ) + 2 >= len(store.ways):
                 return False
             if first[number + 1] - first[number] == 1 and not (
-                edge.kind or edge.label or edge.regret
+                edge.kind or edge.label or edge.regret or edge.token
             ):
                 point.first, point.end, point.graph = (
                     before.first,
@@ -164,6 +205,7 @@ def _follow(store: _Store, first: Array, edges: Array, bits: int) -> bool:
                         way.queue,
                         way.regret,
                         way.graph + before.graph,
+                        way.spelling,
                         bits,
                     )
             else:
@@ -179,6 +221,7 @@ def _follow(store: _Store, first: Array, edges: Array, bits: int) -> bool:
                         store.nodes[node].queue,
                         store.nodes[node].regret,
                         np.float64(0),
+                        signed(_NOTHING_YET * edge.spells),
                         bits,
                     )
         store.used[0] = max(store.used[0], point.end)
@@ -211,7 +254,9 @@ def _depths(count: int, sources: Array, targets: Array, can_go: Array) -> tuple[
         is_kept &= ~(can_go & (depth[targets] >= min(depth.max(), _MOST_EPSILON_ROUNDS // 2)))
 
 
-def _points(trellis: Trellis, width: int, labels: Array) -> tuple[Array, Array, Array, Array]:
+def _points(
+    trellis: Trellis, width: int, labels: Array, spelling: Spelling | None
+) -> tuple[Array, Array, Array, Array]:
     """The points in order with their frames, and the edges grouped by the point they lead to."""
     steps, arcs, merges, span = trellis.steps, trellis.arcs, trellis.merges, trellis.frame_count + 1
     own, frames = np.arange(1, len(steps)), steps["frame"][1:].astype(np.int64)
@@ -229,6 +274,7 @@ def _points(trellis: Trellis, width: int, labels: Array) -> tuple[Array, Array, 
     step, frame = np.divmod(keys, span)
     staying = np.flatnonzero(~changes(step))
     best = trellis.totals.min()
+    is_letter = (arcs["tag"] > 0) & (arcs["pdf"] != spelling.blank) if spelling else False
     groups = [  # edges as source, target and their columns
         (
             leaving,
@@ -237,6 +283,8 @@ def _points(trellis: Trellis, width: int, labels: Array) -> tuple[Array, Array, 
                 "label": np.searchsorted(labels, arcs["label"][1:]),
                 "kind": _kinds(trellis, width)[1:],
                 "graph": arcs["cost"][1:],
+                "token": (is_letter * (1 + arcs["pdf"].astype(np.int32)))[1:],
+                "spells": arcs["label"][1:] == (spelling.label if spelling else -1),
             },
         ),
         (
@@ -277,11 +325,16 @@ def _points(trellis: Trellis, width: int, labels: Array) -> tuple[Array, Array, 
     )
 
 
-def word_arcs(trellis: Trellis, width: int, beam: float) -> tuple[Array, Array]:
-    """Arcs from node 0 to the last, each to a higher number, and the frame of each node."""
+def word_arcs(
+    trellis: Trellis, width: int, beam: float, spelling: Spelling | None = None
+) -> tuple[Array, Array, Callable[[int], list[int]]]:
+    """Arcs from node 0 to the last, each to a higher number, and the frame of each node.
+
+    Last comes a function from an arc's `spelling` to its tokens.
+    """
     labels = distinct(np.append(0, trellis.arcs["label"]))
     bits, size = len(labels).bit_length(), 8 * len(trellis.steps) + 64
-    points, frames, first, edges = _points(trellis, width, labels)
+    points, frames, first, edges = _points(trellis, width, labels, spelling)
     points["slack"][-1], points["end"][0] = min(beam, 1e30) + 1e-3, 1
     _find_slack(points, first, edges)
     while True:
@@ -290,7 +343,8 @@ def word_arcs(trellis: Trellis, width: int, beam: float) -> tuple[Array, Array]:
             np.zeros(size, _WAY),
             np.zeros(size, _NODE),
             np.zeros(size, WORD_ARC),
-            np.array([1, 1, 0]),
+            np.zeros(size, _LETTER),
+            np.array([1, 1, 0, 0]),
         )
         if _follow(store, first, edges, bits):
             break
@@ -311,9 +365,17 @@ def word_arcs(trellis: Trellis, width: int, beam: float) -> tuple[Array, Array]:
     rest, free, end = [], len(nodes), len(nodes) + sum(map(len, chains))
     for node, chain in zip(last, chains):
         states, free = [number[node], *range(free, free + len(chain)), end], free + len(chain)
-        rest += [(*ends, label, 0, 0) for *ends, label in zip(states, states[1:], [*chain, 0])]
+        rest += [(*ends, label, 0, 0, 0) for *ends, label in zip(states, states[1:], [*chain, 0])]
     arcs = np.append(arcs, np.array(rest, WORD_ARC))
     arcs["label"] = labels[arcs["label"]]
-    return arcs, np.append(
-        frames[nodes["point"][order]], np.full(end + 1 - len(nodes), trellis.frame_count)
-    )
+    log = {after: rest for after, *rest in store.letters[: store.used[3]].tolist()}
+
+    def tokens_of(spelled: int) -> list[int]:
+        tokens = []
+        while spelled != _NOTHING_YET:
+            spelled, token = log[spelled]
+            tokens.append(token)
+        return tokens[::-1]
+
+    last_frames = np.full(end + 1 - len(nodes), trellis.frame_count)
+    return arcs, np.append(frames[nodes["point"][order]], last_frames), tokens_of

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT
+from spelling import LETTERS, said
+from toys import cheapest_reading, random_scores, toy_sources
+
+import wfstasr
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_against_brute_force_on_lazy_static_and_openfst_graphs(seed, tmp_path):
+    toy, entries, table, sources = toy_sources(seed, tmp_path, 2)
+    hotwords, scores = {"w0 w1": 1.0, "w1": -0.3, "w1 w1 w0": 2.0}, random_scores(seed, 5)
+
+    def cost(words):
+        bonus = sum(
+            weight * len(phrase)
+            for text, weight in hotwords.items()
+            for phrase in [tuple(text.split())]
+            for n in range(len(words))
+            if words[n : n + len(phrase)] == phrase
+        )
+        return cheapest_reading(table, words) - 3 * bonus
+
+    best = toy.brute_force(entries, cost, scores)[0]
+    lazy = wfstasr.build_graph(**sources, static=False)
+    for graph in (lazy, lazy.as_static(), wfstasr.Graph.from_fst(lazy.to_fst(), toy.model)):
+        asr = wfstasr.Recognizer(graph=graph, confidence=False, hotword_bonus=3)
+        assert asr.decode(scores, scores=True, hotwords=hotwords).cost == pytest.approx(
+            best, abs=1e-3
+        )
+
+
+def test_a_gmm_hears_a_hotword_that_its_lm_lacks_for_that_call_only(cli, tmp_path):
+    (tmp_path / "lm").write_text(HOME_LM.read_text().replace("kitchen", "chicken"))
+    asr = wfstasr.Recognizer(lm=tmp_path / "lm")
+    assert asr.decode(KITCHEN, hotwords=["Kitchen", "zeppelin"]).words[-1].word == "Kitchen"
+    assert asr.decode(KITCHEN).words[-1].word == "chicken"
+    (tmp_path / "hot").write_text("\ufeff# rooms\r\n\r\nthe kitchen\t1.5\r\nhall :2\r\n")
+    output = cli("decode", KITCHEN, "--lm", tmp_path / "lm", "--hotwords", tmp_path / "hot")
+    assert output[:2] == (0, f"kitchen {KITCHEN_TEXT}\n")
+
+
+@pytest.mark.parametrize("lm", [None, HOME_LM])
+def test_ctc_spells_a_hotword_and_a_part_of_one_earns_nothing(lm):
+    asr = wfstasr.Recognizer(model=wfstasr.ctc_model(LETTERS), lm=lm)
+    scores = np.logaddexp(said("the catelyn") - 0.2, said("the katelyn") - 2)
+    plain = asr.decode(scores, scores=True)
+    assert plain.text.lower() == "the catelyn"
+    assert asr.decode(scores, scores=True, hotwords=["Katelyn"]).words[1].word == "Katelyn"
+    partial = asr.decode(scores, scores=True, hotwords=["kate", "lyn", "katelyn jones smith"])
+    assert (partial.text, partial.cost) == (plain.text, pytest.approx(plain.cost, abs=1e-3))
+
+
+def test_bad_hotwords_are_one_error(cli, tmp_path, home_graph):
+    for content, complaint in (("on\nroute 66\n", "hot:2: a last number"), ("漢字\n", "pronounce")):
+        (tmp_path / "hot").write_text(content)
+        status, out, (message,) = cli(
+            "decode", KITCHEN, KITCHEN, "--graph", home_graph, "--hotwords", tmp_path / "hot"
+        )
+        assert (status, out) == (2, "") and complaint in message

@@ -1,0 +1,47 @@
+"""Checking and normalising matrices of scores, [frame, column]."""
+
+import numpy as np
+
+from wfstasr.arrays import Array, require
+from wfstasr.errors import InputError
+
+_LARGEST_SCORE = 1e30
+
+
+def as_matrix(value: Array, what: str) -> Array:
+    if value.ndim != 2 or value.dtype.kind not in "fiu":
+        raise InputError(
+            f"{what} must be numbers as [frame, value], not {value.dtype} with shape {value.shape}"
+        )
+    with np.errstate(over="ignore"):
+        return value.astype(np.float32, copy=False)
+
+
+def require_all(is_good: Array, problem: str) -> None:
+    if not is_good.all():
+        raise InputError(
+            f"frame {np.argmin(is_good.all(axis=1))} has {problem}; compute them again"
+        )
+
+
+def checked_scores(value: Array, are_probabilities: bool, fix: str) -> Array:
+    """Logs, as float32. `fix` says how to declare probabilities, which are never guessed."""
+    scores = as_matrix(value, "scores")
+    highest = scores.max(initial=0)
+    if not highest < _LARGEST_SCORE:
+        require_all(scores < _LARGEST_SCORE, "NaN or infinite scores")
+    if are_probabilities:
+        require(
+            scores.min(initial=0) >= 0, "some scores are negative, so they are not probabilities"
+        )
+        with np.errstate(divide="ignore"):
+            return np.log(scores)
+    if 0 < highest < 1.01 and scores.min() >= 0 and np.abs(scores.sum(axis=1) - 1).max() < 0.1:
+        raise InputError(f"the scores are probabilities, where logs are expected; {fix}")
+    return scores
+
+
+def log_softmax(scores: Array) -> Array:
+    shifted = scores - scores.max(axis=1, keepdims=True, initial=-_LARGEST_SCORE)
+    shifted -= np.log(np.maximum(np.exp(shifted).sum(axis=1, keepdims=True), 1))
+    return shifted

@@ -1,0 +1,165 @@
+"""A CTC model's tokens, and the letters or phones that each stands for."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from wfstasr.arrays import Array, offsets, require, require_array, require_below
+from wfstasr.errors import InputError, some_of
+from wfstasr.kernels import kernel
+
+# Phones that stand for any run of letters, with what each letter costs: those of a word that the
+# language model lacks, of a grammar's garbage, and of any word when there is no language model.
+SPELLED, GARBAGE, FREE = "<spelled>", "<garbage>", "<free>"
+WILDCARDS = {SPELLED: 2.0, GARBAGE: 3.0, FREE: 0.0}
+
+_BLANKS = ("<blank>", "<blk>", "<ctc_blank>", "[blank]", "<b>", "<pad>", "[pad]", "<eps>", "ε")
+_LIKELY_BLANKS = ("blank", "_", "-")  # taken only as the first or the last token
+_UNSPOKEN = (*_BLANKS, "<s>", "</s>", "<bos>", "<eos>", "<sos>", "<sos/eos>", "[cls]", "[sep]")
+_SPACES = ("|", " ", "<space>", "[space]", "<sp>")
+_WHOLE = re.compile(r"<.+>|\[.+\]")
+_IPA_LETTERS = set("ɑæʌəɔɛɪʊʃʒθðŋɹɡː")
+
+
+def _blank_column(names: list[str], blank: int | str | None) -> int:
+    if isinstance(blank, str) and blank in names:
+        return names.index(blank)
+    if blank is not None:
+        column = int(blank) if re.fullmatch(r"-?\d{1,9}", str(blank)) else len(names)
+        require(abs(column + 0.5) < len(names), f"the blank '{blank}' is not a token or a column")
+        return column % len(names)
+    lower = [name.lower() for name in names]
+    likely = [name for name in _LIKELY_BLANKS if name in lower[:1] + lower[-1:]]
+    found = [lower.index(name) for name in (*_BLANKS, *likely) if name in lower]
+    require(
+        found,
+        "none of the tokens is a blank; put a line <blank> at its column, or name it with --blank",
+    )
+    return found[0]
+
+
+def _with_spaces(names: list[str]) -> tuple[list[str], bool]:
+    """The tokens with a space for each mark of a word's edge, and whether they are pieces."""
+    if any(name[:1] in "▁Ġ" for name in names):
+        return [re.sub("[▁Ġ]", " ", name) for name in names], True
+    if any(re.fullmatch("##.+", name) for name in names):
+        return [name[2:] if re.match("##.", name) else f" {name}" for name in names], True
+    if any(re.fullmatch(".+@@", name) for name in names):
+        return [name[:-2] if re.search(".@@$", name) else f"{name} " for name in names], True
+    if any(name.endswith("</w>") for name in names):
+        return [name.replace("</w>", " ") for name in names], True
+    return [" " if name.lower() in _SPACES else name for name in names], False
+
+
+def _are_phones(texts: list[str]) -> bool:
+    """Pieces are made of letters that are tokens too, which the A of the phone AA is not."""
+    letters = set("".join(text for text in texts if not _WHOLE.fullmatch(text)))
+    return not letters.issubset(texts) or len(letters & _IPA_LETTERS) > 3
+
+
+@kernel
+def _prepare(scores: Array, blank: int, unspoken: Array, margin: float, is_sure: Array) -> None:
+    for frame in range(len(scores)):
+        row, best, rival = scores[frame], scores[frame, blank], -np.inf
+        for column in unspoken:
+            best, row[column] = max(best, row[column]), -np.inf
+        for column in range(len(row)):
+            rival = row[column] if row[column] > rival else rival
+        is_sure[frame] = best - rival > margin
+        if is_sure[frame]:
+            for column in range(len(row)):
+                row[column] = -np.inf
+        row[blank] = best
+
+
+@dataclass(frozen=True, eq=False)
+class Tokens:
+    """Token t stands for `symbols[first[t] : first[t + 1]]`, which are indices into `phones`.
+
+    `phones` has the tokens by column, then letters that are not tokens, then the WILDCARDS.
+    """
+
+    phones: list[str]
+    first: Array
+    symbols: Array
+    blank: int
+    space: int  # the symbol between words, or -1 if nothing marks their edges
+    spells: bool  # False if the tokens are phones, and so need a lexicon
+
+    def __post_init__(self) -> None:
+        require_array(self.first, np.int64, (None,), "tokens")
+        require(0 <= self.blank < len(self) <= len(self.phones), "the blank is not a token")
+        require_array(self.symbols, np.int64, (self.first[-1],), "tokens' letters")
+        require(self.first[0] == 0 and np.diff(self.first).min() >= 0, "the tokens are disordered")
+        require_below(self.symbols, len(self.phones), "tokens' letters")
+        require(-1 <= self.space < len(self.phones), "the space is not a letter")
+
+    def __len__(self) -> int:
+        return len(self.first) - 1
+
+    @classmethod
+    def of(cls, names: list[str], blank: int | str | None = None) -> "Tokens":
+        names = [name or "<blank>" for name in names]
+        if twice := [f"'{name}'" for name, count in Counter(names).items() if count > 1]:
+            raise InputError(f"some tokens are listed twice: {some_of(twice)}; rename or remove")
+        column = _blank_column(names, blank)
+        spoken = [
+            n for n, name in enumerate(names) if n != column and name.lower() not in _UNSPOKEN
+        ]
+        texts, are_pieces = _with_spaces([names[n] for n in spoken])
+        require("".join(texts).strip(), "there are no letters, pieces or phones among the tokens")
+        spells = are_pieces or not _are_phones(texts)
+        space = next((names[n] for n, text in zip(spoken, texts) if text == " "), " ")
+        space = space.strip() or "<space>"
+        number = {name.strip() or "<space>": n for n, name in enumerate(names)}
+        require(len(number) == len(names), "two tokens are spaces; remove one")
+        spellings: list[list[int]] = [[] for _ in names]
+        for n, text in zip(spoken, texts):
+            is_whole = not spells or _WHOLE.fullmatch(text.strip())
+            parts = filter(None, re.split("( )", text)) if is_whole else text
+            spellings[n] = [number.setdefault(p.strip() or space, len(number)) for p in parts]
+        return cls(
+            phones=[*number, *WILDCARDS],
+            first=offsets(np.array(list(map(len, spellings)))),
+            symbols=np.fromiter(chain.from_iterable(spellings), np.int64),
+            blank=column,
+            space=number[space] if " " in "".join(texts) else -1,
+            spells=spells,
+        )
+
+    @cached_property
+    def letters(self) -> dict[str, int]:
+        """The symbols that words are made of."""
+        return {self.phones[n]: n for n in np.unique(self.symbols).tolist() if n != self.space}
+
+    @cached_property
+    def spellings(self) -> list[list[int]]:
+        return [part.tolist() for part in np.split(self.symbols, self.first[1:-1])]
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return ["".join(self.phones[n] for n in each if n != self.space) for each in self.spellings]
+
+    def text(self, columns: list[int]) -> str:
+        """The word that these tokens spell."""
+        return ("" if self.spells else " ").join(
+            filter(None, map(self._texts.__getitem__, columns))
+        )
+
+    @cached_property
+    def _unspoken(self) -> Array:
+        return np.flatnonzero(np.diff(self.first) == 0)
+
+    def prepared(self, scores: Array, margin: float) -> tuple[Array, Array]:
+        """Scores for search, and the frames that it may skip.
+
+        Marks such as <s> count as blanks. Where the blank leads by `margin`, nothing else is
+        allowed; inside a run of such frames no path can change its state.
+        """
+        scores, is_sure = np.array(scores, np.float32, order="C"), np.zeros(len(scores) + 2, bool)
+        _prepare(scores, self.blank, self._unspoken, float(margin), is_sure[1:-1])
+        return scores, is_sure[:-2] & is_sure[1:-1] & is_sure[2:]

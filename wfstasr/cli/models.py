@@ -1,0 +1,74 @@
+"""The options that say which acoustic model to use."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+import wfstasr
+from wfstasr.errors import InputError
+
+if TYPE_CHECKING:
+    from wfstasr.acoustic.load import ModelSource
+
+_CTC_OPTIONS = ("blank", "frame_seconds")
+_HYBRID_OPTIONS = ("priors", "context", "subsampling", "features")
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the acoustic model").add_argument
+    add(
+        "--model",
+        metavar="M",
+        help="a trained, Kaldi or Sphinx folder, or a Hugging Face CTC model (default: English)",
+    )
+    add("--tokens", metavar="F", help="a CTC model's tokens, for --scores or --network")
+    add("--blank", metavar="TOKEN", help="the blank's name or column, if it is not a usual one")
+    add("--frame-seconds", type=float, metavar="S", help="of saved CTC scores (default: 0.02)")
+    add("--network", metavar="F", help="an ONNX file that scores the model's pdfs, or the tokens")
+    add(
+        "--network-output",
+        choices=("logits", "probabilities", "log-likelihoods"),
+        help="(default: logits, or for a chain model log-likelihoods)",
+    )
+    add("--priors", metavar="F", help="each pdf's count of frames, for a hybrid network")
+    add("--context", type=int, nargs=2, metavar=("LEFT", "RIGHT"), help="its extra input frames")
+    add("--subsampling", type=int, metavar="N", help="its input frames for each output")
+    add(
+        "--features",
+        type=lambda text: int(text) if text.isdecimal() else text,
+        metavar="KIND",
+        help="its input: the model's 'final' (the default) or 'base' features, or a dimension",
+    )
+    add("--combine", metavar="M", action="append", help="another model of the same tree or tokens")
+    add("--combine-weights", type=float, nargs="+", metavar="W", help="one for each, --model first")
+    add("--combine-rule", choices=("product", "sum"), help="(default: product)")
+
+
+def _given(options: argparse.Namespace, names: tuple[str, ...], needs: str) -> dict[str, Any]:
+    """Those of some options that were given. If they have no use, `needs` says what they lack."""
+    given = {name: value for name in names if (value := getattr(options, name)) is not None}
+    if given and needs:
+        raise InputError(f"--{next(iter(given)).replace('_', '-')} goes with {needs}")
+    return given
+
+
+def model_of(options: argparse.Namespace) -> "ModelSource":
+    model: ModelSource = options.model
+    is_hybrid = options.network and not options.tokens
+    ctc = _given(options, _CTC_OPTIONS, "" if options.tokens else "--tokens")
+    hybrid = _given(options, _HYBRID_OPTIONS, "" if is_hybrid else "--network, without --tokens")
+    _given(options, ("network_output",), "" if options.network else "--network")
+    _given(options, ("combine_weights", "combine_rule"), "" if options.combine else "--combine")
+    output = {"output": options.network_output} if options.network_output else {}
+    if options.tokens:
+        if model:
+            raise InputError("give --model or --tokens, not both")
+        model = wfstasr.ctc_model(options.tokens, options.network, **ctc, **output)
+    elif is_hybrid or options.combine:
+        if model is None and getattr(options, "graph", None):
+            model = wfstasr.Graph.load(options.graph).model
+        if is_hybrid:
+            model = wfstasr.hybrid_model(model, options.network, **hybrid, **output)
+    if options.combine:
+        rule = options.combine_rule or "product"
+        model = wfstasr.combined_model([model, *options.combine], options.combine_weights, rule)
+    return model

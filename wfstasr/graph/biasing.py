@@ -1,0 +1,125 @@
+"""From a list of hotwords to an automaton over a graph's words, or over a CTC model's letters."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice, product
+
+import numpy as np
+
+from wfstasr.acoustic.phones import PLACES, Place
+from wfstasr.acoustic.tokens import SPELLED, WILDCARDS, Tokens
+from wfstasr.arrays import Array, offsets, require
+from wfstasr.formats.files import FilePath
+from wfstasr.formats.hotwords import MAX_WEIGHT, read_hotwords
+from wfstasr.grammar.tree import plain_words
+from wfstasr.graph.graph import Graph
+from wfstasr.graph.hotwords import SPACE, Automaton, automaton_nodes
+from wfstasr.lexicon.guessing import unpronounceable
+from wfstasr.lexicon.spelled import Speller
+from wfstasr.options import SearchOptions
+
+HotwordSource = Iterable[str] | Mapping[str, float] | FilePath | None
+Hotwords = tuple[tuple[tuple[str, ...], float], ...]  # each phrase's words, and its weight
+
+MAX_HOTWORDS, MAX_PHRASE_WORDS = 100_000, 30
+_MOST_SPELLINGS = 8
+_MOST_CREDIT = 0.6  # of the beam, or a match that will fail could push out the right path
+
+
+def hotwords_of(source: HotwordSource) -> Hotwords:
+    listed = read_hotwords(source) if isinstance(source, str | os.PathLike) else source or ()
+    weights = listed if isinstance(listed, Mapping) else dict.fromkeys(listed, 1.0)
+    require(len(weights) <= MAX_HOTWORDS, f"the limit is {MAX_HOTWORDS:,} hotwords")
+    found = tuple((tuple(plain_words(phrase)), float(w)) for phrase, w in weights.items())
+    for phrase, (words, weight) in zip(weights, found):
+        require(
+            len(words) <= MAX_PHRASE_WORDS and abs(weight) <= MAX_WEIGHT,
+            f"'{phrase[:60]}': a hotword may have {MAX_PHRASE_WORDS} words, and a weight from "
+            f"-{MAX_WEIGHT} to {MAX_WEIGHT}",
+        )
+    return tuple((words, weight) for words, weight in found if words and weight)
+
+
+def _symbols_by_tag(tokens: Tokens) -> tuple[Array, Array]:
+    """Letters count from 1. A word's first token has a space before it, if it lacks its own."""
+    readings: list[list[int]] = [[]] * (1 + PLACES * len(tokens.phones))
+    for token, spelling in enumerate(tokens.spellings):
+        symbols = [SPACE if symbol == tokens.space else 1 + symbol for symbol in spelling]
+        readings[1 + PLACES * token : 1 + PLACES * (token + 1)] = [symbols] * PLACES
+        readings[1 + PLACES * token + Place.BEGIN] = [SPACE] * (tokens.space >= 0) + symbols
+    lengths = np.array(list(map(len, readings)))
+    return offsets(lengths), np.fromiter(chain.from_iterable(readings), np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Biaser:
+    """Makes automata for one graph."""
+
+    graph: Graph
+
+    @cached_property
+    def _speller(self) -> Speller | None:
+        """Letters are matched wherever a graph can spell, so that its vocabulary is no limit."""
+        tokens, lexicon = self.graph.model.tokens, self.graph.lexicon
+        can_spell = tokens and lexicon is not None and self.graph.spelled_label
+        return Speller(lexicon, tokens) if can_spell else None  # type: ignore[arg-type]
+
+    @cached_property
+    def _reading(self) -> tuple[Array, Array]:
+        if self._speller and self.graph.model.tokens:
+            return _symbols_by_tag(self.graph.model.tokens)
+        words = self.graph.compiled.word_of_label.astype(np.int64)
+        return offsets(words > 0), words[words > 0]
+
+    @cached_property
+    def _is_heard(self) -> Array:
+        """By word, and last for the number -1."""
+        compiled = self.graph.compiled
+        is_heard = np.bincount(compiled.word_of_label, minlength=len(compiled.words) + 1) > 0
+        is_heard[0] = False
+        return is_heard
+
+    def _lacking(self, hotwords: Hotwords) -> list[str]:
+        words = list(dict.fromkeys(word for words, _ in hotwords for word in words))
+        is_heard = self._is_heard[self.graph.compiled.find(words)]
+        return [word for word, heard in zip(words, is_heard.tolist()) if not heard]
+
+    def unheard(self, hotwords: Hotwords) -> list[str]:
+        """The words that the graph has no way to hear."""
+        return [] if self._speller else self._lacking(hotwords)
+
+    def _by_letters(
+        self, speller: Speller, hotwords: Hotwords, bonus: float
+    ) -> dict[tuple[int, ...], float]:
+        tokens = self.graph.model.tokens
+        assert tokens
+        words = list(dict.fromkeys(word for words, _ in hotwords for word in words))
+        ways = dict(zip(words, speller.pronunciations(words)))
+        failed = [word for word in words if not ways[word]]
+        require(not failed, f"the hotwords: {unpronounceable(failed)}")
+        is_free = self.graph.is_free
+        lacking = set() if is_free else set(self._lacking(hotwords))
+        space, rewards = (SPACE,) * (tokens.space >= 0), {}
+        for phrase, weight in hotwords:
+            for choice in islice(product(*map(ways.__getitem__, phrase)), _MOST_SPELLINGS):
+                symbols, reward = space, weight * bonus * len(phrase)
+                for word, letters in zip(phrase, choice):
+                    symbols += (*(SPACE if n == tokens.space else 1 + n for n in letters), *space)
+                    # Listing a word makes it known, so its letters cost no more than any word's.
+                    reward += WILDCARDS[SPELLED] * len(letters) * (weight > 0 and word in lacking)
+                rewards[symbols] = reward
+        return rewards
+
+    def automaton(self, hotwords: Hotwords, options: SearchOptions) -> Automaton:
+        """Each word of a phrase earns the bonus times the phrase's weight."""
+        bonus = options.hotword_bonus
+        if self._speller:
+            rewards = self._by_letters(self._speller, hotwords, bonus)
+        else:
+            find = self.graph.compiled.find
+            rewards = {tuple(find(words).tolist()): w * bonus * len(words) for words, w in hotwords}
+            rewards = {symbols: reward for symbols, reward in rewards.items() if min(symbols) > 0}
+        nodes = automaton_nodes(rewards, _MOST_CREDIT * options.beam)
+        return Automaton(nodes, *self._reading, self._speller is not None)

@@ -1,0 +1,80 @@
+"""Sums over all paths of a small network: the forward and backward algorithms, in costs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wfstasr.arrays import Array, offsets, records
+from wfstasr.errors import InputError, LimitError
+from wfstasr.graph.network import Network
+from wfstasr.kernels import kernel, subkernel
+
+MAX_CELLS = 1 << 27  # frames times states
+_MOVE = np.dtype([("source", "i4"), ("next", "i4"), ("pdf", "i4"), ("tag", "i4"), ("cost", "f8")])
+
+
+class Moves(NamedTuple):
+    """State s has `emitting[first[s] : first[s + 1]]`. A self-loop is one, with the tag -1."""
+
+    first: Array
+    emitting: Array
+    epsilons: Array  # each after all those that lead to it
+
+    @classmethod
+    def of(cls, network: Network) -> "Moves":
+        arcs, states = network.arcs[:-1], network.states
+        columns = {name: arcs[name] for name in ("next", "pdf", "tag", "cost")}
+        moves = records(_MOVE, len(arcs), source=network.sources, **columns)
+        looping = np.flatnonzero(states["loop_cost"] < np.inf)
+        loops = records(_MOVE, len(looping), source=looping, next=looping, tag=-1)
+        loops["pdf"], loops["cost"] = states["loop_pdf"][looping], states["loop_cost"][looping]
+        emitting, epsilons = np.append(moves[arcs["tag"] > 0], loops), moves[arcs["tag"] == 0]
+        depth = np.zeros(len(states), np.int64)
+        while (late := depth[epsilons["next"]] <= depth[epsilons["source"]]).any():
+            np.maximum.at(depth, epsilons["next"][late], depth[epsilons["source"][late]] + 1)
+            if depth.max() > len(states):
+                raise InputError("the graph has a cycle of ε arcs, so its paths have no sum")
+        return cls(
+            offsets(np.bincount(emitting["source"], minlength=len(states))),
+            emitting.take(np.argsort(emitting["source"], kind="stable")),
+            epsilons.take(np.argsort(depth[epsilons["source"]], kind="stable")),
+        )
+
+
+@subkernel
+def _plus(a: float, b: float) -> float:
+    least, gap = a if a < b else b, abs(a - b)
+    return least - np.log1p(np.exp(-gap)) if gap < 36 else least
+
+
+@kernel
+def _forward(moves: Moves, acoustic: Array, beam: float, before: Array) -> None:
+    """before[t, s] becomes the cost of all ways to be in s after t frames, within the beam."""
+    for frame in range(len(before)):
+        now, best = before[frame], np.inf
+        for move in moves.epsilons:
+            now[move.next] = _plus(now[move.next], now[move.source] + move.cost)
+        if frame == len(acoustic):
+            return
+        for cost in now:
+            best = cost if cost < best else best
+        for state in range(len(now)):
+            if not now[state] < best + beam:
+                now[state] = np.inf
+                continue
+            for move in moves.emitting[moves.first[state] : moves.first[state + 1]]:
+                cost = now[state] + move.cost + acoustic[frame, move.pdf]
+                before[frame + 1, move.next] = _plus(before[frame + 1, move.next], cost)
+
+
+def forward(
+    network: Network, moves: Moves, acoustic: Array, beam: float = np.inf
+) -> tuple[float, Array]:
+    """The cost of all paths together, given costs [frame, pdf]; and that of reaching each state."""
+    if (len(acoustic) + 1) * len(network.states) > MAX_CELLS:
+        raise LimitError("the recording is too long to sum over all paths; cut it into sentences")
+    before = np.full((len(acoustic) + 1, len(network.states)), np.inf)
+    before[0, network.start] = 0
+    _forward(moves, acoustic, float(beam), before)
+    ends = before[-1, network.final_states] + network.final_costs
+    return float(-np.logaddexp.reduce(-ends, initial=-np.inf)), before
