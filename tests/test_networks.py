@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 import soundfile
-from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, extra
+from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, extra, need
 from spelling import LETTERS, said
 
 import wfstasr
@@ -156,7 +156,9 @@ def test_long_audio_goes_through_a_network_in_windows():
 def test_a_hugging_face_model_by_name_and_in_a_saved_graph(cli, tmp_path):
     extra("transformers")
     model = "facebook/wav2vec2-base-960h"
-    assert cli("build", "--model", model, "--lm", HOME_LM, "-o", tmp_path / "graph")[0] == 0
+    status, _, messages = cli("build", "--model", model, "--lm", HOME_LM, "-o", tmp_path / "graph")
+    need("hf download" not in "".join(messages), "the model hub cannot be reached")
+    assert status == 0
     output = cli("decode", KITCHEN, "--graph", tmp_path / "graph")
     assert output == (0, f"kitchen {KITCHEN_TEXT}\n", [])
     (tmp_path / "config.json").write_text("{}")

@@ -25,9 +25,10 @@ from wfstasr.graph.network import Network
 from wfstasr.lexicon.guessing import G2pSource, unpronounceable
 from wfstasr.lexicon.load import LexiconSource
 from wfstasr.results.confidence import acoustic_curve
-from wfstasr.results.result import Result, read_path
+from wfstasr.results.reading import read_path
+from wfstasr.results.result import Result
 from wfstasr.search.decoder import Decoder
-from wfstasr.search.decoder import Path as BestPath
+from wfstasr.search.path import Path as BestPath
 from wfstasr.search.sums import Moves, forward
 from wfstasr.searcher import decode_each
 from wfstasr.transcripts import Transcripts

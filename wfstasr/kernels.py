@@ -64,8 +64,11 @@ def kernel(function: Function) -> Function:
 
 
 def subkernel(function: Function) -> Function:
-    """Compile a function that only kernels call, which needs no wrapper or cache of its own."""
-    return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    """Compile a function that only kernels call, which needs no wrapper or cache of its own.
+
+    It is inlined, because a call would copy the descriptors of all the arrays that it is given.
+    """
+    return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 
 
 class _FirstRunNotice(event.Listener):

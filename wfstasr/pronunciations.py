@@ -14,8 +14,7 @@ from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath
 from wfstasr.grammar.grammar import Grammar, GrammarSource
 from wfstasr.graph.build import Builder, ModelSource, RulesSource
-from wfstasr.graph.hcl import build_hcl
-from wfstasr.graph.lexicon_network import lexicon_network
+from wfstasr.graph.compiled import own_hcl
 from wfstasr.lexicon.g2p.model import Guess
 from wfstasr.lexicon.grammar_check import GrammarReport, check_grammar
 from wfstasr.lexicon.guessing import G2pSource, unpronounceable
@@ -74,9 +73,7 @@ class Pronunciations:
     def check(self) -> LexiconReport:
         """Raises an InputError if the model cannot say all of the lexicon, under any rules."""
         lexicon, model = self.lexicon, self.model
-        build_hcl(
-            model, lexicon_network(lexicon, model.pauses, self._builder.rules), joinable=False
-        )
+        own_hcl(model, lexicon, 0, self._builder.rules)
         sharing = Counter(map(lexicon.phones_of, range(len(lexicon))))
         unused = np.setdiff1d(
             np.arange(len(model.phones)), np.append(lexicon.phones, model.pauses.phones)

@@ -22,8 +22,9 @@ from wfstasr.results import confidence
 from wfstasr.results.commands import as_command, with_classes, with_confidences
 from wfstasr.results.confidence import Evidence
 from wfstasr.results.lattice import MAX_NBEST, Lattice
+from wfstasr.results.reading import read_path
 from wfstasr.results.rescoring import Rescorer, rerank
-from wfstasr.results.result import Result, Word, read_path
+from wfstasr.results.result import Result, Word
 from wfstasr.search.decoder import Decoder
 from wfstasr.words import caseless
 
@@ -187,7 +188,7 @@ class Search:
                 path, self._background.best_path(), weight, graph.model, self._offset, rivals
             )
         self.abandon()
-        return dataclasses.replace(result, lattice=lattice), evidence
+        return dataclasses.replace(result, lattice=lattice) if lattice else result, evidence
 
     def _second_pass(self, result: Result, lattice: Lattice) -> Result:
         graph, extras, rescorer = (
@@ -236,7 +237,7 @@ class Search:
         graph, (result, evidence) = self._searcher.graph, self.close()
         if result.lattice and self._searcher.extras.use_lattice:
             result = self._second_pass(result, result.lattice)
-        else:
+        elif result.lattice:
             result = dataclasses.replace(result, lattice=None)
         result = with_confidences(result, evidence) if evidence else result
         result = _respelled(result, self._searcher.spellings) if graph.spelled_label else result

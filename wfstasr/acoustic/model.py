@@ -77,7 +77,11 @@ class AcousticModel:
             return f"<AcousticModel {self.name}: CTC, {len(self.tokens)} tokens>"
         return f"<AcousticModel {self.name}: {len(self.phones)} phones, {self.pdf_count} pdfs>"
 
-    @property
+    @cached_property
+    def phone_array(self) -> Array:
+        return np.array(self.phones, object)
+
+    @cached_property
     def tokens(self) -> Tokens | None:
         return self.tying if isinstance(self.tying, Tokens) else None
 

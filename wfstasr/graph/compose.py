@@ -293,7 +293,7 @@ class Composition:
         self._add(self._ends)
 
     def ending_costs(self, states: Array) -> Array:
-        keys, nodes = self.space.keys[states], self.space.hotwords.nodes
+        keys, nodes = self.space.keys.take(states), self.space.hotwords.nodes
         costs = self._hcl.ending_costs(keys["hcl"])
         return costs + nodes["ending_cost"][keys["hot"]] if len(nodes) else costs
 

@@ -139,6 +139,17 @@ class Graph:
         return lexicon.pronunciation(number) if lexicon and not is_spelled else None
 
     @cached_property
+    def _entries(self) -> dict[int, tuple[str, str | None]]:
+        return {}
+
+    def entry(self, label: int) -> tuple[str, str | None]:
+        """A label's word and pronunciation."""
+        if (entry := self._entries.get(label)) is None:
+            word = self.compiled.words[self.compiled.word_of_label[label]]
+            entry = self._entries[label] = word, self.pronunciation(label)
+        return entry
+
+    @cached_property
     def _wildcards(self) -> dict[str, int]:
         """The label of each of a CTC model's wildcards that is used here."""
         own = self.compiled.own
@@ -148,7 +159,7 @@ class Graph:
         wild = np.flatnonzero(firsts >= len(own.phone_names) - len(WILDCARDS))
         return {own.phone_names[firsts[n]]: FIRST_LABEL + n for n in wild.tolist()}
 
-    @property
+    @cached_property
     def spelled_label(self) -> int:
         """The label of all words that are spelled out, or 0."""
         return self._wildcards.get(SPELLED) or self._wildcards.get(FREE, 0)

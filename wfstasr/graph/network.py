@@ -87,6 +87,8 @@ class Network:
         return np.repeat(np.arange(len(self.states), dtype=np.int32), counts)
 
     def ending_costs(self, states: Array) -> Array:
+        if len(self.final_states) == 1:
+            return np.where(states == self.final_states[0], self.final_costs[0], np.inf)
         index = find(self.final_states, states.astype(np.int64))
         return np.append(self.final_costs, np.inf)[index]
 

@@ -189,6 +189,10 @@ class Transducers:
         grammar: GrammarSource | None = None,
     ) -> "Transducers":
         builder = Builder(model, lexicon, rules)
+        require(
+            not builder.model.tokens,
+            "a CTC model has no C, and its H and L are built as one; export its whole graph",
+        )
         name, g = builder.g(lm, None if grammar is None else Grammar.of(grammar))
         model, compiled = builder.model, builder.compile(g, name, may_share=False)
         report_words(compiled, name)

@@ -114,7 +114,7 @@ class Lexicon(WordList):
         return tuple(self.phones[self.first[number] : self.first[number + 1]].tolist())
 
     def pronunciation(self, number: int) -> str:
-        return " ".join(self.phone_names[phone] for phone in self.phones_of(number))
+        return " ".join([self.phone_names[phone] for phone in self.phones_of(number)])
 
     @cached_property
     def _by_word(self) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ from wfstasr.arrays import Array
 from wfstasr.options import SearchOptions
 from wfstasr.results.lattice import Lattice
 from wfstasr.results.result import Word
-from wfstasr.search.decoder import Path
+from wfstasr.search.path import Path
 from wfstasr.shipped import shipped
 
 _BLURRED_FRAMES = 2  # how far beside a word a CTC model may put its letters

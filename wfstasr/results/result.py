@@ -1,4 +1,4 @@
-"""What decoding returns, and how it is read off a path."""
+"""What decoding returns."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.acoustic.phones import Place, base_of, place_of
-from wfstasr.arrays import Array, require
+from wfstasr.acoustic.phones import base_of
+from wfstasr.arrays import require
 from wfstasr.grammar.parsing import Parse
 from wfstasr.grammar.tags import Value
-from wfstasr.graph.graph import Graph
 from wfstasr.results.lattice import Hypothesis, Lattice
 from wfstasr.results.writers import WRITERS
-from wfstasr.search.decoder import Path
+from wfstasr.search.path import Path
 
 
 @dataclass(frozen=True)
@@ -48,21 +47,23 @@ class Span(NamedTuple):
     end: float
 
 
-class _Trace(NamedTuple):
+class Trace(NamedTuple):
     """The HMM states of a path, which are named only if someone asks."""
 
     model: AcousticModel
-    tags: Array
-    times: Array  # one more than the tags
+    path: Path
+    offset: int
 
     def spans(self, whole_phones: bool) -> list[Span]:
-        phones, positions = np.divmod(self.tags.astype(np.int64), self.model.hmms.width)
-        starts = np.flatnonzero((positions == 0) | (not whole_phones))
+        path, model = self.path, self.model
+        phones, positions = np.divmod(path.arcs["tag"].astype(np.int64), model.hmms.width)
+        starts = np.flatnonzero((phones > 0) & ((positions == 0) | (not whole_phones)))
         names = (
-            self.model.phones[base_of(phone)] + ("" if whole_phones else f".{position}")
+            model.phones[base_of(phone)] + ("" if whole_phones else f".{position}")
             for phone, position in zip(phones[starts].tolist(), positions[starts].tolist())
         )
-        times = [*self.times[starts].tolist(), float(self.times[-1])]
+        frames = self.offset + np.append(path.frames[starts], path.frame_count)
+        times = np.round(frames * model.frame_seconds, 6).tolist()
         return list(map(Span, names, times, times[1:]))
 
 
@@ -88,7 +89,7 @@ class Result:
     segments: list["Result"] = field(default_factory=list)  # if it was cut at silences
     nbest: list[Hypothesis] = field(default_factory=list)
     lattice: Lattice | None = field(default=None, compare=False)
-    trace: _Trace | None = field(default=None, compare=False, repr=False)
+    trace: Trace | None = field(default=None, compare=False, repr=False)
 
     @property
     def phones(self) -> list[Span]:
@@ -125,78 +126,6 @@ class Result:
     def slots(self) -> dict[str, Value]:
         """The tags' values by name. Of several with one name, the last counts."""
         return {tag.name: tag.value for tag in self.tags}
-
-
-def _word_bounds(path: Path, width: int) -> tuple[Array, Array]:
-    """The arc at which each word begins, and the arc after its end.
-
-    Labels are pushed away from their words, so these come from the phones' places.
-    """
-    tags, labels = path.arcs["tag"].astype(np.int64), np.flatnonzero(path.arcs["label"])
-    phone_starts = np.flatnonzero((tags > 0) & (tags % width == 0))
-    places = place_of(tags[phone_starts] // width)
-    starts = phone_starts[(places == Place.BEGIN) | (places == Place.SINGLE)]
-    if not len(starts):  # a Kaldi graph whose phones have no places: the labels are all we have
-        speech = np.append(phone_starts[places != Place.PAUSE], len(tags))
-        starts = speech[np.searchsorted(speech, labels)]
-    breaks = np.sort(np.concatenate([starts, phone_starts[places == Place.PAUSE], [len(tags)] * 2]))
-    starts = np.append(starts, np.full(len(labels), len(tags)))[: len(labels)]
-    after = np.minimum(np.searchsorted(breaks, starts, "right"), len(breaks) - 1)
-    return starts, breaks[after]
-
-
-def read_path(
-    id: str, path: Path, graph: Graph, lm_weight: float, frame_count: int, offset: int = 0
-) -> Result:
-    seconds = graph.model.frame_seconds
-    times = np.round((offset + np.append(path.frames, path.frame_count)) * seconds, 6)
-    graph_costs = np.append(0, np.cumsum(path.graph_costs))
-    acoustic = (np.append(path.costs_before, path.cost - path.final_cost) - graph_costs) * lm_weight
-    starts, ends = _word_bounds(path, graph.model.hmms.width)
-    phones, positions = np.divmod(path.arcs["tag"].astype(np.int64), graph.model.hmms.width)
-    bases = np.where((phones > 0) & (positions == 0), base_of(phones), -1).tolist()
-    blank, spelled = graph.model.tokens.blank if graph.model.tokens else -1, graph.spelled_label
-    labels, words = path.arcs["label"][path.arcs["label"] > 0], []
-    numbers, times_listed, costs = (
-        graph.compiled.word_of_label[labels],
-        times.tolist(),
-        acoustic.tolist(),
-    )
-    for label, number, start, end in zip(*(a.tolist() for a in (labels, numbers, starts, ends))):
-        heard = [phone for phone in bases[start:end] if phone >= 0 and phone != blank]
-        words.append(
-            Word(
-                graph.spell(heard) if label == spelled else graph.compiled.words[number],
-                times_listed[start],
-                times_listed[end],
-                acoustic_cost=costs[end] - costs[start],
-                pronunciation=graph.pronunciation(label),
-                phones=" ".join([graph.model.phones[phone] for phone in heard]),
-            )
-        )
-    emitting, warning = np.flatnonzero(path.arcs["tag"]), None
-    if path.frame_count < frame_count:
-        warning = f"no path of the graph goes on after {times[-1]:.2f} s, so the result ends there"
-    elif not path.is_final:
-        warning = (
-            "no final state was reached, so this is the best unfinished path; the speech may be "
-            "cut off, or the beam too narrow"
-        )
-    return Result(
-        id=id,
-        words=words,
-        guess=" ".join(word.word for word in words),
-        duration=round(frame_count * seconds, 6),
-        cost=path.cost,
-        graph_cost=float(graph_costs[-1]) + path.final_cost,
-        acoustic_cost=float(acoustic[-1]),
-        reached_final=path.is_final,
-        warning=warning,
-        start=round(offset * seconds, 6),
-        trace=_Trace(
-            graph.model, path.arcs["tag"][emitting], np.append(times[emitting], times[-1])
-        ),
-    )
 
 
 def joined(id: str, segments: list[Result], duration: float) -> Result:

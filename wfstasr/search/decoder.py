@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,23 +12,10 @@ from wfstasr.graph.compose import Composition, Space
 from wfstasr.graph.network import Network
 from wfstasr.options import SearchOptions
 from wfstasr.search import history, viterbi
+from wfstasr.search.path import Path, read_back
 
 _FIRST_TOKENS, _FIRST_STEPS = 1 << 15, 1 << 18
 MAX_TOKENS = 1 << 26
-
-
-@dataclass(frozen=True, eq=False)
-class Path:
-    """The arcs of a path, without self-loops. Costs are in the units of the beam."""
-
-    arcs: Array
-    frames: Array  # the first frame that each arc can emit
-    costs_before: Array  # the path's cost before each arc
-    graph_costs: Array  # of each arc, with the self-loops after it and the word penalty
-    frame_count: int
-    cost: float
-    final_cost: float
-    is_final: bool
 
 
 class Decoder:
@@ -70,7 +56,7 @@ class Decoder:
         control["max_active"] = min(options.max_active, MAX_TOKENS)
         control["min_active"] = min(options.min_active, MAX_TOKENS)
         control["frame"] = control["live"] = control["steps"] = 0
-        self._bests, self._is_stuck = [], False
+        self._bests, self._is_stuck = [np.zeros(1)], False
         self._graph_bytes, self._restarted_at = options.graph_memory * 1e6, -1
         sure = options.blank_skip
         self._blank_margin = math.log(sure / (1 - sure)) if sure < 1 else math.inf
@@ -173,29 +159,19 @@ class Decoder:
             step = previous[step]
 
     def _offsets(self) -> Array:
-        """The best path's cost before each frame, which the costs of steps are relative to."""
+        """0, then the best path's cost before each frame. The costs of steps are relative to it."""
         self._bests = [np.concatenate(self._bests)]
-        return np.append(0, np.cumsum(self._bests[0]))
+        return self._bests[0].cumsum()
 
     def best_path(self, must_end: bool = True) -> Path:
         """The best path that ends in a final state or, if none does or must, the best of all."""
-        final_costs, can_end = self._final_costs(must_end)
-        best = int(np.argmin(self._live["cost"] + final_costs))
-        taken = self._work.steps[list(self._steps_back(best))[::-1]]
-        arcs, frames = self._space.arcs[taken["arc"]], taken["frame"].astype(np.int64)
-        frame_count, offsets = int(self._control["frame"]), self._offsets()
-        # An ε arc's cost is relative to the same frame as the arc that emitted before it.
-        emits = arcs["tag"] > 0
-        loops = np.diff(frames, append=frame_count) - emits
-        loop_costs = np.where(loops > 0, self._space.states["loop_cost"][arcs["next"]], 0)
-        penalties = self._control["word_penalty"] * (arcs["label"] > 0)
+        (final_costs, can_end), live = self._final_costs(must_end), self._live
+        best, offsets = (live["cost"] + final_costs).argmin(), self._offsets()
+        (_, cost, step), penalty = live[best].item(), float(self._control["word_penalty"])
         return Path(
-            arcs=arcs,
-            frames=frames,
-            costs_before=offsets[frames + emits] + taken["cost"],
-            graph_costs=arcs["cost"] + penalties + loops * loop_costs,
-            frame_count=frame_count,
-            cost=float(offsets[-1] + self._live["cost"][best] + final_costs[best]),
+            *read_back(*self._space[:2], self._work.steps, offsets, step, penalty),
+            frame_count=len(offsets) - 2,
+            cost=float(offsets[-1] + cost + final_costs[best]),
             final_cost=float(final_costs[best]),
             is_final=can_end and must_end,
         )

@@ -1,0 +1,61 @@
+"""The best path, read back from the log of steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wfstasr.arrays import Array
+from wfstasr.kernels import kernel, signed
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """The arcs of a path, without self-loops. Costs are in the units of the beam."""
+
+    arcs: Array
+    frames: Array  # the first frame that each arc can emit
+    costs_before: Array  # the path's cost before each arc
+    graph_costs: Array  # of each arc, with the self-loops after it and the word penalty
+    frame_count: int
+    cost: float
+    final_cost: float
+    is_final: bool
+
+
+@kernel
+def _count_steps(steps: Array, step: int) -> int:
+    count = 0
+    while step:
+        count, step = count + 1, signed(steps[step].previous)
+    return count
+
+
+@kernel
+def _read_back(
+    states: Array, arcs: Array, steps: Array, offsets: Array, step: int, penalty: float,
+    taken: Array, frames: Array, costs: Array,
+) -> None:  # fmt: skip
+    end = len(offsets) - 2
+    for i in range(len(taken) - 1, -1, -1):
+        arc, frames[i] = arcs[steps[step].arc], steps[step].frame
+        # An ε arc's cost is relative to the same frame as the arc that emitted before it.
+        after = frames[i] + (arc.tag > 0)
+        taken[i], costs[0, i] = arc, offsets[after] + steps[step].cost
+        costs[1, i] = arc.cost + penalty * (arc.label > 0)
+        if end > after:
+            costs[1, i] += (end - after) * states[arc.next].loop_cost
+        end, step = frames[i], signed(steps[step].previous)
+
+
+def read_back(
+    states: Array, arcs: Array, steps: Array, offsets: Array, step: int, penalty: float
+) -> tuple[Array, Array, Array, Array]:
+    """The arrays of the Path that ends with `step`."""
+    count = _count_steps(steps, step)
+    taken, frames, costs = (
+        np.empty(count, arcs.dtype),
+        np.empty(count, np.int64),
+        np.empty((2, count)),
+    )
+    _read_back(states, arcs, steps, offsets, step, penalty, taken, frames, costs)
+    return taken, frames, costs[0], costs[1]
