@@ -42,6 +42,10 @@ if TYPE_CHECKING:
     from wfstasr.results.spectrogram import plot_spectrogram as plot_spectrogram
     from wfstasr.spotting import KeywordSpotter as KeywordSpotter
     from wfstasr.streaming import Stream as Stream
+    from wfstasr.training.enrolment import enrol as enrol
+    from wfstasr.training.gmm import Training as Training
+    from wfstasr.training.gmm import train as train
+    from wfstasr.training.hybrid import train_tdnn as train_tdnn
     from wfstasr.tuning import Tuning as Tuning
     from wfstasr.tuning import tune as tune
 
@@ -74,6 +78,9 @@ _MODULES = {
     "explanation": ["Explanation", "explain"],
     "results.detection": ["fit_threshold"],
     "spotting": ["KeywordSpotter"],
+    "training.gmm": ["Training", "train"],
+    "training.enrolment": ["enrol"],
+    "training.hybrid": ["train_tdnn"],
     "tuning": ["Tuning", "tune"],
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}

@@ -3,59 +3,38 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import islice
 
 import numpy as np
 
-from wfstasr.acoustic.gmm import BLOCK_FRAMES, DiagonalGmms, TiedMixtures
+from wfstasr import forcing
+from wfstasr.acoustic.gmm import DiagonalGmms, TiedMixtures
 from wfstasr.acoustic.observations import Observations, Scores, utterance_of, utterances_of
-from wfstasr.arrays import Array, distinct, require
+from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.features.running import LONG_SECONDS, RunningPipeline
+from wfstasr.forcing import Vocabulary, own_scores
 from wfstasr.formats.files import FilePath, each_path
-from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
 from wfstasr.formats.utterances import Utterance
 from wfstasr.grammar.tree import plain_words
 from wfstasr.graph.build import Builder, ModelSource, RulesSource
-from wfstasr.graph.compiled import label_costs
-from wfstasr.graph.compose import compose
 from wfstasr.graph.graph import Graph
-from wfstasr.graph.lookahead import grammar_side
-from wfstasr.graph.network import Network
-from wfstasr.lexicon.guessing import G2pSource, unpronounceable
+from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.load import LexiconSource
 from wfstasr.results.confidence import acoustic_curve
 from wfstasr.results.reading import read_path
 from wfstasr.results.result import Result
-from wfstasr.search.decoder import Decoder
 from wfstasr.search.path import Path as BestPath
 from wfstasr.search.sums import Moves, forward
 from wfstasr.searcher import decode_each
 from wfstasr.transcripts import Transcripts
 
 _BATCH = 500  # utterances that share one HCL
-_BEAMS = (15.0, 60.0, 240.0)  # each is tried if the one before reached no end
-_TOKEN_BEAMS = (200.0, 1000.0)  # a CTC model is very sure of itself, even when wrong
 _SAMPLED_PDFS = 100  # scored besides the transcript's own, as a yardstick for its fit
-_COMPARED_PDFS = 400  # or a long transcript, which has them all, would be judged more harshly
 # What a frame may fall short of the best pdf, in LM weights: overall, and in any window.
-_MOST_DEFICIT, _MOST_LOCAL_DEFICIT, _WINDOW_FRAMES = 0.55, 0.85, 300
+MOST_DEFICIT, _MOST_LOCAL_DEFICIT, _WINDOW_FRAMES = 0.55, 0.85, 300
 _MOST_TOKEN_DEFICIT, _MOST_LOCAL_CTC_DEFICIT = 11.0, 3.0  # for CTC, overall is by the token
-
-
-def _sentence(numbers: list[int], symbols: list[str]) -> Fst:
-    arcs = fst_arcs(len(numbers), output=numbers, next=1 + np.arange(len(numbers)))
-    final = np.append(np.full(len(numbers), np.inf, np.float32), np.float32(0))
-    return Fst(0, np.minimum(np.arange(len(numbers) + 2), len(numbers)), arcs, final, None, symbols)
-
-
-def _with_own_pdfs(network: Network, pdf_count: int, keep_all: bool = False) -> Array:
-    """Number a network's pdfs from 0, so that only they need scoring. Returns the old numbers."""
-    sample = np.arange(0, pdf_count, 1 if keep_all else max(1, pdf_count // _SAMPLED_PDFS))
-    pdfs = distinct(np.concatenate([network.arcs["pdf"], network.states["loop_pdf"], sample]))
-    network.arcs["pdf"] = np.searchsorted(pdfs, network.arcs["pdf"])
-    network.states["loop_pdf"] = np.searchsorted(pdfs, network.states["loop_pdf"])
-    return pdfs
 
 
 class Aligner:
@@ -79,56 +58,16 @@ class Aligner:
         lexicon = own.over(lexicon) if own and lexicon and not graph.spelled_label else lexicon
         return cls(model=graph.model, lexicon=lexicon, rules=graph.rules)
 
-    def _vocabulary(self, sentences: Iterable[list[str]]) -> Graph:
-        symbols = [EPSILON, *dict.fromkeys(word for words in sentences for word in words)]
-        every = _sentence(list(range(1, len(symbols))), symbols)
-        return Graph(
-            self.model,
-            self._builder.compile(every, "the transcript", may_share=False),
-            self._builder.lexicon,
-        )
-
-    def _network(self, words: list[str], vocabulary: Graph) -> Network:
-        compiled, missing = vocabulary.compiled, set(vocabulary.missing_words)
-        require(missing.isdisjoint(words), unpronounceable([w for w in words if w in missing]))
-        assert compiled.own_hcl
-        g = _sentence(compiled.find(words).tolist(), compiled.words)
-        costs = label_costs(self._builder.lexicon, 0, compiled.own)
-        return compose(compiled.own_hcl, grammar_side(g, compiled.word_of_label, costs))
-
     def _scores(self, frames: Array, pdfs: Array, observations: Observations) -> Iterator[Array]:
         scorer = self.model.scorer
         if observations.are_scores or not isinstance(scorer, DiagonalGmms | TiedMixtures):
             return (block[:, pdfs] for block in observations.blocks(frames))
-        size, own = 4 * BLOCK_FRAMES, scorer.subset(pdfs)
-        return (own(frames[start : start + size]) for start in range(0, len(frames), size))
-
-    def _search(
-        self, network: Network, frames: Array, observations: Observations
-    ) -> tuple[BestPath, Array]:
-        """Also returns each frame's best score."""
-        model = self.model
-        pdfs = _with_own_pdfs(network, model.pdf_count, bool(model.tokens))
-        decoder = Decoder(network, len(pdfs), model.tokens)
-        stride = 1 if model.tokens else max(1, len(pdfs) // _COMPARED_PDFS)
-        for beam in _TOKEN_BEAMS if model.tokens else _BEAMS:
-            decoder.start(
-                model.defaults.changed(
-                    beam=beam, max_active=round(200 * beam), word_penalty=0, blank_skip=1
-                )
-            )
-            bests = []
-            for scores in self._scores(frames, pdfs, observations):
-                bests.append(scores[:, ::stride].max(axis=1))
-                decoder.advance(scores)
-            if decoder.can_end():
-                break
-        return decoder.best_path(), np.concatenate(bests)
+        return own_scores(scorer, pdfs, frames)
 
     def _misfit(self, path: BestPath, bests: Array) -> str | None:
         best = np.append(0, np.cumsum(bests[: path.frame_count])) / self.model.defaults.lm_weight
         deficit = acoustic_curve(path) + best
-        most, most_local = _MOST_DEFICIT * len(bests), _MOST_LOCAL_DEFICIT
+        most, most_local = MOST_DEFICIT * len(bests), _MOST_LOCAL_DEFICIT
         if tokens := self.model.tokens:
             count = np.count_nonzero((path.arcs["tag"] > 0) & (path.arcs["pdf"] != tokens.blank))
             most, most_local = _MOST_TOKEN_DEFICIT * count, _MOST_LOCAL_CTC_DEFICIT
@@ -146,11 +85,11 @@ class Aligner:
         self,
         utterance: Utterance,
         words: list[str],
-        vocabulary: Graph,
+        vocabulary: Vocabulary,
         observations: Observations,
         force: bool,
     ) -> Result:
-        network = self._network(words, vocabulary)
+        sentence = vocabulary.sentence(words, _SAMPLED_PDFS)
         frames, pipeline = observations.checked(utterance.load()), self.model.features
         require(len(frames), "it is shorter than one frame")
         if (
@@ -161,9 +100,10 @@ class Aligner:
             frames = RunningPipeline(pipeline).all_of(frames)  # speakers may change
         else:
             frames = observations.normalised(utterance, frames)
-        path, bests = self._search(network, frames, observations)
+        scores = partial(self._scores, frames, sentence.pdfs, observations)
+        path, bests = forcing.force(self.model, sentence, scores)
         weight = self.model.defaults.lm_weight
-        result = read_path(utterance.id, path, vocabulary, weight, len(bests))
+        result = read_path(utterance.id, path, vocabulary.graph, weight, len(bests))
         if misfit := self._misfit(path, bests):
             problem = f"the transcript does not fit the audio: {misfit}"
             require(
@@ -190,7 +130,7 @@ class Aligner:
         return self._align(
             utterance,
             words,
-            self._vocabulary([words]),
+            Vocabulary(self._builder, [words]),
             Observations(self.model, scores, None),
             force,
         )
@@ -219,7 +159,9 @@ class Aligner:
                 with contextlib.suppress(InputError, OSError):  # reported when its turn comes
                     sentences.append(said.words(utterance))
 
-            def align(utterance: Utterance, words: Graph = self._vocabulary(sentences)) -> Result:  # noqa: B008
+            vocabulary = Vocabulary(self._builder, sentences)
+
+            def align(utterance: Utterance, words: Vocabulary = vocabulary) -> Result:
                 return self._align(utterance, said.words(utterance), words, observations, force)
 
             yield from decode_each(align, batch, jobs)
@@ -240,8 +182,7 @@ class Aligner:
         words, observations = plain_words(text), Observations(self.model, scores, None)
         frames = observations.frames(utterance_of(source, self.model, sample_rate))
         require(len(frames), "it is shorter than one frame")
-        network = self._network(words, self._vocabulary([words]))
-        pdfs = _with_own_pdfs(network, self.model.pdf_count)
+        network, pdfs = Vocabulary(self._builder, [words]).sentence(words)
         costs = -np.concatenate(list(self._scores(frames, pdfs, observations)), dtype=np.float64)
         weight = 1 if self.model.tokens else self.model.defaults.lm_weight
         return -forward(network, Moves.of(network), np.ascontiguousarray(costs / weight))[0]

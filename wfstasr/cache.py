@@ -73,7 +73,7 @@ def content_hash(path: FilePath) -> str | None:
 
 
 @functools.cache
-def _code_hash() -> str:
+def code_hash() -> str:
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     return xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sources))
 
@@ -106,7 +106,7 @@ def cached(
     """
     if any(ingredient is None for ingredient in ingredients):
         return make()
-    key = stored.fingerprint(kind, _code_hash(), *ingredients)
+    key = stored.fingerprint(kind, code_hash(), *ingredients)
     if (part := _load(key, cls)) is not None:
         return part
     import filelock

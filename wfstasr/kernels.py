@@ -19,6 +19,7 @@ from numba.core.extending import _Intrinsic
 from wfstasr.progress import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_INLINED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
 
 # Casts for kernels, which to a type checker are plain numbers. An unsigned index saves the test
 # for a negative one, and a single stops arithmetic from widening to float64.
@@ -68,7 +69,12 @@ def subkernel(function: Function) -> Function:
 
     It is inlined, because a call would copy the descriptors of all the arrays that it is given.
     """
-    return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+    return _compile(function, **_INLINED)
+
+
+def summing_subkernel(function: Function) -> Function:
+    """Like `subkernel`, but free to add in any order, which lets it use vectors."""
+    return _compile(function, **_INLINED, fastmath={"reassoc", "contract"})
 
 
 class _FirstRunNotice(event.Listener):

@@ -1,5 +1,6 @@
 """Work spread over threads, with results in order."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +12,10 @@ MAX_JOBS = 1024
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+
+def all_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def map_in_order(

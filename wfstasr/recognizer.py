@@ -13,6 +13,7 @@ import numpy as np
 
 from wfstasr.acoustic.load import load_model
 from wfstasr.acoustic.observations import Observations, Scores, utterance_of, utterances_of
+from wfstasr.acoustic.scoring import Scoring
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError, some_of
 from wfstasr.features.running import LONG_SECONDS
@@ -35,6 +36,7 @@ from wfstasr.options import SearchOptions
 from wfstasr.progress import log
 from wfstasr.results.result import Result
 from wfstasr.searcher import Extras, Search, Searcher, decode_each, too_short
+from wfstasr.speakers import SpeakerMaps
 from wfstasr.streaming import DEFAULT_PAUSE, Stream
 
 DEFAULT_NAME = "default"
@@ -265,7 +267,9 @@ class Recognizer:
         """
         model = self.graph.model
         utterance = utterance_of(source, model, sample_rate, allow_commands)
-        return self._decode(utterance, Observations(model, scores, None), hotwords_of(hotwords))
+        observations = Observations(model, scores, None)
+        speakers = SpeakerMaps(model, observations)
+        return self._decode(utterance, observations, speakers, hotwords_of(hotwords))
 
     def decode_all(
         self,
@@ -280,12 +284,15 @@ class Recognizer:
         """Decode files, folders, Kaldi data folders and `ark:` or `scp:` tables, in order.
 
         A bad utterance gives a result with an `error`, and the rest go on. `per_speaker` says
-        whether means are taken over the speakers of utt2spk; the default is the model's.
+        whether means and adaptation go by the speakers of utt2spk; the default is the model's.
         """
         model, listed = self.graph.model, hotwords_of(hotwords)
         self._setting(listed)  # a bad list is one error, not one for each utterance
         observations = Observations(model, scores, per_speaker)
-        decode = partial(self._decode, observations=observations, hotwords=listed)
+        speakers = SpeakerMaps(model, observations)
+        decode = partial(
+            self._decode, observations=observations, speakers=speakers, hotwords=listed
+        )
         return decode_each(decode, utterances_of(sources, model, allow_commands), jobs)
 
     def stream(
@@ -330,7 +337,11 @@ class Recognizer:
         return searcher
 
     def _decode(
-        self, utterance: Utterance, observations: Observations, hotwords: Hotwords
+        self,
+        utterance: Utterance,
+        observations: Observations,
+        speakers: SpeakerMaps,
+        hotwords: Hotwords,
     ) -> Result:
         searcher, options = self._setting(hotwords)
         pieces, read = observations.pieces(utterance), list[Array]()
@@ -345,4 +356,12 @@ class Recognizer:
         if not read:
             return too_short(utterance.id, accepted=not searcher.graph.follows_grammar)
         frames = observations.normalised(utterance, np.concatenate(read) if read[1:] else read[0])
-        return Search(searcher, options, utterance.id).advance(observations.blocks(frames)).finish()
+        model, blocks = searcher.graph.model, observations.blocks(frames)
+        if model.adaptation and not observations.are_scores:
+            frames = speakers.adapted(
+                utterance,
+                frames,
+                lambda some: searcher.first_pass(options, observations.blocks(some)),
+            )
+            blocks = Scoring(model.adaptation.scorer).push(frames, is_last=True)
+        return Search(searcher, options, utterance.id).advance(blocks).finish()

@@ -26,9 +26,11 @@ from wfstasr.results.reading import read_path
 from wfstasr.results.rescoring import Rescorer, rerank
 from wfstasr.results.result import Result, Word
 from wfstasr.search.decoder import Decoder
+from wfstasr.search.path import Path
 from wfstasr.words import caseless
 
 _RERANKED = 100
+_FIRST_PASS_BEAM, _FIRST_PASS_ACTIVE = 0.8, 2000
 # A CTC model may be sure of a spelling that is far from any of a grammar's.
 _FEWEST_IN_A_GRAMMAR = 500
 
@@ -104,6 +106,16 @@ class Searcher:
             decoder = Decoder(self.graph.searchable(self._hotwords), model.pdf_count, model.tokens)
         decoder.start(options, lattice_beam)
         return decoder
+
+    def first_pass(self, options: SearchOptions, blocks: Iterable[Array]) -> Path:
+        """A quick best path, to adapt to the speaker by."""
+        beam, active = _FIRST_PASS_BEAM * options.beam, min(options.max_active, _FIRST_PASS_ACTIVE)
+        decoder = self.take(options.changed(beam=beam, max_active=active))
+        for scores in blocks:
+            decoder.advance(scores)
+        path = decoder.best_path()
+        self.give_back(decoder)
+        return path
 
     def give_back(self, decoder: Decoder) -> None:
         self._idle.put(decoder)

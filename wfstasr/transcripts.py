@@ -24,6 +24,10 @@ class Transcripts:
         for table in (folder / "text" for folder in folders) if texts is None else tables:
             self._by_id |= {id: " ".join(words) for id, words in read_transcripts(table).items()}
 
+    @property
+    def ids(self) -> set[str]:
+        return set(self._by_id)
+
     def words(self, utterance: Utterance) -> list[str]:
         if self._looks_beside and utterance.path:
             for path in map(utterance.path.with_suffix, (".txt", ".lab", ".TXT", ".LAB")):

@@ -132,6 +132,7 @@ def hybrid_model(
         base,
         features=pipeline,
         scorer=_fitted(scorer),
+        adaptation=None,
         frame_seconds=seconds * stride if is_chain else base.frame_seconds,
         defaults=base.defaults.changed(lm_weight=min(_LM_WEIGHT, base.defaults.lm_weight)),
     )
@@ -165,6 +166,7 @@ def combined_model(
         first,
         features=features,
         scorer=scorer,
+        adaptation=None,
         defaults=first.defaults.changed(lm_weight=round(weight, 3)),
         name=" + ".join(model.name for model in loaded),
     )

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from wfstasr import cache
+from wfstasr.acoustic.fmllr import Adaptation
 from wfstasr.acoustic.gmm import DiagonalGmms, linear_form
 from wfstasr.acoustic.hmms import NO_HMM, Hmms, Tying, distinct_rows
 from wfstasr.acoustic.model import INPUT_LABEL, AcousticModel, Pauses
 from wfstasr.acoustic.phones import PLACES, SUFFIXES, Place, placed
 from wfstasr.arrays import Array, find, offsets, require
 from wfstasr.errors import InputError
-from wfstasr.features.frontend import KaldiFrontend, with_options
+from wfstasr.features.frontend import KaldiFrontend, read_kaldi_frontend, with_options
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
 from wfstasr.formats import kaldi_model
 from wfstasr.formats.files import read_text
@@ -52,14 +53,7 @@ def _find(folder: Path, *patterns: str) -> Path | None:
 
 def _frontend(folder: Path) -> KaldiFrontend | None:
     path = _find(folder, "mfcc.conf", "fbank.conf", "conf/mfcc.conf", "conf/fbank.conf")
-    if path is None:
-        return None
-    options = kaldi_model.read_options(path)
-    for name in ("allow_downsample", "allow_upsample"):  # we always resample
-        options.pop(name, None)
-    is_filterbank = path.name == "fbank.conf"
-    defaults = KaldiFrontend(filterbank=is_filterbank, use_energy=not is_filterbank)
-    return with_options(defaults, options)
+    return read_kaldi_frontend(path) if path else None
 
 
 def _pipeline(folder: Path, dimension: int | None) -> FeaturePipeline | None:
@@ -91,13 +85,8 @@ def _pipeline(folder: Path, dimension: int | None) -> FeaturePipeline | None:
     return FeaturePipeline(frontend, window, steps.norm_means, steps.norm_vars)
 
 
-def _phones(path: Path, model: KaldiModel) -> tuple[list[str], Array]:
+def _phones(names: list[str], model: KaldiModel) -> tuple[list[str], Array]:
     """The base phones, and Kaldi's number for each placed phone (0 if it has none)."""
-    names = read_symbols(path)
-    complete = all(0 < phone < len(names) and names[phone] for phone in model.topology)
-    require(
-        complete, f"{path}: it lacks phones of final.mdl; use the one the model was trained with"
-    )
     number = {names[phone]: phone for phone in sorted(model.topology)}
     has_places = any(name.endswith("_B") for name in number)
     stems = (name[:-2] if has_places and name[-2:] in SUFFIXES else name for name in number)
@@ -114,7 +103,7 @@ def _pauses(names: list[str] | None, bases: list[str], numbers: Array) -> Pauses
     return Pauses(np.array([silence]), np.log([2]), float(np.log(2)), may_repeat=False)
 
 
-def _pdf_table(tree: Tree, phone: int, phone_count: int, class_count: int) -> Array:
+def pdf_table(tree: Tree, phone: int, phone_count: int, class_count: int) -> Array:
     """One phone's pdfs, as [left, right, pdf class], with -1 where the tree has none."""
     table = np.full((phone_count, phone_count, class_count), -1)
     axis_of_key = {tree.centre - 1: 0, tree.centre + 1: 1, -1: 2}
@@ -148,7 +137,7 @@ def _hmm_tables(model: KaldiModel, tree: Tree, width: int) -> tuple[Array, list[
     hmm_count = 0
     for phone, entry in model.topology.items():
         classes = np.array([state[:2] for state in entry[:-1]])
-        pdfs = _pdf_table(tree, phone, phone_count, classes.max() + 1).reshape(phone_count**2, -1)
+        pdfs = pdf_table(tree, phone, phone_count, classes.max() + 1).reshape(phone_count**2, -1)
         mixed = pdfs @ np.random.default_rng(0).integers(1 << 62, size=pdfs.shape[1])
         _, example, index = np.unique(mixed, return_index=True, return_inverse=True)
         pairs = np.maximum(pdfs[example], 0)[:, classes]
@@ -202,47 +191,64 @@ def _scorer(model: KaldiModel) -> DiagonalGmms | None:
     return DiagonalGmms(linear_form(linear, precision, weights), offsets(sizes))
 
 
-def _read_core(
-    path: Path, tree_path: Path, phones_path: Path, silence_names: list[str] | None
+def model_from_kaldi(
+    model: KaldiModel,
+    tree: Tree,
+    names: list[str],
+    silence_names: list[str] | None,
+    loop_scale: float = 0.1,
 ) -> AcousticModel:
-    """All that comes from the large files. Its features are taken as they are."""
-    model, tree = kaldi_model.read_model(path), kaldi_model.read_tree(tree_path)
-    bases, numbers = _phones(phones_path, model)
+    """Its features are taken as they are. `names` are those of phones.txt."""
+    bases, numbers = _phones(names, model)
     pauses, scorer = _pauses(silence_names, bases, numbers), _scorer(model)
-    is_chain = not scorer and any(
-        s.pdf_class != s.loop_pdf_class for e in model.topology.values() for s in e
+    states = [state for entry in model.topology.values() for state in entry[:-1]]
+    is_chain = not scorer and any(state.pdf_class != state.loop_pdf_class for state in states)
+    narrow = tree.centre in (0, 1) and 0 < tree.width - tree.centre <= 2
+    require(narrow, "contexts wider than triphones are not supported")
+    require(all(s.pdf_class >= 0 for s in states), "only an HMM's last state may be non-emitting")
+    width = max(map(len, model.topology.values())) - 1
+    rows, tables = _hmm_tables(model, tree, width)
+    ours, silence = _our_phones(numbers), placed(pauses.phones, Place.PAUSE)
+    ours[numbers[silence]] = silence
+    costs, labels = _transitions(model, ours, width, 1.0 if is_chain else loop_scale)
+    _, _, pdf, loop_pdf = np.array(model.tuples, np.int32).T
+    return AcousticModel(
+        phones=bases,
+        hmms=Hmms(rows, pdf, loop_pdf, costs),
+        tying=Tying.from_tables(tables, numbers, numbers),
+        input_labels=labels,
+        pauses=pauses,
+        features=FeaturePipeline(None, WindowMap.splice(0, 0, scorer.dimension))
+        if scorer
+        else None,
+        scorer=scorer,
+        frame_seconds=0.01 * (_CHAIN_SUBSAMPLING if is_chain else 1),
+        defaults=SearchOptions(lm_weight=1.0) if is_chain else SearchOptions(),
+    )
+
+
+def _read_core(
+    paths: list[Path], tree_path: Path, phones_path: Path, silence_names: list[str] | None
+) -> AcousticModel:
+    """All that comes from the large files."""
+    (plain, *adapted), names = map(kaldi_model.read_model, paths), read_symbols(phones_path)
+    tree = kaldi_model.read_tree(tree_path)
+    require(
+        all(0 < phone < len(names) and names[phone] for phone in plain.topology),
+        f"{phones_path}: it lacks phones of final.mdl; use the one the model was trained with",
     )
     try:
-        narrow = tree.centre in (0, 1) and 0 < tree.width - tree.centre <= 2
-        require(narrow, "contexts wider than triphones are not supported")
-        emitting = all(s.pdf_class >= 0 for entry in model.topology.values() for s in entry[:-1])
-        require(emitting, "only an HMM's last state may be non-emitting")
-        width = max(map(len, model.topology.values())) - 1
-        states, tables = _hmm_tables(model, tree, width)
-        ours, silence = _our_phones(numbers), placed(pauses.phones, Place.PAUSE)
-        ours[numbers[silence]] = silence
-        costs, labels = _transitions(model, ours, width, 1.0 if is_chain else 0.1)
-        _, _, pdf, loop_pdf = np.array(model.tuples, np.int32).T
-        return AcousticModel(
-            phones=bases,
-            hmms=Hmms(states, pdf, loop_pdf, costs),
-            tying=Tying.from_tables(tables, numbers, numbers),
-            input_labels=labels,
-            pauses=pauses,
-            features=FeaturePipeline(None, WindowMap.splice(0, 0, scorer.dimension))
-            if scorer
-            else None,
-            scorer=scorer,
-            frame_seconds=0.01 * (_CHAIN_SUBSAMPLING if is_chain else 1),
-            defaults=SearchOptions(lm_weight=1.0) if is_chain else SearchOptions(),
-        )
+        model = model_from_kaldi(plain, tree, names, silence_names)
+        scorer = _scorer(adapted[0]) if adapted else None
+        return dataclasses.replace(model, adaptation=Adaptation(scorer, True) if scorer else None)
     except (ValueError, OverflowError) as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{paths[0]}: {error}") from None
 
 
 def load_kaldi_model(folder: Path) -> AcousticModel:
     # A speaker-adapted final.mdl expects fMLLR features; final.alimdl is its twin for plain ones.
-    path = next(p for p in (folder / "final.alimdl", folder / "final.mdl") if p.exists())
+    twin = folder / "final.alimdl"
+    paths = [twin] * twin.exists() + [folder / "final.mdl"]
     require((folder / "tree").exists(), f"{folder}: there is no tree file beside final.mdl")
     phones = _find(
         folder, "phones.txt", "lang/phones.txt", "graph*/phones.txt", "data/lang/phones.txt"
@@ -255,10 +261,15 @@ def load_kaldi_model(folder: Path) -> AcousticModel:
         "*/phones/optional_silence.txt",
         "data/lang/phones/optional_silence.txt",
     )
-    files, names = (path, folder / "tree", phones), read_text(silence).split() if silence else None
-    name, contents = folder.resolve().name, map(cache.content_hash, files)
+    files, names = (folder / "tree", phones), read_text(silence).split() if silence else None
+    name, contents = folder.resolve().name, map(cache.content_hash, (*paths, *files))
     core = cache.cached(
-        "model", name, AcousticModel, lambda: _read_core(*files, names), names or [], *contents
+        "model",
+        name,
+        AcousticModel,
+        lambda: _read_core(paths, *files, names),
+        names or [],
+        *contents,
     )
     features = _pipeline(folder, core.scorer.dimension if core.scorer else None)
     lexicon = _find(folder, "lexicon.txt", "lexiconp.txt", "data/local/dict*/lexicon.txt")

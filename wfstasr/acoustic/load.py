@@ -11,6 +11,7 @@ from wfstasr.formats.files import FilePath
 
 ModelSource = AcousticModel | FilePath | None
 
+SETTINGS = "wfstasr.json"  # in the folders that we write
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -32,12 +33,16 @@ def _is_hub_name(name: str) -> bool:
 
 
 def load_model(model: ModelSource = None) -> AcousticModel:
-    """Load a Kaldi, Sphinx or Hugging Face CTC model. The default is the English Sphinx model."""
+    """Load a trained, Kaldi, Sphinx or Hugging Face CTC model. The default is the English one."""
     if isinstance(model, AcousticModel):
         return model
     folder = english_folder() / "en-us" if model is None else Path(model)
     if folder.name in ("final.mdl", "mdef", "config.json"):
         folder = folder.parent
+    if (folder / SETTINGS).exists():
+        from wfstasr.acoustic.folders import load_folder
+
+        return load_folder(folder)
     if (folder / "final.mdl").exists():
         from wfstasr.acoustic.kaldi import load_kaldi_model
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from wfstasr.acoustic.combination import Combination
+from wfstasr.acoustic.fmllr import Adaptation
 from wfstasr.acoustic.gmm import DiagonalGmms, TiedMixtures
 from wfstasr.acoustic.hmms import MAX_TAGS, NO_HMM, Hmms, Tying
 from wfstasr.acoustic.neural import Hybrid, SampleScorer
@@ -55,6 +56,7 @@ class AcousticModel:
     name: str = ""
     lexicon_path: str | None = None  # the lexicon that came with the model
     lm_path: str | None = None
+    adaptation: Adaptation | None = None  # for a second pass, with features mapped for the speaker
 
     def __post_init__(self) -> None:
         if isinstance(self.tying, Tokens):
@@ -71,6 +73,12 @@ class AcousticModel:
         if self.scorer:
             dimension = self.features and self.features.dimension
             require(dimension == self.scorer.dimension, "the features do not fit the scorer")
+
+        if self.adaptation:
+            ours, theirs = (
+                s and (s.pdf_count, s.dimension) for s in (self.scorer, self.adaptation.scorer)
+            )
+            require(ours == theirs, "its adapted and plain Gaussians are from different runs")
 
     def __repr__(self) -> str:
         if self.tokens:

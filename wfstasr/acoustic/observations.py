@@ -64,7 +64,7 @@ class Observations:
         )
         self._model, self.are_scores = model, bool(scores)
         self._are_probabilities = scores == "probabilities"
-        self._per_speaker = (
+        self.per_speaker = (
             model.features and model.features.per_speaker if per_speaker is None else per_speaker
         )
         self._moments: weakref.WeakKeyDictionary[Utterance, Array] = weakref.WeakKeyDictionary()
@@ -150,7 +150,7 @@ class Observations:
         pipeline = self._model.features
         if not pipeline or not len(frames) or not self.are_base(frames):
             return frames
-        shares = self._per_speaker and len(utterance.same_speaker) > 1
+        shares = self.per_speaker and len(utterance.same_speaker) > 1
         return pipeline(frames, self._speaker_moments(utterance.same_speaker) if shares else None)
 
     def frames(self, utterance: Utterance) -> Array:

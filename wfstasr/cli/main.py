@@ -6,7 +6,16 @@ import os
 import sys
 from collections.abc import Sequence
 
-from wfstasr.cli import decoding, grammars, graphs, inspection, listening, lm, pronunciations
+from wfstasr.cli import (
+    decoding,
+    grammars,
+    graphs,
+    inspection,
+    listening,
+    lm,
+    pronunciations,
+    training,
+)
 from wfstasr.cli.common import BAD_INPUT, Formatter
 from wfstasr.errors import InputError, describe
 
@@ -16,7 +25,7 @@ def build_parser() -> argparse.ArgumentParser:
         prog="wfstasr", description="Speech decoding with weighted finite-state transducers."
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (decoding, listening, inspection, graphs, grammars, lm, pronunciations):
+    for module in (decoding, listening, inspection, graphs, training, grammars, lm, pronunciations):
         module.add_commands(commands)
     return parser
 

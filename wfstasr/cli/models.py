@@ -43,9 +43,14 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--combine-rule", choices=("product", "sum"), help="(default: product)")
 
 
-def _given(options: argparse.Namespace, names: tuple[str, ...], needs: str) -> dict[str, Any]:
+def given_options(
+    options: argparse.Namespace, names: tuple[str, ...], needs: str = ""
+) -> dict[str, Any]:
     """Those of some options that were given. If they have no use, `needs` says what they lack."""
-    given = {name: value for name in names if (value := getattr(options, name)) is not None}
+    values = {name: getattr(options, name) for name in names}
+    given = {
+        name: value for name, value in values.items() if value is not None and value is not False
+    }
     if given and needs:
         raise InputError(f"--{next(iter(given)).replace('_', '-')} goes with {needs}")
     return given
@@ -54,10 +59,14 @@ def _given(options: argparse.Namespace, names: tuple[str, ...], needs: str) -> d
 def model_of(options: argparse.Namespace) -> "ModelSource":
     model: ModelSource = options.model
     is_hybrid = options.network and not options.tokens
-    ctc = _given(options, _CTC_OPTIONS, "" if options.tokens else "--tokens")
-    hybrid = _given(options, _HYBRID_OPTIONS, "" if is_hybrid else "--network, without --tokens")
-    _given(options, ("network_output",), "" if options.network else "--network")
-    _given(options, ("combine_weights", "combine_rule"), "" if options.combine else "--combine")
+    ctc = given_options(options, _CTC_OPTIONS, "" if options.tokens else "--tokens")
+    hybrid = given_options(
+        options, _HYBRID_OPTIONS, "" if is_hybrid else "--network, without --tokens"
+    )
+    given_options(options, ("network_output",), "" if options.network else "--network")
+    given_options(
+        options, ("combine_weights", "combine_rule"), "" if options.combine else "--combine"
+    )
     output = {"output": options.network_output} if options.network_output else {}
     if options.tokens:
         if model:

@@ -3,6 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from wfstasr.errors import InputError
 from wfstasr.features.denoise import initial_noise_state, remove_noise
 from wfstasr.features.extractor import Extractor, Frontend
 from wfstasr.formats.audio import SAMPLE_RATES, Audio
+from wfstasr.formats.kaldi_model import read_options
 
 _EPSILON = float(np.finfo(np.float32).eps)
 _TRUTH = {"true": True, "t": True, "yes": True, "1": True}
@@ -50,6 +52,10 @@ def _power_of_two(size: int) -> int:
 
 def _mel(hertz: Any) -> Any:
     return 1127 * np.log1p(hertz / 700)
+
+
+def _band_edges(low: float, high: float, count: int) -> Array:
+    return 700 * np.expm1(np.linspace(_mel(low), _mel(high), count + 2) / 1127)
 
 
 def _triangles(points: Array, edges: Array) -> Array:
@@ -209,6 +215,26 @@ class KaldiFrontend(_WholeAudio):
             return last_samples[:0], 1 + (total - self.size) // self.shift
         return last_samples[::-1], (total + self.shift // 2) // self.shift
 
+    def bands(self) -> tuple[Array, Array]:
+        """The mel bands' centres in hertz, and the matrix from their log energies to features."""
+        matrix = np.eye(self.num_mel_bins) if self.filterbank else self._to_cepstra
+        if self.use_energy:
+            matrix = np.column_stack(
+                [0 * matrix[:, 0], matrix if self.filterbank else matrix[:, 1:]]
+            )
+        if self.htk_compat and (self.use_energy or not self.filterbank):
+            matrix = np.roll(matrix, -1, axis=1)
+        return _band_edges(self.low_freq, self._top, self.num_mel_bins)[1:-1], matrix
+
+    def options(self) -> list[str]:
+        """The lines of its config file."""
+        usual = vars(_kaldi_defaults(self.filterbank))
+        return [
+            f"--{name.replace('_', '-')}={str(value).lower()}"
+            for name, value in dataclasses.asdict(self).items()
+            if value != usual[name]
+        ]
+
     def loudness(self, base: Array) -> Array:
         column = base[:, -1 if self.htk_compat else 0]
         if self.use_energy:
@@ -216,6 +242,18 @@ class KaldiFrontend(_WholeAudio):
         if self.filterbank:
             return base.mean(axis=1) * self.use_log_fbank
         return column / np.sqrt(self.num_mel_bins * (1 + self.htk_compat))
+
+
+def _kaldi_defaults(is_filterbank: bool) -> KaldiFrontend:
+    return KaldiFrontend(filterbank=is_filterbank, use_energy=not is_filterbank)
+
+
+def read_kaldi_frontend(path: Path) -> KaldiFrontend:
+    """A file with "fbank" in its name is for filterbanks, and any other for MFCC."""
+    options = read_options(path)
+    for name in ("allow_downsample", "allow_upsample"):  # we always resample
+        options.pop(name, None)
+    return with_options(_kaldi_defaults("fbank" in path.name), options)
 
 
 @dataclass(frozen=True)
@@ -274,8 +312,7 @@ class SphinxFrontend(_WholeAudio):
     @cached_property
     def _filters(self) -> Array:
         spacing = self.rate / self._fft_size
-        mels = np.linspace(_mel(self.lowerf), _mel(self.upperf), self.nfilt + 2)
-        edges = 700 * np.expm1(mels / 1127)
+        edges = _band_edges(self.lowerf, self.upperf, self.nfilt)
         if self.round_filters:
             edges = np.floor(edges / spacing + 0.5) * spacing
         filters = _triangles(np.fft.rfftfreq(self._fft_size, 1 / self.rate), edges)
@@ -316,6 +353,9 @@ class SphinxFrontend(_WholeAudio):
         if self.remove_noise:
             remove_noise(bands, memory.setdefault("noise", initial_noise_state(bands[0])))
         return np.log(bands + np.float32(1e-4)) @ self._to_cepstra
+
+    def bands(self) -> tuple[Array, Array]:
+        return _band_edges(self.lowerf, self.upperf, self.nfilt)[1:-1], self._to_cepstra
 
     def loudness(self, base: Array) -> Array:
         return base[:, 0] / self._to_cepstra[:, 0].sum()

@@ -11,6 +11,7 @@ from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 
 _TOKEN = re.compile(rb"\s*(\S+)[ \t\r\n]?")
+_MATRIX_BYTES = {"FM": 4, "DM": 8, "CM": 1, "CM2": 2, "CM3": 1}  # of a value
 _FLOATS = {"F": "<f4", "D": "<f8"}
 
 
@@ -52,12 +53,15 @@ class KaldiStream:
     def accept(self, wanted: str) -> bool:
         return self.peek() == wanted and bool(self.token())
 
-    def _raw(self, dtype: str, count: int) -> Array:
-        start, size = self.position, np.dtype(dtype).itemsize * count
-        fits = 0 <= size <= len(self.data) - start
+    def _skip(self, size: int) -> None:
+        fits = 0 <= size <= len(self.data) - self.position
         require(fits, "the file is cut short; copy or write it again")
         self.position += size
-        return np.frombuffer(self.data[start : start + size], dtype)
+
+    def _raw(self, dtype: str, count: int) -> Array:
+        start = self.position
+        self._skip(np.dtype(dtype).itemsize * count)
+        return np.frombuffer(self.data[start : self.position], dtype)
 
     def _scalar(self, layout: str) -> int:
         size = self.data[self.position : self.position + 1]
@@ -105,6 +109,19 @@ class KaldiStream:
         require(kind in ("FM", "DM"), f"expected a matrix but found {kind[:30]!r}")
         rows_count, columns = self.integer(), self.integer()
         return self._raw(_FLOATS[kind[0]], rows_count * columns).reshape(rows_count, columns)
+
+    def skip_matrix(self) -> None:
+        if not self.binary:
+            self._bracketed()
+            return
+        kind = self.token()
+        require(kind in _MATRIX_BYTES, f"expected a matrix but found {kind[:30]!r}")
+        is_plain = kind[0] != "C"
+        rows, columns = (
+            (self.integer(), self.integer()) if is_plain else self._raw("<i4", 4)[2:].tolist()
+        )
+        require(min(rows, columns) >= 0, "a matrix has a negative size")
+        self._skip((rows * _MATRIX_BYTES[kind] + 8 * (kind == "CM")) * columns)
 
     def _compressed_matrix(self, kind: str) -> Array:
         lowest, extent = self._raw("<f4", 2)

@@ -31,18 +31,18 @@ def archive_bytes(path: Path) -> bytes:
         return cast(bytes, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-def read_archive(data: bytes, name: object) -> Iterator[tuple[str, Array]]:
-    """The entries of a Kaldi archive. Nothing after a damaged entry can be found."""
+def index_archive(data: bytes, name: object) -> Iterator[tuple[str, int]]:
+    """Where each entry of a Kaldi archive starts. Nothing after a damaged entry can be found."""
     position = 0
     while match := _KEY.match(data, position):
         key = match[1][:200].decode(errors="replace")
         stream = KaldiStream(data, match.end())
         try:
             with stream.reading(name):
-                matrix = stream.matrix()
+                stream.skip_matrix()
         except InputError as error:
             raise InputError(f"{error} (in the entry {key[:60]!r})") from None
-        yield key, matrix
+        yield key, match.end()
         position = stream.position
 
 

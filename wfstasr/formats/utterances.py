@@ -1,5 +1,6 @@
 """Turning what users name as input (files, folders, Kaldi tables) into a stream of utterances."""
 
+import dataclasses
 import errno
 import os
 import re
@@ -33,6 +34,7 @@ class Utterance:
     id: str
     load: Loader
     same_speaker: "list[Utterance]" = field(default_factory=list, repr=False)  # itself included
+    speaker: str | None = None
     path: Path | None = None  # if it is a file of its own
 
 
@@ -71,6 +73,17 @@ def _inclusive(bounds: str | None, size: int) -> slice:
     if not first <= last < size + 3:  # Kaldi allows for rounding at the end
         raise InputError(f"the range [{bounds}] is outside a matrix of size {size}")
     return slice(first, last + 1)
+
+
+def _with_speakers(utterances: list[Utterance], table: Path) -> Iterator[Utterance]:
+    speakers = {id: speaker for id, (_, speaker) in read_table(table).items() if speaker}
+    groups: dict[str, list[Utterance]] = {}
+    for n, utterance in enumerate(utterances):
+        if speaker := speakers.get(utterance.id):
+            group = groups.setdefault(speaker, [])
+            utterances[n] = dataclasses.replace(utterance, same_speaker=group, speaker=speaker)
+            group.append(utterances[n])
+    return iter(utterances)
 
 
 @dataclass(frozen=True)
@@ -122,8 +135,8 @@ class Inputs:
             data = run_command(name.rstrip(), self.allow_commands)
         else:
             data = sys.stdin.buffer.read() if name == "-" else matrices.archive_bytes(Path(name))
-        for key, matrix in matrices.read_archive(data, name):
-            yield ready(key, matrix)
+        for key, position in matrices.index_archive(data, name):
+            yield Utterance(key, partial(matrices.read_kaldi_matrix, data, position, name))
 
     def _file(self, path: Path, id: str) -> Iterator[Utterance]:
         if _suffix(path) == ".npz":
@@ -138,6 +151,10 @@ class Inputs:
             if table.exists():
                 yield from self._data_folder(table)
                 return
+        files, speakers = self._files_in(folder), folder / "utt2spk"
+        yield from _with_speakers(list(files), speakers) if speakers.exists() else files
+
+    def _files_in(self, folder: Path) -> Iterator[Utterance]:
         for path in sorted(folder.rglob("*")):
             inside = path.relative_to(folder)
             if any(part.startswith(".") for part in inside.parts) or path.is_dir():
@@ -151,13 +168,8 @@ class Inputs:
         segments, utt2spk = table.with_name("segments"), table.with_name("utt2spk")
         is_segmented = table.name == "wav.scp" and segments.exists()
         utterances = self._segments(segments, table) if is_segmented else self._table(table)
-        by_speaker: dict[str, list[Utterance]] = {}
-        for id, (_, speaker) in (read_table(utt2spk) if utt2spk.exists() else {}).items():
-            if id in utterances and speaker:
-                group = by_speaker.setdefault(speaker, [])
-                utterances[id] = Utterance(id, utterances[id].load, group)
-                group.append(utterances[id])
-        return utterances.values()
+        listed = list(utterances.values())
+        return _with_speakers(listed, utt2spk) if utt2spk.exists() else listed
 
     def _table(self, table: Path) -> dict[str, Utterance]:
         return {

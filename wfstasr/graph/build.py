@@ -42,7 +42,7 @@ RulesSource = RuleSet | FilePath | None
 MISSING = ("guess", "try", "skip")
 UNKNOWN_COST = 9.0  # of a word that a CTC model spells out, besides that of its letters
 _OWN_WORDS = 20_000  # a G with no more words than this gets an HCL of its own
-_MARKER = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|!SIL|#\d+|\$[^\W\d]\w*")  # noises and classes
+MARKER = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|!SIL|#\d+|\$[^\W\d]\w*")  # noises and classes
 
 
 def find_lm(lm: LmSource, model: AcousticModel) -> NgramModel | Fst | FilePath:
@@ -204,7 +204,7 @@ class Builder:
 
     def _guess(self, lacking: list[str], name: object, is_ngram: bool) -> tuple[Lexicon, list[str]]:
         """Pronunciations for the words that the lexicon lacks, and those that are left out."""
-        words = [] if self._missing == "skip" else [w for w in lacking if not _MARKER.fullmatch(w)]
+        words = [] if self._missing == "skip" else [w for w in lacking if not MARKER.fullmatch(w)]
         require(
             self.lexicon or not words or not self.model.tokens or self.model.tokens.spells,
             f"the tokens of '{self.model.name}' are phones, so words need --lexicon",

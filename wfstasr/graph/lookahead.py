@@ -218,11 +218,20 @@ def with_more_arcs(g: GrammarSide, sources: Array, labels: Array, arcs: Array) -
     )
 
 
-def grammar_side(g: Fst, word_of_label: Array, label_costs: Array) -> GrammarSide:
-    """From G over words. Each arc is repeated for each label of its word."""
+def labels_by_word(word_of_label: Array, word_count: int) -> tuple[Array, Array]:
+    """Word w has `labels[first[w] : first[w + 1]]`. Returns `first` and `labels`."""
     labels = np.append(0, np.flatnonzero(word_of_label))
     labels = labels[np.argsort(word_of_label[labels], kind="stable")].astype(np.uint32)
-    first = offsets(np.bincount(word_of_label[labels], minlength=len(g.output_symbols or ())))
+    return offsets(np.bincount(word_of_label[labels], minlength=word_count)), labels
+
+
+def grammar_side(g: Fst, word_of_label: Array, label_costs: Array) -> GrammarSide:
+    """From G over words. Each arc is repeated for each label of its word."""
+    return labelled_side(g, labels_by_word(word_of_label, len(g.output_symbols or ())), label_costs)
+
+
+def labelled_side(g: Fst, by_word: tuple[Array, Array], label_costs: Array) -> GrammarSide:
+    first, labels = by_word
     arc, index = members(first, g.arcs["output"])
     is_possible = g.arcs["cost"][arc] < np.inf
     arc, labels = arc[is_possible], labels[index[is_possible]]

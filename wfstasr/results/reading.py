@@ -49,8 +49,8 @@ def _read(
 ) -> float:  # fmt: skip
     """words[n] becomes a label and a span of `phones`, and marks[n] two frames and two costs.
 
-    Those are the acoustic costs so far at the word's start and end. `last` is the path's frame count
-    and cost. Returns its graph cost.
+    Those are the acoustic costs so far at the word's start and end. `last` is the path's frame
+    count and cost. Returns its graph cost.
     """
     _find_bounds(arcs, width, words)
     graph, heard, begun, ended = 0.0, 0, 0, 0

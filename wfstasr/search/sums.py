@@ -78,3 +78,37 @@ def forward(
     _forward(moves, acoustic, float(beam), before)
     ends = before[-1, network.final_states] + network.final_costs
     return float(-np.logaddexp.reduce(-ends, initial=-np.inf)), before
+
+
+@kernel
+def _backward(
+    moves: Moves, acoustic: Array, before: Array, after: Array, posteriors: Array, counts: Array
+) -> None:
+    """`after` has two rows, used in turn: the cost of ending from each state, less the total."""
+    for frame in range(len(acoustic), 0, -1):
+        later, now = after[(len(acoustic) - frame) % 2], after[(len(acoustic) - frame + 1) % 2]
+        for move in moves.epsilons[::-1]:
+            later[move.source] = _plus(later[move.source], move.cost + later[move.next])
+        for state in range(len(now)):
+            now[state] = np.inf
+            if before[frame - 1, state] == np.inf:
+                continue
+            for i in range(moves.first[state], moves.first[state + 1]):
+                move = moves.emitting[i]
+                cost = move.cost + acoustic[frame - 1, move.pdf] + later[move.next]
+                now[state], chance = (
+                    _plus(now[state], cost),
+                    np.exp(-before[frame - 1, state] - cost),
+                )
+                posteriors[frame - 1, move.pdf] += chance
+                counts[i] += chance
+
+
+def backward(
+    network: Network, moves: Moves, acoustic: Array, before: Array, total: float
+) -> tuple[Array, Array]:
+    """After `forward`: the posteriors [frame, pdf], and how often each emitting move is made."""
+    after = np.array([network.final.astype(float) - total] * 2)
+    posteriors, counts = np.zeros(acoustic.shape), np.zeros(len(moves.emitting))
+    _backward(moves, acoustic, before, after, posteriors, counts)
+    return posteriors, counts

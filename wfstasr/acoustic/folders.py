@@ -1,0 +1,129 @@
+"""The model folders that wfstasr writes: Kaldi's files or a stored model, and `wfstasr.json`."""
+
+import dataclasses
+import io
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wfstasr.acoustic.fmllr import Adaptation
+from wfstasr.acoustic.kaldi import load_kaldi_model
+from wfstasr.acoustic.load import SETTINGS, english_lm
+from wfstasr.acoustic.model import AcousticModel, Pauses
+from wfstasr.arrays import Array, require
+from wfstasr.errors import InputError
+from wfstasr.formats import stored
+from wfstasr.formats.files import FilePath, read_text, write_atomically
+from wfstasr.formats.matrices import read_npy
+
+FORMAT_VERSION = 1
+STORED, LEXICON, WARPS = "model.wfstasr", "lexicon.txt", "warps.npy"
+
+
+def _settings(folder: Path) -> dict[str, Any]:
+    path = folder / SETTINGS
+    try:
+        settings = json.loads(read_text(path))
+        version = settings["version"]
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise InputError(f"{path}: it is damaged ({error}); copy the model again") from None
+    require(
+        version == FORMAT_VERSION,
+        f"{path}: the model has format version {version}, and this wfstasr reads version "
+        f"{FORMAT_VERSION}; upgrade wfstasr",
+    )
+    return dict(settings)
+
+
+def _with_settings(model: AcousticModel, settings: dict[str, Any], folder: Path) -> AcousticModel:
+    changes: dict[str, Any] = {"defaults": model.defaults.changed(**settings.get("search", {}))}
+    if chance := settings.get("pause_probability"):
+        require(0 < chance < 1, "the pause probability must be between 0 and 1")
+        costs = -np.log([chance] * len(model.pauses.phones))
+        changes["pauses"] = Pauses(model.pauses.phones, costs, float(-np.log1p(-chance)), False)
+    if model.adaptation and "fmllr" in settings:
+        warps = read_npy(folder / WARPS) if settings.get("vtln") else None
+        changes["adaptation"] = Adaptation(model.adaptation.scorer, bool(settings["fmllr"]), warps)
+    return dataclasses.replace(model, **changes)
+
+
+def load_folder(folder: Path) -> AcousticModel:
+    settings, lexicon = _settings(folder), folder.resolve() / LEXICON
+    if STORED in settings.get("files", ()):
+        model = dataclasses.replace(
+            stored.load(folder / STORED, AcousticModel, "model", FORMAT_VERSION),
+            name=folder.resolve().name,
+            lexicon_path=str(lexicon) if lexicon.exists() else None,
+            lm_path=str(english_lm()) if settings.get("english_lm") else None,
+        )
+    else:
+        model = load_kaldi_model(folder)
+    try:
+        return _with_settings(model, settings, folder)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{folder / SETTINGS}: {error}") from None
+
+
+def require_writable(output: FilePath) -> None:
+    """Before a long training, not after it."""
+    folder = Path(output)
+    is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    require(
+        is_free or (folder / SETTINGS).is_file(),
+        f"{folder}: it exists and is not a model of wfstasr's; give a new folder",
+    )
+    folder.resolve().parent.mkdir(parents=True, exist_ok=True)
+    require(os.access(folder.resolve().parent, os.W_OK), f"{folder}: cannot write beside it")
+
+
+def npy_bytes(array: Array) -> bytes:
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()
+
+
+def write_folder(
+    output: FilePath, files: Mapping[str, bytes | Callable[[Path], None]], settings: dict[str, Any]
+) -> None:
+    """Replace a model as a whole. Files that the user keeps in its folder stay."""
+    require_writable(output)
+    folder, token = Path(output).resolve(), secrets.token_hex(4)
+    new, old = (folder.with_name(f".{folder.name}.{token}.{end}") for end in ("partial", "old"))
+    replaced = _settings(folder).get("files", []) if (folder / SETTINGS).exists() else []
+    text = json.dumps({"version": FORMAT_VERSION, **settings, "files": list(files)}, indent=1)
+    try:
+        if folder.exists():
+            ours = {*replaced, *files, SETTINGS}
+            shutil.copytree(folder, new, True, lambda at, _: ours if Path(at) == folder else ())
+        for name, content in {**files, SETTINGS: f"{text}\n".encode()}.items():
+            if callable(content):
+                content(new / name)
+                continue
+            with write_atomically(new / name) as stream:
+                stream.write(content)
+        if folder.exists():
+            folder.rename(old)
+        new.rename(folder)
+    finally:
+        if old.exists() and not folder.exists():
+            old.rename(folder)
+        for leftover in (new, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def write_stored(
+    output: FilePath, model: AcousticModel, lexicon: bytes | None, **more: bytes
+) -> None:
+    """For a model that Kaldi's files cannot hold."""
+    bare = dataclasses.replace(model, lexicon_path=None, lm_path=None)
+    files: dict[str, bytes | Callable[[Path], None]] = {
+        STORED: lambda path: stored.save(path, bare, "model", FORMAT_VERSION)
+    }
+    files |= more | ({LEXICON: lexicon} if lexicon else {})
+    write_folder(output, files, {"english_lm": model.lm_path == str(english_lm())})

@@ -1,0 +1,118 @@
+"""`wfstasr train` and `wfstasr adapt`."""
+
+import argparse
+import logging
+from pathlib import Path
+from typing import Any
+
+import wfstasr
+from wfstasr.cli.common import BAD_INPUT, Commands, add_command
+from wfstasr.cli.models import given_options
+from wfstasr.errors import InputError
+
+_SHARED = ("texts", "g2p", "jobs", "allow_commands")
+_GMM = (
+    "feature_config",
+    "sample_rate",
+    "adapt",
+    "vtln",
+    "baum_welch",
+    "until",
+    "leaves",
+    "gaussians",
+)
+_TDNN = ("epochs", "width", "dropout", "noise")
+
+
+def _finish(training: "wfstasr.Training", output: str) -> int:
+    left_out = len(training.errors) + len(training.unaligned)
+    without = f", without {left_out:,} of the utterances" * bool(left_out)
+    logging.getLogger("wfstasr").info(f"wrote {output}: {training.model!r}{without}")
+    return BAD_INPUT if training.errors else 0
+
+
+def train(options: argparse.Namespace) -> int:
+    """train an acoustic model on transcribed recordings"""
+    shared: dict[str, Any] = given_options(options, (*_SHARED, "seed"))
+    gmm = given_options(options, _GMM, "a new GMM, not --model" if options.model else "")
+    tdnn = given_options(options, (*_TDNN, "model"), "" if options.tdnn else "--tdnn")
+    if not options.model and not options.lexicon:
+        raise InputError("give the pronunciations with --lexicon")
+    if not options.tdnn:
+        return _finish(
+            wfstasr.train(options.data, options.lexicon, options.output, **shared, **gmm),
+            options.output,
+        )
+    from wfstasr.training.hybrid import require_torch
+
+    require_torch()
+    lexicon = options.lexicon
+    if not options.model:
+        beside = f"{Path(options.output)}-gmm"
+        _finish(wfstasr.train(options.data, lexicon, beside, **shared, **gmm), beside)
+        tdnn["model"], lexicon = beside, None
+    training = wfstasr.train_tdnn(
+        options.data, output=options.output, lexicon=lexicon, **shared, **tdnn
+    )
+    return _finish(training, options.output)
+
+
+def adapt(options: argparse.Namespace) -> int:
+    """fit a model to one speaker or microphone, from a few minutes of transcribed speech"""
+    given = given_options(options, (*_SHARED, "model", "lexicon"))
+    return _finish(wfstasr.enrol(options.data, options.output, **given), options.output)
+
+
+def add_commands(commands: Commands) -> None:
+    training, adapting = (
+        add_command(commands, "train", train),
+        add_command(commands, "adapt", adapt),
+    )
+    for add in (training.add_argument, adapting.add_argument):
+        add(
+            "data",
+            metavar="DATA",
+            nargs="+",
+            help="a Kaldi data folder, or audio with .txt or .lab files",
+        )
+        add("-o", "--output", metavar="MODEL", required=True, help="the folder to write")
+        add("--lexicon", metavar="F", help="pronunciations (default: those of --model)")
+        add("--text", dest="texts", metavar="F", help="lines of 'id words', if they are elsewhere")
+        add(
+            "--g2p",
+            metavar="F",
+            help="what guesses missing words (default: English, or trained on the lexicon)",
+        )
+        add("--jobs", type=int, metavar="N", help="threads (default: all cores)")
+        add(
+            "--allow-commands", action="store_true", help="run the 'command |' entries of scp files"
+        )
+    adapting.add_argument("--model", metavar="M", help="the GMM to start from (default: English)")
+    training.add_argument("--seed", type=int, metavar="N", help="(default: 0)")
+
+    add = training.add_argument_group("the GMM").add_argument
+    add("--adapt", action="store_true", help="train speaker-adaptively, with fMLLR")
+    add("--vtln", action="store_true", help="normalise the length of each speaker's vocal tract")
+    add("--baum-welch", action="store_true", help="train monophones on all paths, not the best")
+    add("--until", choices=("monophones", "triphones", "lda"), help="the last stage (default: lda)")
+    add("--leaves", type=int, metavar="N", help="tied states (default: by the amount of speech)")
+    add("--gaussians", type=int, metavar="N", help="(default: by the amount of speech)")
+    add(
+        "--feature-config",
+        metavar="F",
+        help="a Kaldi mfcc.conf or fbank.conf, for making features or that made them",
+    )
+    add("--sample-rate", type=int, metavar="HZ", help="(default: the audio's, up to 16000)")
+
+    add = training.add_argument_group("a hybrid network").add_argument
+    add("--tdnn", action="store_true", help="train a network on the GMM's alignments")
+    add("--model", metavar="M", help="an existing GMM (default: train one, into MODEL-gmm)")
+    add("--epochs", type=int, metavar="N", help="(default: 20)")
+    add("--width", type=int, metavar="N", help="of its layers (default: by the amount of speech)")
+    add("--dropout", type=float, metavar="P", help="(default: 0.1)")
+    add(
+        "--noise",
+        type=float,
+        metavar="X",
+        help="how much to vary the speech; 0 for not at all (default: 1)",
+    )

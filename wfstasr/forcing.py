@@ -1,0 +1,91 @@
+"""Forced alignment: the networks of single sentences, and the search through one."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from wfstasr.acoustic.gmm import BLOCK_FRAMES, DiagonalGmms, TiedMixtures
+from wfstasr.acoustic.model import AcousticModel
+from wfstasr.arrays import Array, distinct, require
+from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
+from wfstasr.graph.build import Builder
+from wfstasr.graph.compiled import label_costs
+from wfstasr.graph.compose import compose
+from wfstasr.graph.graph import Graph
+from wfstasr.graph.lookahead import labelled_side, labels_by_word
+from wfstasr.graph.network import Network
+from wfstasr.lexicon.guessing import unpronounceable
+from wfstasr.search.decoder import Decoder
+from wfstasr.search.path import Path
+
+_BEAMS = (15.0, 60.0, 240.0)  # each is tried if the one before reached no end
+_TOKEN_BEAMS = (200.0, 1000.0)  # a CTC model is very sure of itself, even when wrong
+_COMPARED_PDFS = 400  # or a long transcript, which has them all, would be judged more harshly
+
+
+class Sentence(NamedTuple):
+    """A network whose pdfs are indices into `pdfs`, so that only those need scoring."""
+
+    network: Network
+    pdfs: Array
+
+
+def _chain(numbers: list[int], symbols: list[str]) -> Fst:
+    arcs = fst_arcs(len(numbers), output=numbers, next=1 + np.arange(len(numbers)))
+    final = np.append(np.full(len(numbers), np.inf, np.float32), np.float32(0))
+    return Fst(0, np.minimum(np.arange(len(numbers) + 2), len(numbers)), arcs, final, None, symbols)
+
+
+class Vocabulary:
+    """The words of many sentences, which share one HCL."""
+
+    def __init__(self, builder: Builder, sentences: Iterable[list[str]]) -> None:
+        symbols = [EPSILON, *dict.fromkeys(word for words in sentences for word in words)]
+        every = _chain(list(range(1, len(symbols))), symbols)
+        compiled = builder.compile(every, "the transcript", may_share=False)
+        self.graph = Graph(builder.model, compiled, builder.lexicon)
+        self._missing = set(compiled.missing_words)
+        self._costs = label_costs(builder.lexicon, 0, compiled.own)
+        self._order = labels_by_word(compiled.word_of_label, len(symbols))
+
+    def sentence(self, words: list[str], more_pdfs: int = 0) -> Sentence:
+        """`more_pdfs` are scored besides its own, as a yardstick for its fit."""
+        if not self._missing.isdisjoint(words):
+            require(False, unpronounceable([word for word in words if word in self._missing]))
+        model, compiled = self.graph.model, self.graph.compiled
+        assert compiled.own_hcl
+        g = _chain(compiled.find(words).tolist(), compiled.words)
+        network = compose(compiled.own_hcl, labelled_side(g, self._order, self._costs))
+        count = model.pdf_count if model.tokens else min(more_pdfs, model.pdf_count)
+        sample = np.arange(count) * model.pdf_count // max(count, 1)
+        pdfs = distinct(np.concatenate([network.arcs["pdf"], network.states["loop_pdf"], sample]))
+        network.arcs["pdf"] = np.searchsorted(pdfs, network.arcs["pdf"])
+        network.states["loop_pdf"] = np.searchsorted(pdfs, network.states["loop_pdf"])
+        return Sentence(network, pdfs)
+
+
+def own_scores(scorer: DiagonalGmms | TiedMixtures, pdfs: Array, frames: Array) -> Iterator[Array]:
+    size, own = 4 * BLOCK_FRAMES, scorer.subset(pdfs)
+    return (own(frames[start : start + size]) for start in range(0, len(frames), size))
+
+
+def force(
+    model: AcousticModel, sentence: Sentence, scores: Callable[[], Iterable[Array]]
+) -> tuple[Path, Array]:
+    """The best path, and each frame's best score. `scores` gives blocks for the sentence's pdfs."""
+    decoder = Decoder(sentence.network, len(sentence.pdfs), model.tokens)
+    stride = 1 if model.tokens else max(1, len(sentence.pdfs) // _COMPARED_PDFS)
+    for beam in _TOKEN_BEAMS if model.tokens else _BEAMS:
+        decoder.start(
+            model.defaults.changed(
+                beam=beam, max_active=round(200 * beam), word_penalty=0, blank_skip=1
+            )
+        )
+        bests = []
+        for block in scores():
+            bests.append(block[:, ::stride].max(axis=1))
+            decoder.advance(block)
+        if decoder.can_end():
+            break
+    return decoder.best_path(), np.concatenate(bests)

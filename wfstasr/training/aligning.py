@@ -1,0 +1,78 @@
+"""Aligning a corpus again and again. The sentences' networks wait in a temporary file."""
+
+import os
+import threading
+from functools import partial
+from typing import IO
+
+import numpy as np
+
+from wfstasr.acoustic.gmm import DiagonalGmms, TiedMixtures
+from wfstasr.acoustic.model import AcousticModel
+from wfstasr.arrays import Array
+from wfstasr.forcing import Sentence, Vocabulary, force, own_scores
+from wfstasr.graph.build import Builder
+from wfstasr.graph.network import ARC, STATE, Network
+from wfstasr.results.confidence import acoustic_curve
+from wfstasr.search.path import Path
+from wfstasr.training.corpus import Corpus
+
+YARDSTICK_PDFS = 40
+
+
+class Sentences:
+    """Of a corpus, for one model. Threads may share it."""
+
+    def __init__(self, file: IO[bytes], corpus: Corpus, builder: Builder) -> None:
+        self._file, self._corpus, self.model = file, corpus, builder.model
+        self.vocabulary = Vocabulary(builder, (item.words for item in corpus.items))
+        self._places: dict[int, tuple[int, list[int], int, Array, Array]] = {}
+        self._lock, self._end = threading.Lock(), 0
+
+    def __getitem__(self, number: int) -> Sentence:
+        if number in self._places:
+            offset, sizes, *ends = self._places[number]
+            data = np.frombuffer(
+                bytearray(os.pread(self._file.fileno(), sizes[2], offset)), np.uint8
+            )
+            states, arcs, pdfs = np.split(data, sizes[:2])
+            return Sentence(Network(states.view(STATE), arcs.view(ARC), *ends), pdfs.view(np.int64))  # type: ignore[arg-type]
+        network, pdfs = made = self.vocabulary.sentence(
+            self._corpus.items[number].words, YARDSTICK_PDFS
+        )
+        parts = [array.tobytes() for array in (network.states, network.arcs, pdfs)]
+        sizes = np.cumsum(list(map(len, parts))).tolist()
+        with self._lock:
+            offset, self._end = self._end, self._end + sizes[2]
+            self._file.seek(offset)
+            self._file.writelines(parts)
+            self._file.flush()
+        self._places[number] = (
+            offset,
+            sizes,
+            network.start,
+            network.final_states,
+            network.final_costs,
+        )
+        return made
+
+
+def align(
+    model: AcousticModel, sentence: Sentence, scorer: DiagonalGmms | TiedMixtures, frames: Array
+) -> tuple[Path, float]:
+    """The best path, and how far a frame of it falls short of the best pdf; inf if it has no end."""
+    path, bests = force(model, sentence, partial(own_scores, scorer, sentence.pdfs, frames))
+    if not path.is_final:
+        return path, np.inf
+    return path, float(acoustic_curve(path)[-1] * model.defaults.lm_weight + bests.sum()) / len(
+        bests
+    )
+
+
+def misfits(deficits: Array, most: float = np.inf) -> Array:
+    """Which utterances did not align, fit far worse than the others, or fall short by `most`."""
+    known = deficits[np.isfinite(deficits)]
+    if not len(known):
+        return np.ones(len(deficits), bool)
+    usual = np.median(known)
+    return deficits > min(most, usual + max(usual, 8 * np.median(np.abs(known - usual))))

@@ -1,0 +1,161 @@
+"""Transcribed utterances, whose base features are kept in a temporary file."""
+
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from typing import IO
+
+import numpy as np
+import xxhash
+
+from wfstasr.acoustic.scores import as_matrix, require_all
+from wfstasr.arrays import Array, offsets, require, spans
+from wfstasr.errors import InputError, describe, some_of
+from wfstasr.features.pipeline import FeaturePipeline, WindowMap
+from wfstasr.formats.audio import Audio
+from wfstasr.formats.utterances import Utterance
+from wfstasr.lexicon.guessing import unpronounceable
+from wfstasr.parallel import map_in_order
+from wfstasr.progress import log, progress_bar
+from wfstasr.transcripts import Transcripts
+
+MAX_FRAMES = 30_000  # in one utterance
+_SHARD_FRAMES = 40_000  # the unit of work; it does not depend on --jobs, so neither do results
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    speaker: int
+    words: list[str]
+    start: int  # in the file, in frames
+    length: int
+
+
+def read_base(utterance: Utterance, pipeline: FeaturePipeline) -> Array:
+    value = utterance.load()
+    if isinstance(value, Audio):
+        if not pipeline.frontend:
+            raise InputError("this is audio among feature files; give their --feature-config")
+        value = pipeline.frontend(value)
+    frames = as_matrix(value, "features")
+    require(len(frames), "it is shorter than one frame")
+    require(
+        frames.shape[1] == pipeline.base_dimension,
+        f"its features have dimension {frames.shape[1]}, not {pipeline.base_dimension}",
+    )
+    require(len(frames) <= MAX_FRAMES, "it is over five minutes long; cut it with a segments file")
+    require_all(np.abs(frames) < 1e9, "NaN, infinite or enormous features")
+    return np.ascontiguousarray(frames)
+
+
+class Corpus:
+    """Items are in the order of their speakers. Threads may read it at once."""
+
+    def __init__(self, file: IO[bytes], pipeline: FeaturePipeline) -> None:
+        self._file, self.pipeline = file, pipeline
+        self.items: list[Item] = []
+        self.errors: list[str] = []  # of the utterances that could not be read
+        self._moments: list[Array] = []  # by speaker
+        self.digest = xxhash.xxh3_128()
+
+    def refuse(self, id: str, problem: str) -> None:
+        self.errors.append(f"{id}: {problem}")
+        log.error(self.errors[-1])
+
+    def read(
+        self, utterances: Iterable[Utterance], said: Transcripts, jobs: int, as_one: bool = False
+    ) -> None:
+        """`as_one` takes them all for one speaker's, but each with a mean of its own if need be."""
+        pipeline = self.pipeline
+
+        def read(utterance: Utterance) -> tuple[Utterance, list[str], Array | str]:
+            try:
+                words = said.words(utterance)
+                require(words, "its transcript is empty; write what was said, or remove it")
+                return utterance, words, read_base(utterance, pipeline)
+            except (InputError, OSError) as error:
+                return utterance, [], describe(error)
+
+        speakers, start, seen = dict[object, int](), 0, set()
+        with progress_bar("reading", " utterances") as bar:
+            for utterance, words, frames in map_in_order(read, utterances, jobs):
+                seen.add(utterance.id)
+                if isinstance(frames, str):
+                    self.refuse(utterance.id, frames)
+                    continue
+                name = "" if as_one else utterance.speaker
+                key = name if pipeline.per_speaker and name is not None else len(self.items)
+                if (speaker := speakers.setdefault(key, len(speakers))) == len(self._moments):
+                    self._moments.append(np.zeros((3, pipeline.base_dimension)))
+                self._moments[speaker] += pipeline.moments(frames)
+                self.items.append(Item(utterance.id, speaker, words, start, len(frames)))
+                self._file.write(frames.data)
+                self.digest.update(frames.data)
+                self.digest.update(f"{speaker} {words}".encode())
+                start += len(frames)
+                bar.update()
+        self._file.flush()
+        if unheard := said.ids - seen:
+            log.warning(
+                f"{len(unheard):,} transcripts have no recording: {some_of(sorted(unheard))}"
+            )
+        require(self.items, "no utterance has both speech and a transcript")
+        self.items.sort(key=lambda item: item.speaker)
+
+    def respell(self, spellings: dict[str, str]) -> None:
+        """Put words as a lexicon has them. Utterances with any other word are refused."""
+        items, self.items = self.items, []
+        for item in items:
+            if lacking := [word for word in item.words if word not in spellings]:
+                self.refuse(item.id, unpronounceable(lacking))
+            else:
+                words = list(map(spellings.__getitem__, item.words))
+                self.items.append(dataclasses.replace(item, words=words))
+        require(self.items, "no utterance can be pronounced with this lexicon")
+
+    @property
+    def word_counts(self) -> Counter[str]:
+        return Counter(word for item in self.items for word in item.words)
+
+    def lengths(self, numbers: Iterable[int]) -> Array:
+        return np.array([self.items[n].length for n in numbers], np.int64)
+
+    def shards(self, numbers: Iterable[int] | None = None) -> list[list[int]]:
+        listed = list(range(len(self.items)) if numbers is None else numbers)
+        shard = offsets(self.lengths(listed))[:-1] // _SHARD_FRAMES
+        return [[n for n, _ in group] for _, group in groupby(zip(listed, shard), lambda p: p[1])]
+
+    def by_speaker(self) -> Iterator[list[int]]:
+        groups = groupby(range(len(self.items)), lambda n: self.items[n].speaker)
+        return (list(group) for _, group in groups)
+
+    def sample(self, frames: int) -> list[int]:
+        """Items from all over the corpus, of about this many frames."""
+        count = len(self.items)
+        wanted = min(count, 1 + count * frames // int(self.lengths(range(count)).sum()))
+        return (np.arange(wanted) * count // wanted).tolist()
+
+    def base(self, number: int, first: int = 0, count: int | None = None) -> Array:
+        """An item's normalised base features, or some of them."""
+        item, width = self.items[number], self.pipeline.base_dimension
+        count = item.length - first if count is None else count
+        data = os.pread(self._file.fileno(), 4 * width * count, 4 * width * (item.start + first))
+        frames, total, squares = self._moments[item.speaker]
+        raw = np.frombuffer(data, np.float32).reshape(count, width)
+        return self.pipeline.normalised(raw, total / frames, squares / frames)
+
+    def features(self, numbers: list[int], window: WindowMap) -> Array:
+        """The items' frames through a window, end to end."""
+        lengths, width = self.lengths(numbers), len(window.weights) - 1
+        owner, index = spans(np.full(len(lengths), -window.past), lengths + width)
+        rows = offsets(lengths)[owner] + index.clip(0, lengths[owner] - 1)
+        padded = np.concatenate(list(map(self.base, numbers))).take(rows, axis=0)
+        return window.inside(padded).take(spans(offsets(lengths + width)[:-1], lengths)[1], axis=0)
+
+    def each(self, numbers: list[int], frames: Array) -> list[Array]:
+        """Views of each item's part of what `features` gave."""
+        return [frames[a:b] for a, b in pairwise(offsets(self.lengths(numbers)).tolist())]

@@ -1,0 +1,140 @@
+"""Training a network on a GMM's alignments."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from wfstasr.acoustic import folders
+from wfstasr.acoustic.hybrid import hybrid_model
+from wfstasr.acoustic.load import ModelSource, load_model
+from wfstasr.acoustic.networks import OnnxNetwork, torch_device
+from wfstasr.arrays import Array, join_records, require, spans
+from wfstasr.extras import import_extra
+from wfstasr.formats.files import FilePath
+from wfstasr.graph.build import Builder
+from wfstasr.lexicon.guessing import G2pSource
+from wfstasr.lexicon.load import LexiconSource
+from wfstasr.parallel import all_cores
+from wfstasr.progress import log, progress_bar
+from wfstasr.training.alignments import frame_pdfs
+from wfstasr.training.existing import Aligned, aligned, lexicon_file
+from wfstasr.training.gmm import Data, Texts, Training
+
+_CHUNK_FRAMES, _BATCH = 240, 16
+_HOUR = 360_000
+
+
+def require_torch() -> None:
+    for module in ("torch", "onnx", "onnxruntime"):
+        import_extra(module, "torch", "training a network", "torch onnx onnxruntime")
+
+
+class _Examples:
+    """Chunks of the corpus, each at a tempo and with noise of its own."""
+
+    def __init__(self, speech: Aligned, context: int, stride: int, noise: float) -> None:
+        self._speech, self._context, self._stride, self._noise = speech, context, stride, noise
+        corpus = speech.corpus
+        self._numbers = np.flatnonzero(list(map(len, speech.runs)))
+        self._lengths = corpus.lengths(self._numbers)
+        self._counts = -(-self._lengths // _CHUNK_FRAMES)
+        self.batches = -(-int(self._counts.sum()) // _BATCH)
+        sample = np.concatenate(list(map(corpus.base, corpus.sample(50_000))))
+        self.deviations = np.maximum(sample.std(axis=0), 1e-3)
+
+    def _chunk(self, index: int, part: int, random: np.random.Generator) -> tuple[Array, Array]:
+        number, length, context = int(self._numbers[index]), self._lengths[index], self._context
+        spacing = (length - _CHUNK_FRAMES) / max(self._counts[index] - 1, 1)
+        start = max(0, spacing) * part + random.uniform(-8, 8)
+        tempo = np.exp(0.1 * self._noise * random.standard_normal())
+        times = start + tempo * np.arange(-context, _CHUNK_FRAMES + context)
+        rows = times.round().astype(np.int64)
+        inside = rows.clip(0, length - 1)
+        frames = self._speech.corpus.base(number, inside[0], inside[-1] + 1 - inside[0])
+        pdfs = np.where(rows == inside, frame_pdfs(self._speech.runs[number], length)[inside], -1)
+        return frames[inside - inside[0]], pdfs[context : -context : self._stride]
+
+    def epoch(self, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+        chunks = random.permutation(np.column_stack(spans(0 * self._counts, self._counts)))
+        for batch in np.array_split(chunks, self.batches):
+            frames, pdfs = map(np.array, zip(*(self._chunk(n, part, random) for n, part in batch)))
+            (count, _, size), scaled = frames.shape, frames / self.deviations
+            # Another voice mixes the cepstra, another channel shifts them, and noise blurs them.
+            voice = scaled @ random.standard_normal((count, size, size), np.float32) / np.sqrt(size)
+            channel, blur = (
+                random.standard_normal(shape, np.float32)
+                for shape in ((count, 1, size), frames.shape)
+            )
+            change = self._noise * self.deviations * (0.25 * voice + 0.2 * channel + 0.15 * blur)
+            if (pdfs >= 0).any():
+                yield (frames + change).astype(np.float32), pdfs
+
+
+def train_tdnn(
+    data: Data,
+    model: ModelSource,
+    output: FilePath,
+    *,
+    lexicon: LexiconSource = None,
+    texts: Texts = None,
+    g2p: G2pSource = None,
+    epochs: int = 20,
+    width: int | None = None,
+    dropout: float = 0.1,
+    noise: float = 1.0,
+    seed: int = 0,
+    jobs: int | None = None,
+    allow_commands: bool = False,
+) -> Training:
+    """Train a network to score the pdfs of the GMM `model`, and write the hybrid to a folder.
+
+    `noise` scales the random changes of tempo, voice, channel and noise; 0 turns them off. The
+    layers' `width` follows from the amount of speech by default.
+    """
+    require(
+        epochs > 0 and (width is None or 3 <= width <= 8192),
+        "give epochs, and a width of 3 to 8,192",
+    )
+    require(
+        0 <= dropout < 1 and 0 <= noise <= 10,
+        "dropout must be from 0 to below 1, and noise from 0 to 10",
+    )
+    require_torch()
+    import torch
+
+    from wfstasr.training import tdnn
+
+    builder = Builder(model, lexicon, g2p=g2p, missing="try")
+    gmm, jobs, likelihoods = builder.model, all_cores() if jobs is None else jobs, []
+    with (
+        aligned(data, texts, builder, output, jobs, allow_commands) as speech,
+        torch.random.fork_rng(),
+    ):
+        runs = join_records(speech.runs)
+        require(len(runs), "no transcript fits its recording; check that they match the model")
+        counts = np.bincount(runs["pdf"], runs["frames"], gmm.pdf_count)
+        examples = _Examples(speech, tdnn.CONTEXT, tdnn.STRIDE, noise)
+        width = width or 96 * max(2, round(3.3 * (counts.sum() / _HOUR) ** 0.25))
+        torch.manual_seed(seed)
+        torch.set_num_threads(jobs)
+        network = tdnn.Tdnn(examples.deviations, gmm.pdf_count, width, dropout)
+        learner = tdnn.Learner(network, epochs * examples.batches, torch_device(torch))
+        for epoch in range(epochs):
+            name, losses = f"network, epoch {epoch + 1} of {epochs}", []
+            with progress_bar(name, " batches", examples.batches) as bar:
+                for batch in examples.epoch(np.random.default_rng((seed, epoch))):
+                    losses.append(learner.learn(*batch))
+                    bar.update()
+            likelihoods.append((name, -float(np.mean(losses))))
+            log.info(f"{name}: log-likelihood {likelihoods[-1][1]:.3f} a frame")
+    onnx = tdnn.as_onnx(network)
+    hybrid = hybrid_model(
+        gmm,
+        OnnxNetwork(np.frombuffer(onnx, np.uint8)),
+        priors=counts,
+        context=(tdnn.CONTEXT, tdnn.CONTEXT),
+        features="base",
+    )
+    files = {"network.onnx": onnx, "priors.txt": " ".join(f"{n:.0f}" for n in counts).encode()}
+    folders.write_stored(output, hybrid, lexicon_file(builder, lexicon is not None), **files)
+    return Training(load_model(output), speech.corpus.errors, speech.unaligned, likelihoods)

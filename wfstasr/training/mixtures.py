@@ -1,0 +1,101 @@
+"""Gaussian mixtures as they are trained: re-estimating them, and splitting their Gaussians."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from wfstasr.acoustic.gmm import DiagonalGmms, linear_form
+from wfstasr.arrays import Array, offsets
+from wfstasr.formats.kaldi_model import Mixture
+
+_FEWEST_FRAMES = 5.0  # a Gaussian with fewer is removed
+_FRAMES_TO_SPLIT = 25.0  # for each Gaussian that a pdf has afterwards
+_SMOOTHING_FRAMES = 40.0  # of its mixture's mean variance, in each Gaussian's
+_VARIANCE_FLOOR = 0.01  # of the variance of all frames
+_OCCUPANCY_POWER = 0.25  # how a pdf's share of Gaussians grows with its frames
+_NUDGE = 0.2  # in standard deviations
+
+
+def moments(sums: Array) -> tuple[Array, Array]:
+    """Means and variances from sums of [x, x², 1]."""
+    means, squares = np.split(sums[..., :-1] / np.maximum(sums[..., -1:], 1e-10), 2, axis=-1)
+    return means, np.maximum(squares - means**2, 0)
+
+
+def variance_floor(sums: Array) -> Array:
+    return np.maximum(_VARIANCE_FLOOR * moments(sums.sum(axis=0))[1], 1e-8)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixtures:
+    """Pdf p owns the Gaussians `first[p] : first[p + 1]`."""
+
+    weights: Array
+    means: Array
+    variances: Array
+    first: Array
+
+    @classmethod
+    def single(cls, sums: Array) -> "Mixtures":
+        """One Gaussian for each pdf's sums. A pdf with few frames is like all frames."""
+        everything = sums.sum(axis=0)
+        means, variances = moments(sums + everything / everything[-1])
+        variances = np.maximum(variances, variance_floor(sums))
+        return cls(np.ones(len(sums)), means, variances, np.arange(len(sums) + 1))
+
+    @cached_property
+    def scorer(self) -> DiagonalGmms:
+        form = linear_form(self.means / self.variances, 1 / self.variances, self.weights)
+        return DiagonalGmms(form, self.first)
+
+    @cached_property
+    def _pdf(self) -> Array:
+        return np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
+
+    def by_pdf(self, values: Array) -> Array:
+        return np.add.reduceat(values, self.first[:-1])
+
+    def for_kaldi(self) -> list[Mixture]:
+        parts = (self.weights, self.means / self.variances, 1 / self.variances)
+        return [Mixture(*(part[a:b] for part in parts)) for a, b in pairwise(self.first.tolist())]
+
+    def reestimated(self, sums: Array, is_exact: bool = False) -> "Mixtures":
+        """`is_exact` gives plain maximum likelihood: nothing is smoothed or removed."""
+        counts, pdf, (means, variances) = sums[:, -1], self._pdf, moments(sums)
+        totals = self.by_pdf(counts)[pdf]
+        if not is_exact:
+            usual = (
+                self.by_pdf(counts[:, None] * variances)[pdf] / np.maximum(totals, 1e-10)[:, None]
+            )
+            variances += (usual - variances) * (_SMOOTHING_FRAMES / (_SMOOTHING_FRAMES + counts))[
+                :, None
+            ]
+        is_seen = counts > (0 if is_exact else _FEWEST_FRAMES)
+        is_kept = is_seen | is_exact | (self.by_pdf(is_seen)[pdf] == 0)
+        weights = np.where(totals > 0, np.maximum(counts, 1e-10), self.weights) * is_kept
+        variances = np.maximum(variances, variance_floor(sums))
+        return Mixtures(
+            (weights / self.by_pdf(weights)[pdf])[is_kept],
+            np.where(is_seen[:, None], means, self.means)[is_kept],
+            np.where(is_seen[:, None], variances, self.variances)[is_kept],
+            offsets(self.by_pdf(is_kept.astype(np.int64))),
+        )
+
+    def split(self, frames: Array, total: int, random: np.random.Generator) -> "Mixtures":
+        """With about `total` Gaussians, given each pdf's frames. The heaviest are halved."""
+        shares, sizes = frames**_OCCUPANCY_POWER, np.diff(self.first)
+        wanted = np.minimum(np.round(total * shares / shares.sum()), frames // _FRAMES_TO_SPLIT)
+        rank = np.empty(len(self.weights), np.int64)
+        rank[np.lexsort((-self.weights, self._pdf))] = np.arange(len(rank))
+        copies = 1 + (rank - self.first[self._pdf] < (wanted - sizes)[self._pdf])
+        weights, means, variances = (
+            part.repeat(copies, axis=0)
+            for part in (self.weights / copies, self.means, self.variances)
+        )
+        halves = offsets(copies)[:-1][copies == 2]
+        nudges = _NUDGE * np.sqrt(variances[halves]) * random.choice((-1, 1), means[halves].shape)
+        means[halves] += nudges
+        means[halves + 1] -= nudges
+        return Mixtures(weights, means, variances, offsets(self.by_pdf(copies)))

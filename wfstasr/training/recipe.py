@@ -1,0 +1,115 @@
+"""The order of the steps, and the sizes that suit an amount of speech."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from wfstasr.arrays import offsets, require
+from wfstasr.training.trainer import Trainer
+
+STAGES = ("monophones", "triphones", "lda")
+_MONOPHONE_FRAMES = 300_000
+_HOUR = 360_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    adapt: bool = False
+    vtln: bool = False
+    baum_welch: bool = False
+    until: str = "lda"
+    leaves: int | None = None
+    gaussians: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require(self.until in STAGES, f"until must be one of {', '.join(STAGES)}")
+        require(self.leaves is None or 0 < self.leaves <= 60_000, "leaves must be 1 to 60,000")
+        require(self.gaussians is None or self.gaussians > 0, "gaussians must be above 0")
+        require(self.seed >= 0, "the seed must be at least 0")
+
+
+class Step(NamedTuple):
+    name: str
+    run: Callable[[], float | None]  # a pass returns the log-likelihood a frame
+
+
+def sizes(frames: int) -> tuple[int, int]:
+    """Leaves and Gaussians."""
+    hours = frames / _HOUR
+    leaves = min(1400 * hours**0.27, frames / 850)
+    return max(int(leaves), 1), int(min(9000 * hours**0.45, frames / 70))
+
+
+def _passes(
+    name: str,
+    update: Callable[[int, tuple[int, int]], float],
+    count: int,
+    growth: tuple[int, int],
+    seed: int,
+    *between: tuple[Callable[[], None], tuple[int, ...]],
+) -> Iterator[Step]:
+    """Gaussians grow over the first two thirds. `between` has steps to take before some passes."""
+    for n in range(count):
+        yield from (Step(name, step) for step, passes in between if n in passes)
+        share = (n + 1) / (2 * count // 3)
+        gaussians = int(np.interp(share, (0, 1), growth)) * (share <= 1)
+        yield Step(f"{name}, pass {n + 1} of {count}", partial(update, gaussians, (seed, n)))
+
+
+def _monophones(trainer: Trainer, recipe: Recipe, gaussians: int) -> Iterator[Step]:
+    """On part of a large corpus, with the shorter utterances, which align best at first."""
+    corpus, is_last = trainer.corpus, recipe.until == "monophones"
+    sample = np.array(corpus.sample(3 * _MONOPHONE_FRAMES))
+    shortest = sample[np.argsort(corpus.lengths(sample), kind="stable")]
+    count = np.searchsorted(offsets(corpus.lengths(shortest)), _MONOPHONE_FRAMES)
+    numbers = list(range(len(corpus.items))) if is_last else sorted(shortest[:count].tolist())
+    growth = 0, gaussians if is_last else min(gaussians, 1000)
+    yield Step("monophones", partial(trainer.flat_start, numbers))
+    if recipe.baum_welch:
+        yield from _passes(
+            "monophones", partial(trainer.baum_welch, numbers), 18, growth, recipe.seed
+        )
+    else:
+        aligning = partial(trainer.realign, numbers), (0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20)
+        counting = trainer.count_transitions, (4,)
+        yield from _passes(
+            "monophones", trainer.reestimate, 24, growth, recipe.seed, counting, aligning
+        )
+
+
+def steps(trainer: Trainer, recipe: Recipe) -> Iterator[Step]:
+    frames = int(trainer.corpus.lengths(range(len(trainer.corpus.items))).sum())
+    leaves, gaussians = (
+        given or usual for given, usual in zip((recipe.leaves, recipe.gaussians), sizes(frames))
+    )
+
+    def stage(
+        name: str, share: float, count: int, *between: tuple[Callable[[], None], tuple[int, ...]]
+    ) -> Iterator[Step]:
+        tied = recipe.until != "monophones"
+        yield Step(name, partial(trainer.retie, tied * max(1, int(leaves * share**0.5))))
+        growth = tied * leaves, int(gaussians * share)
+        yield from _passes(name, trainer.reestimate, count, growth, recipe.seed, *between)
+
+    yield from _monophones(trainer, recipe, gaussians)
+    yield Step("aligning", trainer.realign)
+    is_adapted = recipe.adapt or recipe.vtln
+    if recipe.until == "triphones":
+        yield from stage("triphones", 1, 27, (trainer.realign, (7, 14, 21)))
+    elif recipe.until == "lda":
+        yield from stage("triphones", 0.5, 12, (trainer.realign, (5, 10)))
+        yield Step("LDA+MLLT", trainer.discriminate)
+        count, aligning = (15, (7, 13)) if is_adapted else (30, (8, 16, 24))
+        yield from stage(
+            "LDA+MLLT", 1, count, (trainer.decorrelate, (1, 3, 5, 10)), (trainer.realign, aligning)
+        )
+    if is_adapted:
+        adapt = partial(trainer.adapt, recipe.adapt)
+        yield from [Step("warps", trainer.find_warps)] * recipe.vtln
+        yield Step("speakers", adapt)
+        yield from stage("speaker-adapted", 1, 27, (adapt, (2, 5, 10)), (trainer.realign, (9, 20)))
+    yield Step("transitions", trainer.count_transitions)

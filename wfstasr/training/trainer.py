@@ -1,0 +1,308 @@
+"""The steps of training a GMM-HMM. Each changes a `Progress`, which a resumed run starts from."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import IO, TypeVar
+
+import numpy as np
+
+from wfstasr.acoustic.fmllr import MOST_FRAMES, Adaptation, Sums, best_map, mapped
+from wfstasr.acoustic.statistics import Occupied, best_gaussians, gaussian_sums, streams_of
+from wfstasr.arrays import Array, join_records, offsets, require
+from wfstasr.features.pipeline import WindowMap
+from wfstasr.features.warping import final_warps
+from wfstasr.forcing import own_scores
+from wfstasr.graph.build import Builder
+from wfstasr.lexicon.lexicon import Lexicon
+from wfstasr.parallel import map_in_order
+from wfstasr.training import alignments as runs
+from wfstasr.training.aligning import Sentences, align, misfits
+from wfstasr.training.baum_welch import expected
+from wfstasr.training.corpus import Corpus
+from wfstasr.training.inventory import WIDTH, Inventory
+from wfstasr.training.mixtures import Mixtures
+from wfstasr.training.tree import StateTree, grow_tree, summed
+
+SPLICED = 4  # frames on each side
+_LDA_DIMENSION = 40
+_LOOP_SCALE = 0.1  # as in decoding
+_SAMPLE_FRAMES = 200_000  # for MLLT and for the warps
+_FORWARD_BEAM = 400.0
+
+Outcome = TypeVar("Outcome")
+
+
+@dataclass(eq=False)
+class Progress:
+    tree: StateTree
+    window: WindowMap
+    transitions: Array  # counts, as [pdf, position to go to]
+    alignments: tuple[Array, ...]  # by item; empty for one that is not aligned
+    mixtures: Mixtures | None = None
+    maps: Array | None = None  # by speaker
+    warps: Array | None = None
+    steps: int = 0  # how many are done
+    fingerprint: str = ""
+
+
+def _powers(frames: Array) -> Array:
+    return np.column_stack([frames, np.square(frames), np.ones(len(frames), frames.dtype)])
+
+
+class Trainer:
+    def __init__(
+        self, corpus: Corpus, inventory: Inventory, lexicon: Lexicon, file: IO[bytes], jobs: int
+    ) -> None:
+        self.corpus, self.inventory, self._file, self._jobs = corpus, inventory, file, jobs
+        words = list(corpus.word_counts)
+        self._lexicon = dataclasses.replace(
+            lexicon.respelled(words, lexicon.find(words)), silence=None
+        )
+        self._sentences: tuple[tuple[object, ...], Sentences] | None = None
+        tree = StateTree.of_monophones(inventory.lengths)
+        self.progress = Progress(
+            tree,
+            WindowMap.deltas(2, 2, corpus.pipeline.base_dimension),
+            np.zeros((tree.pdf_count, WIDTH + 1)),
+            (np.zeros(0, runs.RUN),) * len(corpus.items),
+        )
+
+    @property
+    def mixtures(self) -> Mixtures:
+        assert self.progress.mixtures
+        return self.progress.mixtures
+
+    def sentences(self, loop_scale: float = _LOOP_SCALE) -> Sentences:
+        state = self.progress
+        key = state.tree, state.transitions.tobytes(), loop_scale
+        if not self._sentences or self._sentences[0] != key:
+            model = self.inventory.model(state.tree, state.transitions, loop_scale)
+            self._sentences = key, Sentences(self._file, self.corpus, Builder(model, self._lexicon))
+        return self._sentences[1]
+
+    def features(self, numbers: list[int], are_mapped: bool = True) -> Array:
+        frames, maps = self.corpus.features(numbers, self.progress.window), self.progress.maps
+        if are_mapped and maps is not None:
+            for n, part in zip(numbers, self.corpus.each(numbers, frames)):
+                part[:] = mapped(part, maps[self.corpus.items[n].speaker])
+        return frames
+
+    def _pdfs(self, numbers: list[int], with_pauses: bool = True) -> Array:
+        alignments, items = self.progress.alignments, self.corpus.items
+        return np.concatenate(
+            [
+                runs.frame_pdfs(
+                    alignments[n], items[n].length, None if with_pauses else runs.IS_PAUSE
+                )
+                for n in numbers
+            ]
+        )
+
+    def _over(
+        self, work: Callable[[list[int]], Outcome], numbers: Iterable[int] | None = None
+    ) -> Iterator[Outcome]:
+        """By shards; of all the items that are aligned, unless others are given."""
+        aligned = (n for n, each in enumerate(self.progress.alignments) if len(each))
+        return map_in_order(
+            work, self.corpus.shards(aligned if numbers is None else numbers), self._jobs
+        )
+
+    def _total(
+        self, work: Callable[[list[int]], tuple], numbers: Iterable[int] | None = None
+    ) -> list:
+        total: list = []
+        for parts in self._over(work, numbers):
+            total = [a + b for a, b in zip(total, parts)] if total else list(parts)
+        return total
+
+    def _context_sums(self) -> tuple[Array, Array]:
+        """The distinct contexts in the alignments, and their sums of [x, x², 1]."""
+        edge, alignments = len(self.inventory.phones), self.progress.alignments
+        shape = (edge + 1, WIDTH, edge + 1, edge + 1, WIDTH)
+
+        def work(numbers: list[int]) -> tuple[Array, Array]:
+            own = [alignments[n] for n in numbers]
+            lengths = join_records(own)["frames"].astype(np.int64)
+            keys = np.ravel_multi_index(tuple(runs.contexts_of(own, edge).T), shape)
+            starts = offsets(lengths)[:-1][lengths > 0]
+            sums = np.add.reduceat(_powers(self.features(numbers)), starts).astype(float)
+            return summed(keys[lengths > 0], sums)
+
+        parts: list[tuple[Array, Array]] = []
+        for part in self._over(work):
+            parts.append(part)
+            if sum(len(keys) for keys, _ in parts) > 3 * len(parts[0][0]):
+                parts = [summed(*map(np.concatenate, zip(*parts)))]
+        keys, sums = summed(*map(np.concatenate, zip(*parts)))
+        return np.column_stack(np.unravel_index(keys, shape)), sums
+
+    def retie(self, leaves: int = 0) -> None:
+        """Start again with a Gaussian for each pdf, of a new tree if it is given `leaves`."""
+        state, inventory, (contexts, sums) = self.progress, self.inventory, self._context_sums()
+        if leaves:
+            state.tree = grow_tree(
+                inventory.lengths, inventory.is_noise, inventory.silence, contexts, sums, leaves
+            )
+        by_pdf, (pdfs, rows) = (
+            np.zeros((state.tree.pdf_count, sums.shape[1])),
+            summed(state.tree.pdfs(contexts), sums),
+        )
+        by_pdf[pdfs] = rows
+        state.mixtures = Mixtures.single(by_pdf)
+        for each in filter(len, state.alignments):
+            each["pdf"] = state.tree.pdfs(runs.contexts_of([each], len(inventory.phones)))
+        self.count_transitions()
+
+    def count_transitions(self) -> None:
+        state = self.progress
+        state.transitions = runs.count_transitions(
+            join_records(list(state.alignments)), state.tree.pdf_count
+        )
+
+    def flat_start(self, numbers: list[int]) -> None:
+        alignments = list(self.progress.alignments)
+        for n in numbers:
+            item = self.corpus.items[n]
+            alignments[n] = runs.even_runs(self.inventory, self._lexicon, item.words, item.length)
+        self.progress.alignments = tuple(alignments)
+        self.retie()
+
+    def realign(self, numbers: list[int] | None = None) -> None:
+        """Those that do not fit are left without an alignment."""
+        chosen = list(range(len(self.corpus.items))) if numbers is None else numbers
+        sentences, scorer = self.sentences(), self.mixtures.scorer
+        alignments, none = list(self.progress.alignments), np.zeros(0, runs.RUN)
+
+        def work(shard: list[int]) -> list[float]:
+            deficits = []
+            for n, frames in zip(shard, self.corpus.each(shard, self.features(shard))):
+                path, deficit = align(sentences.model, sentence := sentences[n], scorer, frames)
+                alignments[n] = runs.runs_of(path, sentence.pdfs) if path.is_final else none
+                deficits.append(deficit)
+            return deficits
+
+        is_misfit = misfits(np.concatenate(list(self._over(work, chosen))))
+        require(not is_misfit.all(), "no transcript fits into its recording; check that they match")
+        for n in np.array(chosen)[is_misfit].tolist():
+            alignments[n] = none
+        self.progress.alignments = tuple(alignments)
+
+    def _update(
+        self, sums: Array, gaussians: int, seed: tuple[int, int], is_exact: bool = False
+    ) -> None:
+        frames, new = self.mixtures.by_pdf(sums[:, -1]), self.mixtures.reestimated(sums, is_exact)
+        self.progress.mixtures = new.split(frames, gaussians, np.random.default_rng(seed))
+
+    def reestimate(self, gaussians: int, seed: tuple[int, int]) -> float:
+        """Then split up to `gaussians`. Returns the log-likelihood a frame from before."""
+        (stream,) = streams_of(self.mixtures.scorer)
+        sums, likelihood = self._total(
+            lambda shard: gaussian_sums(
+                stream, self.features(shard), Occupied.aligned(self._pdfs(shard))
+            )
+        )
+        self._update(sums, gaussians, seed)
+        return float(likelihood / sums[:, -1].sum())
+
+    def baum_welch(self, numbers: list[int], gaussians: int, seed: tuple[int, int]) -> float:
+        """Like `reestimate`, over all paths and with the transitions too."""
+        sentences, scorer, state = self.sentences(loop_scale=1), self.mixtures.scorer, self.progress
+        (stream,) = streams_of(scorer)
+
+        def work(shard: list[int]) -> tuple[Array, Array, float]:
+            sums, transitions, total = np.zeros(stream.gaussians.shape), 0 * state.transitions, 0.0
+            for n, frames in zip(shard, self.corpus.each(shard, self.features(shard))):
+                sentence = sentences[n]
+                scores = np.concatenate(list(own_scores(scorer, sentence.pdfs, frames)))
+                if found := expected(sentence, scores, WIDTH, _FORWARD_BEAM):
+                    sums += gaussian_sums(stream, frames, found.occupied)[0]
+                    transitions[sentence.pdfs] += found.transitions
+                    total += found.log_likelihood
+            return sums, transitions, total
+
+        sums, state.transitions, likelihood = self._total(work, numbers)
+        require(sums.any(), "no transcript fits into its recording; check that they match")
+        self._update(sums, gaussians, seed, is_exact=True)
+        return float(likelihood / sums[:, -1].sum())
+
+    def discriminate(self) -> None:
+        """LDA: keep the directions of spliced frames that best tell the pdfs of speech apart."""
+        state = self.progress
+        spliced = WindowMap.splice(SPLICED, SPLICED, self.corpus.pipeline.base_dimension)
+
+        def work(shard: list[int]) -> tuple[Array, Array, Array]:
+            pdfs = self._pdfs(shard, with_pauses=False)
+            frames, pdfs = self.corpus.features(shard, spliced)[pdfs >= 0], pdfs[pdfs >= 0]
+            sums, (seen, rows) = (
+                np.zeros((state.tree.pdf_count, frames.shape[1])),
+                summed(pdfs, frames),
+            )
+            sums[seen] = rows
+            return np.bincount(pdfs, minlength=len(sums)), sums, (frames.T @ frames).astype(float)
+
+        counts, sums, squares = self._total(work)
+        mean, explained = (
+            sums.sum(axis=0) / counts.sum(),
+            (sums.T / np.maximum(counts, 1)) @ sums / counts.sum(),
+        )
+        within = squares / counts.sum() - explained
+        within += np.eye(len(within)) * (1e-6 * np.trace(within) / len(within) + 1e-12)
+        whiten = np.linalg.inv(np.linalg.cholesky(within))
+        directions = np.linalg.eigh(whiten @ (explained - np.outer(mean, mean)) @ whiten.T)[1]
+        state.window = spliced.then(directions.T[::-1][:_LDA_DIMENSION] @ whiten)
+
+    def decorrelate(self) -> None:
+        """MLLT: turn the features so that diagonal Gaussians fit them best (Gales, 1999)."""
+        state, mixtures = self.progress, self.mixtures
+        (stream,) = streams_of(mixtures.scorer)
+
+        def work(shard: list[int]) -> Sums:
+            frames, occupied = self.features(shard), Occupied.aligned(self._pdfs(shard, False))
+            rows = best_gaussians(stream, frames, occupied)
+            deviations = frames[occupied.frames] - mixtures.means[rows]
+            return Sums.of(deviations, 0 * deviations, 1 / mixtures.variances[rows])
+
+        sums = Sums(*self._total(work, self.corpus.sample(_SAMPLE_FRAMES)))
+        if sums.frames > 10 * len(sums.linear):
+            turn = best_map(sums)
+            state.window = state.window.then(turn)
+            state.mixtures = dataclasses.replace(mixtures, means=mixtures.means @ turn.T)
+
+    def find_warps(self) -> None:
+        base = np.concatenate(list(map(self.corpus.base, self.corpus.sample(_SAMPLE_FRAMES // 4))))
+        pipeline = dataclasses.replace(self.corpus.pipeline, window=self.progress.window)
+        self.progress.warps = final_warps(pipeline, base)
+
+    def adapt(self, uses_fmllr: bool) -> None:
+        """Estimate each speaker's map again."""
+        state, items, size = self.progress, self.corpus.items, len(self.progress.window.bias)
+        adaptation = Adaptation(self.mixtures.scorer, uses_fmllr, state.warps)
+        unmapped = np.tile(np.eye(size, size + 1, dtype=np.float32), (items[-1].speaker + 1, 1, 1))
+        maps = unmapped if state.maps is None else state.maps.copy()
+
+        def work(numbers: list[int]) -> None:
+            numbers = numbers[
+                : np.searchsorted(offsets(self.corpus.lengths(numbers)), 2 * MOST_FRAMES)
+            ]
+            frames, speaker = self.features(numbers, are_mapped=False), items[numbers[0]].speaker
+            maps[speaker] = adaptation.estimate(frames, self._pdfs(numbers, False), maps[speaker])
+
+        list(map_in_order(work, self.corpus.by_speaker(), self._jobs))
+        state.maps = maps
+
+    def unadapted(self) -> Mixtures:
+        """The same Gaussians for features that are not mapped, as a first pass needs them."""
+        (stream,) = streams_of(self.mixtures.scorer)
+
+        def work(shard: list[int]) -> tuple[Array]:
+            occupied = Occupied.aligned(self._pdfs(shard))
+            rows, sums = (
+                best_gaussians(stream, self.features(shard), occupied),
+                np.zeros(stream.gaussians.shape),
+            )
+            seen, found = summed(rows, _powers(self.features(shard, False)[occupied.frames]))
+            sums[seen] = found
+            return (sums,)
+
+        return self.mixtures.reestimated(*self._total(work))

@@ -1,0 +1,98 @@
+"""The lexicon in training: completing it for a corpus, and learning its probabilities."""
+
+import dataclasses
+
+import numpy as np
+
+from wfstasr.arrays import Array, join_records
+from wfstasr.errors import InputError, some_of
+from wfstasr.graph.build import MARKER
+from wfstasr.graph.lexicon_network import FIRST_LABEL
+from wfstasr.lexicon.guessing import G2pSource, Pronouncer
+from wfstasr.lexicon.lexicon import Lexicon
+from wfstasr.progress import log
+from wfstasr.training.alignments import IS_PAUSE, begins_word
+from wfstasr.training.corpus import Corpus
+from wfstasr.training.inventory import Inventory
+
+_SILENCES, _NOISES = ("sil", "<sil>", "sp", "pau"), ("spn", "nsn", "noise", "<noise>")
+_PRIOR_USES, _PRIOR_PAUSES = 1.0, 2.0
+
+
+def _with_phone(lexicon: Lexicon, usual: tuple[str, ...], name: str) -> tuple[Lexicon, int]:
+    """The lexicon's phone with one of the usual names, or a new one."""
+    names = lexicon.phone_names
+    found = [names.index(phone) for each in usual for phone in names if phone.lower() == each]
+    if found:
+        return lexicon, found[0]
+    return dataclasses.replace(lexicon, phone_names=[*names, name]), len(names)
+
+
+def _guessed(lexicon: Lexicon, words: list[str], g2p: G2pSource) -> Lexicon | None:
+    try:
+        guessed = Pronouncer(lexicon, g2p).lexicon_for(words)[0] if words else None
+    except InputError as error:
+        if g2p is not None:
+            raise
+        log.warning(f"no pronunciations can be guessed: {error}")
+        return None
+    if guessed:
+        log.warning(
+            f"the lexicon lacks {len(guessed.words):,} words, whose pronunciations are guessed: "
+            f"{some_of(guessed.words)}"
+        )
+    return guessed
+
+
+def complete(lexicon: Lexicon, corpus: Corpus, g2p: G2pSource) -> tuple[Lexicon, Inventory]:
+    """The lexicon with the corpus's other words, which the corpus then spells as it does."""
+    words = list(corpus.word_counts)
+    lacking = [word for word, number in zip(words, lexicon.find(words)) if number < 0]
+    markers = [word for word in lacking if MARKER.fullmatch(word)]
+    if guessed := _guessed(lexicon, [word for word in lacking if word not in markers], g2p):
+        lexicon += guessed
+    lexicon, silence = _with_phone(lexicon, _SILENCES, "SIL")
+    if markers:
+        lexicon, noise = _with_phone(lexicon, _NOISES, "SPN")
+        rows = [(word, [noise], 1.0) for word in markers]
+        lexicon += Lexicon.from_pronunciations(rows, lexicon.phone_names)
+    spellings = {word: lexicon.words[n] for word, n in zip(words, lexicon.find(words)) if n >= 0}
+    corpus.respell(spellings)
+    is_noise = np.array([name.lower() in _SILENCES + _NOISES for name in lexicon.phone_names])
+    return lexicon, Inventory(lexicon.phone_names, is_noise, silence)
+
+
+def with_probabilities(
+    lexicon: Lexicon, own: Lexicon, alignments: list[Array]
+) -> tuple[Lexicon, float]:
+    """The lexicon as the alignments use it, and how likely a pause is between any two words.
+
+    `own` has the pronunciations that the labels number. This follows Chen and others (2015).
+    """
+    number = [
+        next(
+            n
+            for n in lexicon.numbers_of(own.words[word])
+            if lexicon.phones_of(n) == own.phones_of(i)
+        )
+        for i, word in enumerate(own.word.tolist())
+    ]
+    runs = join_records(alignments)
+    owner = np.repeat(np.arange(len(alignments)), list(map(len, alignments)))
+    starts = np.flatnonzero(begins_word(runs))
+    used = np.array(number)[runs["label"][starts] - FIRST_LABEL]
+    uses = np.bincount(used, minlength=len(lexicon)) + _PRIOR_USES * np.exp(-lexicon.cost)
+    most = np.zeros(len(lexicon.words))
+    np.maximum.at(most, lexicon.word, uses)
+    cost = np.log(most[lexicon.word] / uses).astype(np.float32)
+
+    inside = owner[starts[1:]] == owner[starts[:-1]]
+    before, paused = used[:-1][inside], IS_PAUSE[runs["tag"][starts[1:][inside] - 1]]
+    usual = float((paused.sum() + 1) / (len(paused) + 2))
+    gaps, pauses = (np.bincount(before, each, len(lexicon)) for each in (None, paused))
+    silence = np.ones((len(lexicon), 3), np.float32)
+    silence[:, 0] = np.where(
+        gaps, (pauses + _PRIOR_PAUSES * usual) / (gaps + _PRIOR_PAUSES), np.nan
+    )
+    silence[:, 0] = silence[:, 0].clip(0.01, 0.99)
+    return dataclasses.replace(lexicon, cost=cost, silence=silence), usual
