@@ -60,7 +60,7 @@ class Sentences:
 def align(
     model: AcousticModel, sentence: Sentence, scorer: DiagonalGmms | TiedMixtures, frames: Array
 ) -> tuple[Path, float]:
-    """The best path, and how far a frame of it falls short of the best pdf; inf if it has no end."""
+    """The best path, and how far its frames fall short of the best pdfs; inf without an end."""
     path, bests = force(model, sentence, partial(own_scores, scorer, sentence.pdfs, frames))
     if not path.is_final:
         return path, np.inf

@@ -23,6 +23,7 @@ from wfstasr.progress import log, progress_bar
 from wfstasr.transcripts import Transcripts
 
 MAX_FRAMES = 30_000  # in one utterance
+_LONG_FRAMES = 600
 _SHARD_FRAMES = 40_000  # the unit of work; it does not depend on --jobs, so neither do results
 
 
@@ -30,6 +31,7 @@ _SHARD_FRAMES = 40_000  # the unit of work; it does not depend on --jobs, so nei
 class Item:
     id: str
     speaker: int
+    mean: int  # which of the corpus's moments normalise it
     words: list[str]
     start: int  # in the file, in frames
     length: int
@@ -59,7 +61,7 @@ class Corpus:
         self._file, self.pipeline = file, pipeline
         self.items: list[Item] = []
         self.errors: list[str] = []  # of the utterances that could not be read
-        self._moments: list[Array] = []  # by speaker
+        self._moments: list[Array] = []
         self.digest = xxhash.xxh3_128()
 
     def refuse(self, id: str, problem: str) -> None:
@@ -67,9 +69,12 @@ class Corpus:
         log.error(self.errors[-1])
 
     def read(
-        self, utterances: Iterable[Utterance], said: Transcripts, jobs: int, as_one: bool = False
+        self, utterances: Iterable[Utterance], said: Transcripts, jobs: int, own_means: bool
     ) -> None:
-        """`as_one` takes them all for one speaker's, but each with a mean of its own if need be."""
+        """With `own_means`, a long utterance does not take its speaker's mean.
+
+        A model that is trained so does better on recordings whose speaker is not known.
+        """
         pipeline = self.pipeline
 
         def read(utterance: Utterance) -> tuple[Utterance, list[str], Array | str]:
@@ -80,19 +85,21 @@ class Corpus:
             except (InputError, OSError) as error:
                 return utterance, [], describe(error)
 
-        speakers, start, seen = dict[object, int](), 0, set()
+        speakers, means, start, seen = dict[object, int](), dict[object, int](), 0, set()
         with progress_bar("reading", " utterances") as bar:
             for utterance, words, frames in map_in_order(read, utterances, jobs):
                 seen.add(utterance.id)
                 if isinstance(frames, str):
                     self.refuse(utterance.id, frames)
                     continue
-                name = "" if as_one else utterance.speaker
-                key = name if pipeline.per_speaker and name is not None else len(self.items)
-                if (speaker := speakers.setdefault(key, len(speakers))) == len(self._moments):
+                name = utterance.speaker or len(self.items)
+                is_alone = not pipeline.per_speaker or (own_means and len(frames) >= _LONG_FRAMES)
+                speaker = speakers.setdefault(name, len(speakers))
+                mean = means.setdefault(len(self.items) if is_alone else name, len(means))
+                if mean == len(self._moments):
                     self._moments.append(np.zeros((3, pipeline.base_dimension)))
-                self._moments[speaker] += pipeline.moments(frames)
-                self.items.append(Item(utterance.id, speaker, words, start, len(frames)))
+                self._moments[mean] += pipeline.moments(frames)
+                self.items.append(Item(utterance.id, speaker, mean, words, start, len(frames)))
                 self._file.write(frames.data)
                 self.digest.update(frames.data)
                 self.digest.update(f"{speaker} {words}".encode())
@@ -144,7 +151,7 @@ class Corpus:
         item, width = self.items[number], self.pipeline.base_dimension
         count = item.length - first if count is None else count
         data = os.pread(self._file.fileno(), 4 * width * count, 4 * width * (item.start + first))
-        frames, total, squares = self._moments[item.speaker]
+        frames, total, squares = self._moments[item.mean]
         raw = np.frombuffer(data, np.float32).reshape(count, width)
         return self.pipeline.normalised(raw, total / frames, squares / frames)
 

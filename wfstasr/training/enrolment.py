@@ -91,7 +91,7 @@ def enrol(
     """
     builder = Builder(model, lexicon, g2p=g2p, missing="try")
     jobs, fitted = all_cores() if jobs is None else jobs, builder.model
-    with aligned(data, texts, builder, output, jobs, allow_commands, as_one_speaker=True) as speech:
+    with aligned(data, texts, builder, output, jobs, allow_commands, own_means=False) as speech:
         frames = sum(
             int(runs["frames"][~fitted.is_pause[runs["tag"]]].sum()) for runs in speech.runs
         )

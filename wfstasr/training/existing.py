@@ -96,7 +96,7 @@ def aligned(
     output: FilePath,
     jobs: int,
     allow_commands: bool,
-    as_one_speaker: bool = False,
+    own_means: bool,
 ) -> Iterator[Aligned]:
     sources, model = list(each_path(data)), builder.model
     gaussians_of(model)
@@ -106,5 +106,5 @@ def aligned(
             Corpus(features, model.features),
             utterances_of(sources, model, allow_commands),
         )
-        corpus.read(utterances, Transcripts(sources, texts), jobs, as_one_speaker)
+        corpus.read(utterances, Transcripts(sources, texts), jobs, own_means)
         yield _align(corpus, builder, jobs)

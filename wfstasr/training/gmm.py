@@ -38,7 +38,7 @@ Data = FilePath | Iterable[FilePath]
 Texts = Mapping[str, str] | FilePath | None
 
 _CHECKPOINT_SECONDS = 2.0
-_SEARCH = {"lm_weight": 13.0}
+_SEARCH = {"lm_weight": 13.0, "word_penalty": 1.0}
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,9 @@ def train(
             raise InputError(
                 "VTLN must know how the features were made; give their --feature-config"
             )
-        corpus.read(inputs.utterances(sources), Transcripts(sources, texts), jobs)
+        corpus.read(
+            inputs.utterances(sources), Transcripts(sources, texts), jobs, not (adapt or vtln)
+        )
         words, inventory = complete(words, corpus, g2p)
         trainer, checkpoint = (
             Trainer(corpus, inventory, words, networks, jobs),

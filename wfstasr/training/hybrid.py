@@ -46,7 +46,7 @@ class _Examples:
         number, length, context = int(self._numbers[index]), self._lengths[index], self._context
         spacing = (length - _CHUNK_FRAMES) / max(self._counts[index] - 1, 1)
         start = max(0, spacing) * part + random.uniform(-8, 8)
-        tempo = np.exp(0.1 * self._noise * random.standard_normal())
+        tempo = np.exp(0.07 * self._noise * random.standard_normal())
         times = start + tempo * np.arange(-context, _CHUNK_FRAMES + context)
         rows = times.round().astype(np.int64)
         inside = rows.clip(0, length - 1)
@@ -65,7 +65,7 @@ class _Examples:
                 random.standard_normal(shape, np.float32)
                 for shape in ((count, 1, size), frames.shape)
             )
-            change = self._noise * self.deviations * (0.25 * voice + 0.2 * channel + 0.15 * blur)
+            change = self._noise * self.deviations * (0.18 * voice + 0.14 * channel + 0.1 * blur)
             if (pdfs >= 0).any():
                 yield (frames + change).astype(np.float32), pdfs
 
@@ -78,7 +78,7 @@ def train_tdnn(
     lexicon: LexiconSource = None,
     texts: Texts = None,
     g2p: G2pSource = None,
-    epochs: int = 20,
+    epochs: int = 24,
     width: int | None = None,
     dropout: float = 0.1,
     noise: float = 1.0,
@@ -107,14 +107,14 @@ def train_tdnn(
     builder = Builder(model, lexicon, g2p=g2p, missing="try")
     gmm, jobs, likelihoods = builder.model, all_cores() if jobs is None else jobs, []
     with (
-        aligned(data, texts, builder, output, jobs, allow_commands) as speech,
+        aligned(data, texts, builder, output, jobs, allow_commands, own_means=True) as speech,
         torch.random.fork_rng(),
     ):
         runs = join_records(speech.runs)
         require(len(runs), "no transcript fits its recording; check that they match the model")
         counts = np.bincount(runs["pdf"], runs["frames"], gmm.pdf_count)
         examples = _Examples(speech, tdnn.CONTEXT, tdnn.STRIDE, noise)
-        width = width or 96 * max(2, round(3.3 * (counts.sum() / _HOUR) ** 0.25))
+        width = width or 96 * max(2, round(3.7 * (counts.sum() / _HOUR) ** 0.25))
         torch.manual_seed(seed)
         torch.set_num_threads(jobs)
         network = tdnn.Tdnn(examples.deviations, gmm.pdf_count, width, dropout)

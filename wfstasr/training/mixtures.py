@@ -12,7 +12,7 @@ from wfstasr.formats.kaldi_model import Mixture
 
 _FEWEST_FRAMES = 5.0  # a Gaussian with fewer is removed
 _FRAMES_TO_SPLIT = 25.0  # for each Gaussian that a pdf has afterwards
-_SMOOTHING_FRAMES = 40.0  # of its mixture's mean variance, in each Gaussian's
+_SMOOTHING_FRAMES = 10.0  # of its mixture's mean variance, in each Gaussian's
 _VARIANCE_FLOOR = 0.01  # of the variance of all frames
 _OCCUPANCY_POWER = 0.25  # how a pdf's share of Gaussians grows with its frames
 _NUDGE = 0.2  # in standard deviations

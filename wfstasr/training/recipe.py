@@ -40,8 +40,8 @@ class Step(NamedTuple):
 def sizes(frames: int) -> tuple[int, int]:
     """Leaves and Gaussians."""
     hours = frames / _HOUR
-    leaves = min(1400 * hours**0.27, frames / 850)
-    return max(int(leaves), 1), int(min(9000 * hours**0.45, frames / 70))
+    leaves = min(1500 * hours**0.27, frames / 850)
+    return max(int(leaves), 1), int(min(10_500 * hours**0.45, frames / 70))
 
 
 def _passes(

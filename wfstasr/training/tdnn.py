@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 STRIDE = 3
-_FIRST_WIDTH, _LAYERS = 7, 6
+_FIRST_WIDTH, _LAYERS = 7, 9
 CONTEXT = _FIRST_WIDTH // 2 + STRIDE * _LAYERS  # frames on each side
 _LEARNING_RATE, _WARM_UP, _WEIGHT_DECAY = 3e-3, 0.08, 0.1
 
