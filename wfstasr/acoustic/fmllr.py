@@ -18,8 +18,8 @@ from wfstasr.arrays import Array, require, require_array
 from wfstasr.kernels import kernel, subkernel
 
 MOST_FRAMES = 30_000  # of one speaker; more would hardly change a map
-_PRIOR_FRAMES = 300.0  # that fit the model as they are, so that little speech moves a map little
-_SWEEPS = 30
+_PRIOR_FRAMES = 100.0  # that fit the model as they are, so that little speech moves a map little
+_SWEEPS = 15
 
 
 class Sums(NamedTuple):

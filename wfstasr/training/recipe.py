@@ -13,6 +13,7 @@ from wfstasr.training.trainer import Trainer
 STAGES = ("monophones", "triphones", "lda")
 _MONOPHONE_FRAMES = 300_000
 _HOUR = 360_000
+_ADAPTED_GAIN = 1.6  # speakers who are made alike support a model like that of more speech
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ def _monophones(trainer: Trainer, recipe: Recipe, gaussians: int) -> Iterator[St
 
 def steps(trainer: Trainer, recipe: Recipe) -> Iterator[Step]:
     frames = int(trainer.corpus.lengths(range(len(trainer.corpus.items))).sum())
+    frames = int(frames * (_ADAPTED_GAIN if recipe.adapt else 1))
     leaves, gaussians = (
         given or usual for given, usual in zip((recipe.leaves, recipe.gaussians), sizes(frames))
     )

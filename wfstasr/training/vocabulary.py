@@ -89,7 +89,10 @@ def with_probabilities(
     inside = owner[starts[1:]] == owner[starts[:-1]]
     before, paused = used[:-1][inside], IS_PAUSE[runs["tag"][starts[1:][inside] - 1]]
     usual = float((paused.sum() + 1) / (len(paused) + 2))
-    gaps, pauses = (np.bincount(before, each, len(lexicon)) for each in (None, paused))
+    # Homophones share their counts, which leaves the choice between them to the language model.
+    sounds: dict[tuple[int, ...], int] = {}
+    sound = np.array([sounds.setdefault(lexicon.phones_of(n), n) for n in range(len(lexicon))])
+    gaps, pauses = (np.bincount(sound[before], each, len(sound))[sound] for each in (None, paused))
     silence = np.ones((len(lexicon), 3), np.float32)
     silence[:, 0] = np.where(
         gaps, (pauses + _PRIOR_PAUSES * usual) / (gaps + _PRIOR_PAUSES), np.nan
