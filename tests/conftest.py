@@ -4,6 +4,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does: it moves the last digits
+
 import pytest
 from hypothesis import settings
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
@@ -10,8 +12,10 @@ import numpy as np
 
 from wfstasr import forcing
 from wfstasr.acoustic.gmm import DiagonalGmms, TiedMixtures
+from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.observations import Observations, Scores, utterance_of, utterances_of
 from wfstasr.arrays import Array, require
+from wfstasr.batches import SharedFile, after, decode_each, on_workers, worker_for
 from wfstasr.errors import InputError
 from wfstasr.features.running import LONG_SECONDS, RunningPipeline
 from wfstasr.forcing import Vocabulary, own_scores
@@ -20,14 +24,16 @@ from wfstasr.formats.utterances import Utterance
 from wfstasr.grammar.tree import plain_words
 from wfstasr.graph.build import Builder, ModelSource, RulesSource
 from wfstasr.graph.graph import Graph
+from wfstasr.lexicon.g2p.model import G2P
 from wfstasr.lexicon.guessing import G2pSource
+from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.load import LexiconSource
+from wfstasr.lexicon.rules import RuleSet
 from wfstasr.results.confidence import acoustic_curve
 from wfstasr.results.reading import read_path
 from wfstasr.results.result import Result
 from wfstasr.search.path import Path as BestPath
 from wfstasr.search.sums import Moves, forward
-from wfstasr.searcher import decode_each
 from wfstasr.transcripts import Transcripts
 
 _BATCH = 500  # utterances that share one HCL
@@ -35,6 +41,14 @@ _SAMPLED_PDFS = 100  # scored besides the transcript's own, as a yardstick for i
 # What a frame may fall short of the best pdf, in LM weights: overall, and in any window.
 MOST_DEFICIT, _MOST_LOCAL_DEFICIT, _WINDOW_FRAMES = 0.55, 0.85, 300
 _MOST_TOKEN_DEFICIT, _MOST_LOCAL_CTC_DEFICIT = 11.0, 3.0  # for CTC, overall is by the token
+
+
+@dataclass(frozen=True, eq=False)
+class _Parts:
+    model: AcousticModel
+    lexicon: Lexicon
+    rules: RuleSet | None
+    g2p: G2P | None
 
 
 class Aligner:
@@ -50,6 +64,7 @@ class Aligner:
     ) -> None:
         self._builder = Builder(model, lexicon, rules, g2p, missing="try")
         self.model = self._builder.model
+        self._g2p = g2p if g2p is None or isinstance(g2p, G2P) else G2P.load(g2p)
 
     @classmethod
     def like(cls, graph: Graph) -> "Aligner":
@@ -143,22 +158,37 @@ class Aligner:
         scores: Scores = False,
         per_speaker: bool | None = None,
         jobs: int = 1,
+        executor: Executor | None = None,
+        done: Sequence[str] = (),
         allow_commands: bool = False,
         force: bool = False,
     ) -> Iterator[Result]:
         """Like `Recognizer.decode_all`. `texts` is by id, or else lies beside the audio."""
         listed = list(each_path(sources))
-        said, observations = (
-            Transcripts(listed, texts),
-            Observations(self.model, scores, per_speaker),
-        )
-        utterances = utterances_of(listed, self.model, allow_commands)
+        said, settings = Transcripts(listed, texts), (scores, per_speaker, force)
+        utterances = after(done, utterances_of(listed, self.model, allow_commands, bool(executor)))
+        if not executor:
+            return self._align_all(utterances, said, *settings, jobs)
+        builder = self._builder
+        parts = SharedFile.of(_Parts(self.model, builder.lexicon, builder.rules, self._g2p))
+        work = partial(_align_on_worker, parts, settings)
+        return on_workers(work, utterances, executor, jobs, lambda task: (said.of_only(task),))
+
+    def _align_all(
+        self,
+        utterances: Iterator[Utterance],
+        said: Transcripts,
+        scores: Scores,
+        per_speaker: bool | None,
+        force: bool,
+        jobs: int,
+    ) -> Iterator[Result]:
+        observations = Observations(self.model, scores, per_speaker)
         while batch := list(islice(utterances, _BATCH)):
             sentences = []
             for utterance in batch:
                 with contextlib.suppress(InputError, OSError):  # reported when its turn comes
                     sentences.append(said.words(utterance))
-
             vocabulary = Vocabulary(self._builder, sentences)
 
             def align(utterance: Utterance, words: Vocabulary = vocabulary) -> Result:
@@ -186,3 +216,13 @@ class Aligner:
         costs = -np.concatenate(list(self._scores(frames, pdfs, observations)), dtype=np.float64)
         weight = 1 if self.model.tokens else self.model.defaults.lm_weight
         return -forward(network, Moves.of(network), np.ascontiguousarray(costs / weight))[0]
+
+
+def _align_on_worker(
+    file: SharedFile[_Parts],
+    settings: tuple[Scores, bool | None, bool],
+    utterances: list[Utterance],
+    said: Transcripts,
+) -> Iterator[Result]:
+    aligner = worker_for(file, lambda: Aligner(**vars(file.open())))
+    return aligner._align_all(iter(utterances), said, *settings, jobs=1)

@@ -89,12 +89,21 @@ def _load(key: str, cls: type[Part]) -> Part | None:
 
 
 def _save(path: Path, part: object) -> None:
-    for left_by_a_crash in folder().glob(f".{path.name}.*.partial"):
-        left_by_a_crash.unlink(missing_ok=True)
     stored.save(path, part, "cached", 1)
     kept = entries()
     while len(kept) > 1 and sum(entry.size for entry in kept) > MAX_BYTES:
         kept.pop(0).path.unlink(missing_ok=True)
+
+
+def shared_copy(part: object) -> Path:
+    """A file with this content, for other processes to open."""
+    path = folder() / f"shared-workers-{stored.fingerprint(part)}.wfstasr"
+    if path.exists():
+        os.utime(path)
+    else:
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        _save(path, part)
+    return path
 
 
 def cached(

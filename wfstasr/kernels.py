@@ -52,8 +52,18 @@ def _compile(function: Function, **options: Any) -> Function:
 class _QuickCache(FunctionCache):
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         """Numba would first register all that it can compile, which takes a third of a second."""
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, target_context)
+        try:
+            compiled = self._load_overload(signature, target_context)
+        except Exception:  # a damaged file can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+        # Processes that compile at once can give two signatures one file.
+        return compiled if compiled and compiled.signature.args == tuple(signature) else None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # such as a full disk, which only makes runs slower
+            super().save_overload(signature, compiled)
 
 
 def kernel(function: Function) -> Function:

@@ -1,14 +1,15 @@
-"""Work spread over threads, with results in order."""
+"""Work spread over threads or an executor, with results in order."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from wfstasr.errors import InputError
 
 MAX_JOBS = 1024
+_FEWEST_AHEAD = 64  # with an executor, which does not say how many workers it has
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -19,22 +20,31 @@ def all_cores() -> int:
 
 
 def map_in_order(
-    work: Callable[[Item], Outcome], items: Iterable[Item], jobs: int
+    work: Callable[[Item], Outcome],
+    items: Iterable[Item],
+    jobs: int,
+    executor: Executor | None = None,
 ) -> Iterator[Outcome]:
     """Like `map`. Unlike an executor's, it reads only a few items ahead, so memory stays flat."""
     if not 1 <= jobs <= MAX_JOBS:
         raise InputError(f"jobs must be from 1 to {MAX_JOBS:,}, not {jobs}")
-    if jobs == 1:
+    if jobs == 1 and not executor:
         yield from map(work, items)
         return
-    pool = ThreadPoolExecutor(jobs)
+    pool, ahead = (
+        executor or ThreadPoolExecutor(jobs),
+        max(4 * jobs, _FEWEST_AHEAD * bool(executor)),
+    )
     running: deque[Future[Outcome]] = deque()
     try:
         for item in items:
             running.append(pool.submit(work, item))
-            while running and (len(running) > 4 * jobs or running[0].done()):
+            while running and (len(running) > ahead or running[0].done()):
                 yield running.popleft().result()
-        for future in running:
-            yield future.result()
+        while running:
+            yield running.popleft().result()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        for future in running:
+            future.cancel()
+        if not executor:
+            pool.shutdown(wait=False)

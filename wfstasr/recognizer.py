@@ -4,19 +4,17 @@ import dataclasses
 import operator
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cache, partial, reduce
-from itertools import chain
-
-import numpy as np
+from pathlib import Path
 
 from wfstasr.acoustic.load import load_model
 from wfstasr.acoustic.observations import Observations, Scores, utterance_of, utterances_of
-from wfstasr.acoustic.scoring import Scoring
 from wfstasr.arrays import Array, require
+from wfstasr.batches import SharedFile, after, decode_each, on_workers, worker_for
 from wfstasr.errors import InputError, some_of
-from wfstasr.features.running import LONG_SECONDS
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.openfst import Fst
 from wfstasr.formats.utterances import Utterance
@@ -35,9 +33,9 @@ from wfstasr.ngram.model import NgramModel
 from wfstasr.options import SearchOptions
 from wfstasr.progress import log
 from wfstasr.results.result import Result
-from wfstasr.searcher import Extras, Search, Searcher, decode_each, too_short
-from wfstasr.speakers import SpeakerMaps
+from wfstasr.searcher import Extras, Searcher
 from wfstasr.streaming import DEFAULT_PAUSE, Stream
+from wfstasr.transcriber import Transcriber
 
 DEFAULT_NAME = "default"
 
@@ -55,7 +53,7 @@ class _Loaded:
 
 
 def _second_model(
-    source: NgramModel | KenModel | FilePath | Callable[[str], float] | None,
+    source: NgramModel | Fst | KenModel | FilePath | Callable[[str], float] | None,
 ) -> Fst | KenModel | Callable[[str], float] | None:
     if isinstance(source, str | os.PathLike) and is_kenlm_binary(source):
         return KenModel(source)
@@ -105,10 +103,12 @@ class Recognizer:
         minimum_risk: bool = False,
         rescore: NgramModel | KenModel | FilePath | Callable[[str], float] | None = None,
     ) -> None:
+        self._saved: tuple[Graph, SharedFile[Graph]] | None = None  # a file that workers can open
         if isinstance(graph, Graph):
             graph = graph if model is None else graph.with_model(load_model(model))
         elif graph is not None:
-            graph = Graph.load(graph, model)
+            path, graph = Path(graph), Graph.load(graph, model)
+            self._saved = (graph, SharedFile.at(path, Graph)) if model is None else None
         # A graph from Kaldi has no lexicon, and needs none unless G is changed.
         self._builder = cache(
             partial(Builder, model, lexicon, rules, g2p, missing, graph, unknown_cost)
@@ -265,11 +265,8 @@ class Recognizer:
         features [frame, value], or with `scores`, log-likelihoods [frame, pdf or token].
         `hotwords` are words or phrases to favour: a list, a mapping to weights, or a file.
         """
-        model = self.graph.model
-        utterance = utterance_of(source, model, sample_rate, allow_commands)
-        observations = Observations(model, scores, None)
-        speakers = SpeakerMaps(model, observations)
-        return self._decode(utterance, observations, speakers, hotwords_of(hotwords))
+        utterance = utterance_of(source, self.graph.model, sample_rate, allow_commands)
+        return self._transcriber(hotwords_of(hotwords), scores, None)(utterance)
 
     def decode_all(
         self,
@@ -279,21 +276,41 @@ class Recognizer:
         hotwords: HotwordSource = None,
         per_speaker: bool | None = None,
         jobs: int = 1,
+        executor: Executor | None = None,
+        done: Sequence[str] = (),
         allow_commands: bool = False,
     ) -> Iterator[Result]:
         """Decode files, folders, Kaldi data folders and `ark:` or `scp:` tables, in order.
 
         A bad utterance gives a result with an `error`, and the rest go on. `per_speaker` says
         whether means and adaptation go by the speakers of utt2spk; the default is the model's.
+        `jobs` threads do the work, or else the workers of an `executor`. To resume a batch, give
+        the ids of the results so far as `done`.
         """
-        model, listed = self.graph.model, hotwords_of(hotwords)
-        self._setting(listed)  # a bad list is one error, not one for each utterance
-        observations = Observations(model, scores, per_speaker)
-        speakers = SpeakerMaps(model, observations)
-        decode = partial(
-            self._decode, observations=observations, speakers=speakers, hotwords=listed
+        graph, listed = self.graph, hotwords_of(hotwords)
+        transcriber = self._transcriber(listed, scores, per_speaker)
+        utterances = after(
+            done, utterances_of(sources, graph.model, allow_commands, bool(executor))
         )
-        return decode_each(decode, utterances_of(sources, model, allow_commands), jobs)
+        if not executor:
+            return decode_each(transcriber, utterances, jobs)
+        extras, second = self._extras, self._extras.rescore
+        require(
+            not isinstance(second, KenModel),
+            "workers cannot rescore with KenLM; give the ARPA file",
+        )
+        if isinstance(second, Fst):
+            extras = dataclasses.replace(extras, rescore=SharedFile.of(second))  # type: ignore[arg-type]
+        is_saved = self._saved and self._saved[0] is graph
+        file = self._saved[1] if self._saved and is_saved else SharedFile.of(graph)
+        work = _OnWorker(file, self.options, extras, listed, scores, per_speaker)
+        return on_workers(work, utterances, executor, jobs)
+
+    def _transcriber(
+        self, hotwords: Hotwords, scores: Scores, per_speaker: bool | None
+    ) -> Transcriber:
+        observations = Observations(self.graph.model, scores, per_speaker)
+        return Transcriber(partial(self._setting, hotwords), observations)
 
     def stream(
         self,
@@ -336,32 +353,26 @@ class Recognizer:
             return self._loaded(with_words(graph, *new, None)).searcher
         return searcher
 
-    def _decode(
-        self,
-        utterance: Utterance,
-        observations: Observations,
-        speakers: SpeakerMaps,
-        hotwords: Hotwords,
-    ) -> Result:
-        searcher, options = self._setting(hotwords)
-        pieces, read = observations.pieces(utterance), list[Array]()
-        for piece in pieces:
-            read += [piece] * bool(len(piece))
-            is_long = observations.seconds(sum(map(len, read))) > LONG_SECONDS
-            if is_long and not observations.are_scores:
-                stream = Stream(
-                    lambda: (searcher, options), observations, id=utterance.id, is_live=False
-                )
-                return stream.all_of(chain(read, pieces))
-        if not read:
-            return too_short(utterance.id, accepted=not searcher.graph.follows_grammar)
-        frames = observations.normalised(utterance, np.concatenate(read) if read[1:] else read[0])
-        model, blocks = searcher.graph.model, observations.blocks(frames)
-        if model.adaptation and not observations.are_scores:
-            frames = speakers.adapted(
-                utterance,
-                frames,
-                lambda some: searcher.first_pass(options, observations.blocks(some)),
-            )
-            blocks = Scoring(model.adaptation.scorer).push(frames, is_last=True)
-        return Search(searcher, options, utterance.id).advance(blocks).finish()
+
+@dataclass(frozen=True)
+class _OnWorker:
+    """A recognizer's batch, as it is sent to workers."""
+
+    graph: SharedFile[Graph]
+    options: SearchOptions
+    extras: Extras  # with a second model of n-grams as a SharedFile
+    hotwords: Hotwords
+    scores: Scores
+    per_speaker: bool | None
+
+    def _recognizer(self) -> Recognizer:
+        extras = vars(self.extras).copy()
+        if isinstance(extras["rescore"], SharedFile):
+            extras["rescore"] = extras["rescore"].open()
+        return Recognizer(graph=self.graph.open().unpacked(), **vars(self.options), **extras)
+
+    def __call__(self, utterances: list[Utterance]) -> Iterator[Result]:
+        asr = worker_for((self.graph, self.options, self.extras), self._recognizer)
+        return decode_each(
+            asr._transcriber(self.hotwords, self.scores, self.per_speaker), utterances, 1
+        )

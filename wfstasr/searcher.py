@@ -2,22 +2,19 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from queue import Empty, SimpleQueue
 
 from wfstasr.arrays import Array, require
-from wfstasr.errors import InputError, describe
 from wfstasr.formats.openfst import Fst
-from wfstasr.formats.utterances import Utterance
 from wfstasr.graph.biasing import Biaser, Hotwords
 from wfstasr.graph.graph import Graph
 from wfstasr.graph.hotwords import Automaton
 from wfstasr.graph.phone_loop import phone_loop
 from wfstasr.ngram.evaluation import KenModel
 from wfstasr.options import SearchOptions
-from wfstasr.parallel import map_in_order
 from wfstasr.results import confidence
 from wfstasr.results.commands import as_command, with_classes, with_confidences
 from wfstasr.results.confidence import Evidence
@@ -264,17 +261,3 @@ def too_short(id: str, accepted: bool) -> Result:
     return Result(
         id, warning="it is shorter than one frame, so the result is empty", accepted=accepted
     )
-
-
-def decode_each(
-    decode: Callable[[Utterance], Result], utterances: Iterable[Utterance], jobs: int
-) -> Iterator[Result]:
-    """In order. A bad utterance gives a result with an error, and the rest go on."""
-
-    def attempt(utterance: Utterance) -> Result:
-        try:
-            return decode(utterance)
-        except (InputError, OSError) as error:
-            return Result(utterance.id, error=describe(error), accepted=False)
-
-    return map_in_order(attempt, utterances, jobs)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from wfstasr.acoustic.observations import Observations, Scores, utterances_of
 from wfstasr.arrays import require
+from wfstasr.batches import decode_each
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.utterances import Utterance
 from wfstasr.grammar import tree
@@ -14,7 +15,7 @@ from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.load import LexiconSource
 from wfstasr.results.confidence import Evidence
 from wfstasr.results.result import Result, Word
-from wfstasr.searcher import Extras, Search, Searcher, decode_each, too_short
+from wfstasr.searcher import Extras, Search, Searcher, too_short
 
 DEFAULT_THRESHOLD = 0.7
 

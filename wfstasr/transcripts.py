@@ -1,5 +1,6 @@
 """Finding the transcripts of utterances."""
 
+import copy
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,6 +28,13 @@ class Transcripts:
     @property
     def ids(self) -> set[str]:
         return set(self._by_id)
+
+    def of_only(self, utterances: list[Utterance]) -> "Transcripts":
+        some = copy.copy(self)
+        some._by_id = {
+            each.id: self._by_id[each.id] for each in utterances if each.id in self._by_id
+        }
+        return some
 
     def words(self, utterance: Utterance) -> list[str]:
         if self._looks_beside and utterance.path:

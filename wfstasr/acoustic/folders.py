@@ -19,7 +19,7 @@ from wfstasr.acoustic.model import AcousticModel, Pauses
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.formats import stored
-from wfstasr.formats.files import FilePath, read_text, write_atomically
+from wfstasr.formats.files import FilePath, read_text, remove_leftovers, write_atomically
 from wfstasr.formats.matrices import read_npy
 
 FORMAT_VERSION = 1
@@ -93,6 +93,7 @@ def write_folder(
 ) -> None:
     """Replace a model as a whole. Files that the user keeps in its folder stay."""
     require_writable(output)
+    remove_leftovers(Path(output))
     folder, token = Path(output).resolve(), secrets.token_hex(4)
     new, old = (folder.with_name(f".{folder.name}.{token}.{end}") for end in ("partial", "old"))
     replaced = _settings(folder).get("files", []) if (folder / SETTINGS).exists() else []

@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -29,12 +30,16 @@ _SCORE_BLOCK = 1 << 20  # in numbers
 
 
 def utterances_of(
-    sources: FilePath | Iterable[FilePath], model: AcousticModel, allow_commands: bool = False
+    sources: FilePath | Iterable[FilePath],
+    model: AcousticModel,
+    allow_commands: bool = False,
+    for_workers: bool = False,
 ) -> Iterator[Utterance]:
     # A data folder's feats.scp holds Kaldi's features, which other models would mishear.
     frontend = model.features and model.features.frontend
     is_kaldi = not frontend or isinstance(frontend, KaldiFrontend)
-    return Inputs(allow_commands, prefer_features=is_kaldi).utterances(each_path(sources))
+    root = Path.cwd() if for_workers else Path()
+    return Inputs(allow_commands, is_kaldi, root).utterances(each_path(sources))
 
 
 def utterance_of(

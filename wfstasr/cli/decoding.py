@@ -19,7 +19,7 @@ from wfstasr.cli.common import (
     input_options,
     recognizer,
 )
-from wfstasr.cli.output import add_output_options, file_for, write_results, write_text
+from wfstasr.cli.output import Batch, add_output_options, file_for, write_text
 from wfstasr.errors import InputError
 from wfstasr.results.writers import as_json
 
@@ -67,6 +67,7 @@ def decode(options: argparse.Namespace) -> int:
     if needs_json and options.format not in (None, "json"):
         raise InputError("only --format json has room for --nbest and --posteriors")
     options.format = options.format or ("json" if needs_json else "text")
+    batch = Batch(options)
     asr = recognizer(
         options,
         confidence=options.format in ("json", "ctm"),
@@ -75,13 +76,17 @@ def decode(options: argparse.Namespace) -> int:
         minimum_risk=options.minimum_risk,
         rescore=options.rescore,
     )
-    results = asr.decode_all(options.inputs, hotwords=options.hotwords, **input_options(options))
-    if options.lattices:
-        results = _saving_lattices(results, options.lattices, options.lattice_format, asr.graph)
-    if options.oracle:
-        results = _with_oracle(results, options.oracle)
-    writer = partial(as_json, with_posteriors=True) if options.posteriors else None
-    return write_results(results, options, "decoding", writer)
+    is_numbered = options.lattices and options.lattice_format == "kaldi" and asr.graph.spelled_label
+    if batch.done and (options.oracle or is_numbered):
+        raise InputError("--oracle, and Kaldi lattices with spelled words, cannot be resumed")
+    with batch.arguments() as arguments:
+        results = asr.decode_all(options.inputs, hotwords=options.hotwords, **arguments)
+        if options.lattices:
+            results = _saving_lattices(results, options.lattices, options.lattice_format, asr.graph)
+        if options.oracle:
+            results = _with_oracle(results, options.oracle)
+        writer = partial(as_json, with_posteriors=True) if options.posteriors else None
+        return batch.write(results, "decoding", writer)
 
 
 def tune(options: argparse.Namespace) -> int:

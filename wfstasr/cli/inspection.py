@@ -13,12 +13,11 @@ from wfstasr.cli.common import (
     add_search_options,
     add_sources,
     grammar_of,
-    input_options,
     recognizer,
     scores_of,
 )
 from wfstasr.cli.models import model_of
-from wfstasr.cli.output import add_output_options, write_results
+from wfstasr.cli.output import Batch, add_output_options
 from wfstasr.errors import InputError
 from wfstasr.results.writers import as_ctm, as_json
 
@@ -33,7 +32,7 @@ def _aligner(options: argparse.Namespace) -> "wfstasr.Aligner":
 
 def align(options: argparse.Namespace) -> int:
     """find the times of the words, phones and states of known transcripts"""
-    aligner, texts = _aligner(options), options.text
+    batch, aligner, texts = Batch(options), _aligner(options), options.text
     if options.words is not None:
         from wfstasr.acoustic.observations import utterance_of
 
@@ -44,14 +43,13 @@ def align(options: argparse.Namespace) -> int:
                 options.inputs[0], aligner.model, None, options.allow_commands
             ).id: options.words
         }
-    results = aligner.align_all(
-        options.inputs, texts, force=options.force, **input_options(options)
-    )
     writers = {
         "ctm": partial(as_ctm, level=options.level),
         "json": partial(as_json, with_phones=True),
     }
-    return write_results(results, options, "aligning", writers.get(options.format))
+    with batch.arguments() as arguments:
+        results = aligner.align_all(options.inputs, texts, force=options.force, **arguments)
+        return batch.write(results, "aligning", writers.get(options.format))
 
 
 def explain(options: argparse.Namespace) -> int:

@@ -1,23 +1,41 @@
-"""Where results go: to stdout, or to a file for each in a folder."""
+"""Running a batch, here or on Dask, and writing its results."""
 
 import argparse
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import wfstasr
-from wfstasr.cli.common import BAD_INPUT, reported
+from wfstasr.cli.common import BAD_INPUT, input_options, reported
+from wfstasr.cli.journal import Journal
 from wfstasr.errors import InputError
+from wfstasr.extras import import_extra
+from wfstasr.parallel import MAX_JOBS
 from wfstasr.results.writers import LINE_FORMATS, SUFFIXES, WRITERS
+
+_MAY_CHANGE = ("run", "quiet", "resume", "jobs", "scheduler")  # between a run and its resumption
+_CONNECTING_SECONDS, _WAITING_SECONDS = 10, 60
 
 
 def add_output_options(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument(
         "--format", choices=WRITERS, type=str.lower, default=default, help=f"(default: {default})"
     )
-    parser.add_argument(
+    place = parser.add_mutually_exclusive_group()
+    place.add_argument(
         "-o", "--output", metavar="FOLDER", help="write a file for each result, instead of printing"
+    )
+    place.add_argument(
+        "--output-file", metavar="F", help="write all results to one file, at the end"
+    )
+    parser.add_argument(
+        "--resume", action="store_true", help="go on where the same command was stopped"
+    )
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="run on the workers of a Dask scheduler"
     )
 
 
@@ -33,34 +51,100 @@ def write_text(path: Path, text: str) -> None:
         stream.write(text.encode())
 
 
-def write_results(
-    results: "Iterable[wfstasr.Result]",
-    options: argparse.Namespace,
-    doing: str,
-    writer: "Callable[[wfstasr.Result], str] | None" = None,
-) -> int:
-    """Write each result as soon as it is there, so that Ctrl-C loses none. Returns the status."""
-    from wfstasr.progress import progress_bar
+class Batch:
+    """Where a command's results go, and what an earlier run of it has done."""
 
-    failures, write = list[str](), writer or WRITERS[options.format]
-    written: set[str] = set()
-    # On a terminal, printed results are the progress.
-    with progress_bar(
-        doing, " s of speech", shown=bool(options.output) or not sys.stdout.isatty()
-    ) as bar:
-        for count, result in enumerate(reported(results, failures)):
-            if options.output and result.id in written:
-                raise InputError(f"two utterances have the id '{result.id}'; give each its own")
-            if options.output:
-                written.add(result.id)
-                write_text(
-                    file_for(options.output, result.id, SUFFIXES[options.format]), write(result)
-                )
-            elif count and options.format not in LINE_FORMATS:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._options, self._journal = options, None
+        if output := options.output or options.output_file:
+            settings = {
+                name: value for name, value in vars(options).items() if name not in _MAY_CHANGE
+            }
+            self._journal = Journal(output, settings, options.resume)
+        elif options.resume:
+            raise InputError("--resume goes with -o FOLDER or --output-file FILE")
+        self.done = self._journal.done if self._journal else []
+
+    @contextmanager
+    def arguments(self) -> Iterator[dict[str, Any]]:
+        """For `decode_all` or `align_all`."""
+        arguments, address = (
+            input_options(self._options) | {"done": self.done},
+            self._options.scheduler,
+        )
+        if not address:
+            yield arguments
+            return
+        distributed = import_extra("distributed", "dask", "--scheduler", "'dask[distributed]'")
+        try:
+            client = distributed.Client(address, timeout=_CONNECTING_SECONDS, set_as_default=False)
+        except (OSError, ValueError):
+            raise InputError(
+                f"{address}: no Dask scheduler answers there; start one with: dask scheduler"
+            ) from None
+        with client:
+            try:
+                client.wait_for_workers(1, _WAITING_SECONDS)
+            except TimeoutError:
                 raise InputError(
-                    f"{options.format} holds one recording; for several, add -o FOLDER"
-                )
-            else:
-                print(write(result), end="", flush=True)
-            bar.update(result.duration)
-    return BAD_INPUT if failures else 0
+                    f"{address}: it has no workers; start some with: dask worker {address}"
+                ) from None
+            jobs = min(sum(client.nthreads().values()), MAX_JOBS)
+            try:
+                yield arguments | {"executor": client.get_executor(pure=False), "jobs": jobs}
+            except distributed.KilledWorker:
+                raise InputError(
+                    "some utterances killed every worker that took them; give the workers more "
+                    "memory, and resume"
+                ) from None
+
+    def write(
+        self,
+        results: "Iterable[wfstasr.Result]",
+        doing: str,
+        writer: "Callable[[wfstasr.Result], str] | None" = None,
+    ) -> int:
+        """Write each result when it is there, so that Ctrl-C loses none. Returns the status."""
+        from wfstasr.formats.files import write_atomically
+        from wfstasr.progress import log, progress_bar
+
+        options, journal, write = (
+            self._options,
+            self._journal,
+            writer or WRITERS[self._options.format],
+        )
+        failures, written = list(journal.errors if journal else ()), set(self.done)
+        for message in failures:
+            log.error(message)
+        # On a terminal, printed results are the progress.
+        with progress_bar(
+            doing, " s of speech", shown=bool(journal) or not sys.stdout.isatty()
+        ) as bar:
+            for result in results:
+                is_good, text = bool(list(reported([result], failures))), ""
+                if is_good and options.output:
+                    if result.id in written:
+                        raise InputError(
+                            f"two utterances have the id '{result.id}'; give each its own"
+                        )
+                    write_text(
+                        file_for(options.output, result.id, SUFFIXES[options.format]), write(result)
+                    )
+                elif is_good:
+                    if written and options.format not in LINE_FORMATS:
+                        raise InputError(
+                            f"{options.format} holds one recording; for several, add -o FOLDER"
+                        )
+                    text = write(result)
+                if journal:
+                    journal.add(result.id, text, None if is_good else failures[-1])
+                else:
+                    print(text, end="", flush=True)
+                written.update([result.id] * is_good)
+                bar.update(result.duration)
+        if journal and options.output_file:
+            with write_atomically(options.output_file) as stream:
+                stream.writelines(journal.texts())
+        if journal:
+            journal.remove()
+        return BAD_INPUT if failures else 0

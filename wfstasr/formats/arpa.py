@@ -11,10 +11,12 @@ from wfstasr.arrays import Array, packed_words
 from wfstasr.errors import InputError, LimitError
 from wfstasr.formats.files import FilePath, decode_text, open_bytes
 from wfstasr.kernels import kernel, subkernel
+from wfstasr.memory import require_memory
 from wfstasr.progress import progress_bar
 
 MAX_ORDER = 32
 MAX_NGRAMS = 500_000_000
+_BYTES_FOR_EACH_NGRAM = 60
 _BLOCK_BYTES = 1 << 22
 _COUNT = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 _SECTION = re.compile(rb"\\(\d{1,9})-grams:?")
@@ -206,6 +208,8 @@ def _read_counts(reader: _Reader) -> list[int]:
                     f"{reader.path}: the limits are order {MAX_ORDER} and {MAX_NGRAMS:,} n-grams; "
                     "prune the model"
                 )
+            needed = sum(counts) * (_BYTES_FOR_EACH_NGRAM + 4 * len(counts))
+            require_memory(needed, f"{reader.path}: reading it", "prune it on a larger machine")
             return counts
         elif counts:
             raise reader.error(f"expected 'ngram {len(counts) + 1}=COUNT' or '\\1-grams:'")

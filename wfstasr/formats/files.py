@@ -1,12 +1,15 @@
 """Reading files as people save them, and writing files whole or not at all."""
 
+import glob
 import lzma
 import os
 import secrets
+import shutil
 import subprocess
+import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,6 +22,7 @@ FilePath = str | os.PathLike[str]
 MAX_TEXT_BYTES = 1 << 30
 COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
 _BLOCK_BYTES = 1 << 20
+_IDLE_SECONDS = 120
 
 
 def each_path(sources: FilePath | Iterable[FilePath]) -> Iterable[FilePath]:
@@ -92,7 +96,7 @@ def table_of(lines: Iterable[tuple[int, str]], path: FilePath) -> dict[str, tupl
     return table
 
 
-def run_command(command: str, allowed: bool) -> bytes:
+def run_command(command: str, allowed: bool, folder: Path) -> bytes:
     """The output of a Kaldi-style `command |`."""
     if not allowed:
         raise InputError(
@@ -100,12 +104,25 @@ def run_command(command: str, allowed: bool) -> bytes:
             "(allow_commands=True in Python)"
         )
     done = subprocess.run(
-        command.removesuffix("|"), shell=True, capture_output=True, stdin=subprocess.DEVNULL
+        command.removesuffix("|"),
+        shell=True,
+        capture_output=True,
+        stdin=subprocess.DEVNULL,
+        cwd=folder,
     )
     if done.returncode:
         complaint = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise InputError(f"'{command}' failed with status {done.returncode}: {complaint}")
     return done.stdout
+
+
+def remove_leftovers(target: Path) -> None:
+    """Of writes that were killed. One in progress would have been touched just now."""
+    target = target.resolve()
+    with suppress(OSError):
+        for path in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.partial"):
+            if time.time() - path.stat().st_mtime > _IDLE_SECONDS:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 @contextmanager

@@ -31,8 +31,8 @@ def archive_bytes(path: Path) -> bytes:
         return cast(bytes, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-def index_archive(data: bytes, name: object) -> Iterator[tuple[str, int]]:
-    """Where each entry of a Kaldi archive starts. Nothing after a damaged entry can be found."""
+def index_archive(data: bytes, name: object) -> Iterator[tuple[str, int, int]]:
+    """Where each matrix of an archive starts and ends. None after a damaged one can be found."""
     position = 0
     while match := _KEY.match(data, position):
         key = match[1][:200].decode(errors="replace")
@@ -42,7 +42,7 @@ def index_archive(data: bytes, name: object) -> Iterator[tuple[str, int]]:
                 stream.skip_matrix()
         except InputError as error:
             raise InputError(f"{error} (in the entry {key[:60]!r})") from None
-        yield key, match.end()
+        yield key, match.end(), stream.position
         position = stream.position
 
 

@@ -1,6 +1,6 @@
 """wfstasr's own file format: a tree of dataclasses whose arrays are mapped, not read.
 
-The layout is in docs/formats.md. Only the classes named in the type hints of the class being
+The layout is in docs/reference.md. Only the classes named in the type hints of the class being
 loaded are ever built, so a file cannot make us run code. Each class checks its own arrays.
 """
 
@@ -19,7 +19,7 @@ import xxhash
 
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
-from wfstasr.formats.files import FilePath, write_atomically
+from wfstasr.formats.files import FilePath, remove_leftovers, write_atomically
 
 MAGIC = b"WFSTASR\0"
 _PREFIX = struct.Struct("<8s16sIQ")  # magic, kind, version, length of the JSON header
@@ -98,6 +98,7 @@ def save(path: FilePath, value: Any, kind: str, version: int) -> None:
     header, arrays = _encode(value)
     start = _PREFIX.pack(MAGIC, kind.encode(), version, len(header)) + header
     digest = xxhash.xxh3_64()
+    remove_leftovers(Path(path))
     with write_atomically(path) as stream:
         for part in (memoryview(start), *map(_as_bytes, arrays)):
             for piece in (part, bytes(-len(part) % _ALIGNMENT)):
@@ -117,7 +118,14 @@ def stored_kind(path: FilePath) -> str | None:
     return str(_PREFIX.unpack(prefix)[1].rstrip(b"\0").decode(errors="replace"))
 
 
-def load(path: FilePath, cls: type[Stored], kind: str, version: int) -> Stored:
+def checksum(path: FilePath) -> bytes:
+    """As the file states it."""
+    with Path(path).open("rb") as stream:
+        stream.seek(max(0, Path(path).stat().st_size - _CHECKSUM_BYTES))
+        return stream.read()
+
+
+def load(path: FilePath, cls: type[Stored], kind: str, version: int | None) -> Stored:
     with Path(path).open("rb") as stream:
         if stored_kind(path) != kind:
             raise InputError(f"{path}: not a wfstasr {kind}, or a damaged one; build it again")
@@ -128,7 +136,7 @@ def load(path: FilePath, cls: type[Stored], kind: str, version: int) -> Stored:
     try:
         checksum = xxhash.xxh3_64_digest(data[:-_CHECKSUM_BYTES])
         require(checksum == data[-_CHECKSUM_BYTES:], "its checksum is wrong")
-        if found_version == version:
+        if version in (found_version, None):
             header_end = _PREFIX.size + header_length
             tree = json.loads(bytes(data[_PREFIX.size : header_end]))
             return typing.cast(Stored, _unpack(cls, tree, data[_aligned(header_end) :]))

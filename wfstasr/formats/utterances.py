@@ -62,8 +62,12 @@ def _read_file(path: Path) -> Audio | Array:
     if _suffix(path) in _HTK:
         return matrices.read_htk(path)
     if _suffix(path) == ".mat":
-        return matrices.read_kaldi_matrix(matrices.archive_bytes(path), 0, path)
+        return _read_archive_entry(path, 0)
     return matrices.read_npy(path) if _suffix(path) == ".npy" else read_audio(path)
+
+
+def _read_archive_entry(path: Path, position: int) -> Array:
+    return matrices.read_kaldi_matrix(matrices.archive_bytes(path), position, path)
 
 
 def _inclusive(bounds: str | None, size: int) -> slice:
@@ -92,6 +96,7 @@ class Inputs:
 
     allow_commands: bool = False
     prefer_features: bool = False
+    root: Path = Path()  # where relative paths start; workers have another working directory
 
     def utterances(self, sources: Iterable[FilePath]) -> Iterator[Utterance]:
         """Every utterance of every source. A source that cannot be read is one bad utterance."""
@@ -115,7 +120,7 @@ class Inputs:
     def _source(self, source: str, id: str) -> Iterator[Utterance]:
         specifier = _SPECIFIER.fullmatch(source)
         kind, name = specifier.groups() if specifier else (_suffix(Path(source))[1:], source)
-        path = Path(name)
+        path = self.root / name
         if not specifier and path.is_dir():
             found = self._folder(path)
         elif kind == "ark":
@@ -131,12 +136,16 @@ class Inputs:
         yield from found
 
     def _archive(self, name: str) -> Iterator[Utterance]:
+        path = self.root / name
         if name.rstrip().endswith("|"):
-            data = run_command(name.rstrip(), self.allow_commands)
+            data = run_command(name.rstrip(), self.allow_commands, self.root)
         else:
-            data = sys.stdin.buffer.read() if name == "-" else matrices.archive_bytes(Path(name))
-        for key, position in matrices.index_archive(data, name):
-            yield Utterance(key, partial(matrices.read_kaldi_matrix, data, position, name))
+            data = sys.stdin.buffer.read() if name == "-" else matrices.archive_bytes(path)
+        for key, start, end in matrices.index_archive(data, name):
+            if isinstance(data, bytes):
+                yield Utterance(key, partial(matrices.read_kaldi_matrix, data[start:end], 0, name))
+            else:  # a mapped file
+                yield Utterance(key, partial(_read_archive_entry, path, start))
 
     def _file(self, path: Path, id: str) -> Iterator[Utterance]:
         if _suffix(path) == ".npz":
@@ -180,25 +189,23 @@ class Inputs:
     def _segments(self, segments: Path, table: Path) -> dict[str, Utterance]:
         recordings = read_table(table)
 
-        def load(line: int, fields: list[str]) -> Audio | Array:
+        def utterance(id: str, line: int, fields: list[str]) -> Utterance:
             try:
                 start, end = float(fields[1]), float(fields[2])
                 if not (0 <= start <= end < 1e7 or (end == -1 and 0 <= start < 1e7)):
                     raise ValueError
             except (ValueError, IndexError):
-                raise InputError(
-                    f"{segments}:{line}: expected 'utterance recording start end', with times in "
-                    "seconds and the start first"
-                ) from None
+                problem = "expected 'utterance recording start end', in seconds and the start first"
+                return ready(id, InputError(f"{segments}:{line}: {problem}"))
             if fields[0] not in recordings:
-                raise InputError(
-                    f"{segments}:{line}: the recording '{fields[0]}' is not in {table}"
-                )
-            return self._entry(table, *recordings[fields[0]], (start, None if end < 0 else end))
+                problem = f"the recording '{fields[0]}' is not in {table}"
+                return ready(id, InputError(f"{segments}:{line}: {problem}"))
+            span = start, None if end < 0 else end
+            return Utterance(id, partial(self._entry, table, *recordings[fields[0]], span))
 
         return {
-            id: Utterance(id, partial(load, line, entry.split()))
-            for id, (line, entry) in read_table(segments).items()
+            id: utterance(id, line, text.split())
+            for id, (line, text) in read_table(segments).items()
         }
 
     def _entry(
@@ -215,7 +222,7 @@ class Inputs:
         self, folder: Path, entry: str, span: tuple[float, float | None] | None
     ) -> Audio | Array:
         if entry.endswith("|"):
-            data = run_command(entry, self.allow_commands)
+            data = run_command(entry, self.allow_commands, self.root)
             if data.startswith(b"\0B") or data[:64].lstrip().startswith(b"["):
                 return matrices.read_kaldi_matrix(data, 0, entry)
             return read_audio(data, *span or ())
@@ -223,16 +230,12 @@ class Inputs:
         if not parts or "\0" in entry:
             raise InputError("expected an id and a file name")
         name, offset, rows, columns = parts.groups()
-        path = next((p for p in (Path(name), folder / name) if p.exists()), None)
+        path = next((p for p in (self.root / name, folder / name) if p.exists()), None)
         if path is None:
             raise FileNotFoundError(errno.ENOENT, f"no such file here or in {folder}")
         if span:
             return read_audio(path, *span)
-        value = (
-            matrices.read_kaldi_matrix(matrices.archive_bytes(path), int(offset), path)
-            if offset
-            else _read_file(path)
-        )
+        value = _read_archive_entry(path, int(offset)) if offset else _read_file(path)
         if isinstance(value, Audio) or value.ndim != 2:
             return value
         return value[_inclusive(rows, len(value)), _inclusive(columns, value.shape[1])]

@@ -11,6 +11,7 @@ from wfstasr.graph.hcl import build_hcl
 from wfstasr.graph.lexicon_network import FIRST_LABEL, lexicon_network
 from wfstasr.graph.lookahead import GrammarSide, LexiconSide, lexicon_side
 from wfstasr.graph.network import Network
+from wfstasr.graph.packing import PackedNetwork
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.rules import RuleSet
 from wfstasr.words import WordList
@@ -36,11 +37,12 @@ class Compiled(WordList):
     guessed_words: list[str] = field(default_factory=list)
     unigram_state: int = -1  # where added words go, if G is an n-gram model
     unknown_cost: float | None = None  # of a word that a CTC model spells out
+    packed: PackedNetwork | None = None  # in place of `network`, only in a file
 
     def __post_init__(self) -> None:
         require_array(self.word_of_label, np.int32, (None,), "labels")
         require_below(self.word_of_label, len(self.words), "labels' words")
-        require(self.network or self.g, "it has neither HCLG nor G")
+        require(self.network or self.g or self.packed, "it has neither HCLG nor G")
         if self.g:
             labels = FIRST_LABEL + self.shared + len(self.own or ())
             require(len(self.word_of_label) == labels, "its labels and pronunciations differ")

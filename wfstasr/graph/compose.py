@@ -18,6 +18,7 @@ from wfstasr.graph.lookahead import G_ARC, G_STATE, INTERVAL, REACH, GrammarSide
 from wfstasr.graph.minimize import minimize
 from wfstasr.graph.network import ARC, MAX_ARCS, SIZE_LIMITS, STATE, UNEXPANDED, Network
 from wfstasr.kernels import kernel, prefetch, signed, single, subkernel
+from wfstasr.memory import require_memory
 from wfstasr.progress import progress_bar
 
 KEY = np.dtype([("hcl", "u4"), ("g", "u4"), ("pending", "u4"), ("hot", "u4"), ("potential", "f4")])
@@ -25,6 +26,8 @@ _USED = np.dtype([("states", "i8"), ("arcs", "i8")])
 _START, _FINAL = 0, 1
 _FIRST_CAPACITY = 1 << 14
 _BATCH = 64
+_BYTES_FOR_EACH_ARC = 200  # of G: about half of what a triphone graph takes
+_SMALLER = "use a lazy graph or a smaller language model (see wfstasr lm prune)"
 
 
 class Space(NamedTuple):
@@ -343,6 +346,7 @@ class Composition:
         space = self.space
         if len(space.arcs) > min(MAX_ARCS, 64 * self.arc_count + (1 << 24)):
             raise LimitError(SIZE_LIMITS)
+        require_memory(self.size, "the graph", f"{_SMALLER}, and lower --graph-memory")
         if self.state_count * len(space.arcs) < self.arc_count * len(space.states):
             self.space = space._replace(arcs=grown(space.arcs, 2 * len(space.arcs)))
             return
@@ -358,6 +362,7 @@ class Composition:
 
 def compose(lexicon: LexiconSide, grammar: GrammarSide) -> Network:
     """All of HCL ∘ G, minimized."""
+    require_memory(_BYTES_FOR_EACH_ARC * len(grammar.arcs), "a static graph", _SMALLER)
     whole, done = Composition((lexicon, grammar)), 0
     with progress_bar("composing HCLG", " states") as bar:
         while done < whole.state_count:

@@ -18,6 +18,7 @@ from wfstasr.errors import InputError
 from wfstasr.formats import openfst, stored
 from wfstasr.formats.files import FilePath, write_atomically
 from wfstasr.grammar.grammar import Grammar
+from wfstasr.graph import packing
 from wfstasr.graph.compiled import Compiled
 from wfstasr.graph.compose import Composition, compose
 from wfstasr.graph.hotwords import Automaton
@@ -214,7 +215,18 @@ class Graph:
         if self.is_static and self.compiled.g and len(self.compiled.g.arcs) > _MOST_ARCS_KEPT:
             compiled = dataclasses.replace(self.compiled, g=None, own_hcl=None)
             graph = dataclasses.replace(graph, compiled=compiled, shared_hcl=None)
+        if (network := self.compiled.network) and len(network.arcs) >= packing.FEWEST_ARCS:
+            packed = packing.PackedNetwork.of(network)
+            compiled = dataclasses.replace(graph.compiled, network=None, packed=packed)
+            graph = dataclasses.replace(graph, compiled=compiled)
         stored.save(path, graph, "graph", FORMAT_VERSION)
+
+    def unpacked(self) -> "Graph":
+        """A graph as it came from its file, made ready for search."""
+        if not (packed := self.compiled.packed):
+            return self
+        compiled = dataclasses.replace(self.compiled, network=packed.unpacked(), packed=None)
+        return dataclasses.replace(self, compiled=compiled)
 
     @classmethod
     def load(cls, path: FilePath, model: AcousticModel | FilePath | None = None) -> "Graph":
@@ -227,7 +239,7 @@ class Graph:
             return cls._load_openfst(path / "HCLG.fst" if path.is_dir() else path, model)
         graph = stored.load(path, cls, "graph", FORMAT_VERSION)
         try:
-            return graph if model is None else graph.with_model(load_model(model))
+            return (graph if model is None else graph.with_model(load_model(model))).unpacked()
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 

@@ -109,5 +109,5 @@ def read_path(
         reached_final=path.is_final,
         warning=_warning(path, frame_count, (offset + path.frame_count) * seconds),
         start=round(offset * seconds, 6),
-        trace=Trace(model, path, offset),
+        trace=Trace(path, model.phones, model.hmms.width, seconds, offset),
     )

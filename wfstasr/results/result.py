@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import base_of
 from wfstasr.arrays import require
 from wfstasr.grammar.parsing import Parse
@@ -50,20 +49,22 @@ class Span(NamedTuple):
 class Trace(NamedTuple):
     """The HMM states of a path, which are named only if someone asks."""
 
-    model: AcousticModel
     path: Path
+    phones: list[str]
+    width: int
+    frame_seconds: float
     offset: int
 
     def spans(self, whole_phones: bool) -> list[Span]:
-        path, model = self.path, self.model
-        phones, positions = np.divmod(path.arcs["tag"].astype(np.int64), model.hmms.width)
+        path = self.path
+        phones, positions = np.divmod(path.arcs["tag"].astype(np.int64), self.width)
         starts = np.flatnonzero((phones > 0) & ((positions == 0) | (not whole_phones)))
         names = (
-            model.phones[base_of(phone)] + ("" if whole_phones else f".{position}")
+            self.phones[base_of(phone)] + ("" if whole_phones else f".{position}")
             for phone, position in zip(phones[starts].tolist(), positions[starts].tolist())
         )
         frames = self.offset + np.append(path.frames[starts], path.frame_count)
-        times = np.round(frames * model.frame_seconds, 6).tolist()
+        times = np.round(frames * self.frame_seconds, 6).tolist()
         return list(map(Span, names, times, times[1:]))
 
 

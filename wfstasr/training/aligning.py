@@ -18,6 +18,7 @@ from wfstasr.search.path import Path
 from wfstasr.training.corpus import Corpus
 
 YARDSTICK_PDFS = 40
+_LEAST_MARGIN = 4.0  # in log-likelihood a frame
 
 
 class Sentences:
@@ -75,4 +76,6 @@ def misfits(deficits: Array, most: float = np.inf) -> Array:
     if not len(known):
         return np.ones(len(deficits), bool)
     usual = np.median(known)
-    return deficits > min(most, usual + max(usual, 8 * np.median(np.abs(known - usual))))
+    return deficits > min(
+        most, usual + max(usual, 8 * np.median(np.abs(known - usual)), _LEAST_MARGIN)
+    )

@@ -12,20 +12,20 @@ from typing import IO, Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from wfstasr import cache
 from wfstasr.acoustic import folders
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import base_of
 from wfstasr.arrays import join_records
 from wfstasr.errors import InputError, some_of
 from wfstasr.features.frontend import KaldiFrontend
-from wfstasr.formats import kaldi_writer, stored
+from wfstasr.formats import kaldi_writer
 from wfstasr.formats.files import FilePath, each_path
 from wfstasr.formats.utterances import Inputs
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.parallel import all_cores
 from wfstasr.progress import log
+from wfstasr.training.checkpoints import Checkpoint
 from wfstasr.training.corpus import Corpus
 from wfstasr.training.inventory import WIDTH
 from wfstasr.training.recipe import Recipe, steps
@@ -62,21 +62,15 @@ def workspace(output: FilePath) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         yield features, networks
 
 
-def checkpoint_of(output: FilePath) -> Path:
-    folder = Path(output).resolve()
-    return folder.with_name(f".{folder.name}.checkpoint")
-
-
 def report_unaligned(ids: list[str]) -> None:
     for id in ids:
         log.warning(f"{id}: it would not align, and was left out; check its transcript")
 
 
-def _run(trainer: Trainer, recipe: Recipe, checkpoint: Path, key: str) -> list[tuple[str, float]]:
-    with contextlib.suppress(InputError, OSError):
-        if (saved := stored.load(checkpoint, Progress, "checkpoint", 1)).fingerprint == key:
-            trainer.progress = saved
-            log.info("resuming where the last run stopped")
+def _run(
+    trainer: Trainer, recipe: Recipe, checkpoint: Checkpoint[Progress]
+) -> list[tuple[str, float]]:
+    trainer.progress = checkpoint.load() or trainer.progress
     state, saved_at, likelihoods = trainer.progress, time.monotonic(), []
     for step in list(steps(trainer, recipe))[state.steps :]:
         if (likelihood := step.run()) is not None:
@@ -85,9 +79,9 @@ def _run(trainer: Trainer, recipe: Recipe, checkpoint: Path, key: str) -> list[t
                 f"{step.name}: log-likelihood {likelihood:.3f} a frame, "
                 f"{state.tree.pdf_count:,} pdfs, {len(trainer.mixtures.weights):,} Gaussians"
             )
-        state.steps, state.fingerprint = state.steps + 1, key
+        state.steps += 1
         if (now := time.monotonic()) > saved_at + _CHECKPOINT_SECONDS:
-            stored.save(checkpoint, state, "checkpoint", 1)
+            checkpoint.save(state)
             saved_at = now + 30 * (
                 time.monotonic() - now
             )  # so that saving takes little of the time
@@ -182,12 +176,9 @@ def train(
             inputs.utterances(sources), Transcripts(sources, texts), jobs, not (adapt or vtln)
         )
         words, inventory = complete(words, corpus, g2p)
-        trainer, checkpoint = (
-            Trainer(corpus, inventory, words, networks, jobs),
-            checkpoint_of(output),
-        )
-        key = stored.fingerprint(cache.code_hash(), corpus.digest.hexdigest(), words, recipe)
-        likelihoods = _run(trainer, recipe, checkpoint, key)
+        trainer = Trainer(corpus, inventory, words, networks, jobs)
+        checkpoint = Checkpoint(output, Progress, corpus.digest.hexdigest(), words, recipe)
+        likelihoods = _run(trainer, recipe, checkpoint)
         alignments, own = (
             trainer.progress.alignments,
             trainer.sentences().vocabulary.graph.compiled.own,
@@ -200,5 +191,5 @@ def train(
         settings: dict[str, Any] = {"search": _SEARCH, "pause_probability": round(pausing, 4)}
         settings |= {"fmllr": adapt, "vtln": vtln}
         folders.write_folder(output, _files(trainer, recipe, words), settings)
-    checkpoint.unlink(missing_ok=True)
+    checkpoint.remove()
     return Training(folders.load_folder(Path(output)), corpus.errors, unaligned, likelihoods)

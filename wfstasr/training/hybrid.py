@@ -1,6 +1,7 @@
 """Training a network on a GMM's alignments."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,11 +18,19 @@ from wfstasr.lexicon.load import LexiconSource
 from wfstasr.parallel import all_cores
 from wfstasr.progress import log, progress_bar
 from wfstasr.training.alignments import frame_pdfs
+from wfstasr.training.checkpoints import Checkpoint
 from wfstasr.training.existing import Aligned, aligned, lexicon_file
 from wfstasr.training.gmm import Data, Texts, Training
 
 _CHUNK_FRAMES, _BATCH = 240, 16
 _HOUR = 360_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Progress:
+    arrays: tuple[Array, ...]
+    steps: int
+    epochs: int
 
 
 def require_torch() -> None:
@@ -119,12 +128,26 @@ def train_tdnn(
         torch.set_num_threads(jobs)
         network = tdnn.Tdnn(examples.deviations, gmm.pdf_count, width, dropout)
         learner = tdnn.Learner(network, epochs * examples.batches, torch_device(torch))
-        for epoch in range(epochs):
+        settings = (
+            speech.corpus.digest.hexdigest(),
+            runs,
+            epochs,
+            width,
+            float(dropout),
+            float(noise),
+            seed,
+        )
+        checkpoint = Checkpoint(output, _Progress, *settings)
+        if saved := checkpoint.load():
+            learner.restore(saved.arrays, saved.steps)
+        for epoch in range(saved.epochs if saved else 0, epochs):
+            torch.manual_seed(seed + 1_000_003 * (epoch + 1))
             name, losses = f"network, epoch {epoch + 1} of {epochs}", []
             with progress_bar(name, " batches", examples.batches) as bar:
                 for batch in examples.epoch(np.random.default_rng((seed, epoch))):
                     losses.append(learner.learn(*batch))
                     bar.update()
+            checkpoint.save(_Progress(learner.arrays(), learner.done, epoch + 1))
             likelihoods.append((name, -float(np.mean(losses))))
             log.info(f"{name}: log-likelihood {likelihoods[-1][1]:.3f} a frame")
     onnx = tdnn.as_onnx(network)
@@ -137,4 +160,5 @@ def train_tdnn(
     )
     files = {"network.onnx": onnx, "priors.txt": " ".join(f"{n:.0f}" for n in counts).encode()}
     folders.write_stored(output, hybrid, lexicon_file(builder, lexicon is not None), **files)
+    checkpoint.remove()
     return Training(load_model(output), speech.corpus.errors, speech.unaligned, likelihoods)

@@ -4,7 +4,6 @@ It is trained on every third frame, which takes a third of the time, and then ru
 """
 
 import io
-import math
 import warnings
 from typing import Any
 
@@ -51,7 +50,8 @@ class Tdnn(nn.Module):
             nn.LayerNorm(width), nn.Linear(width, width // 3), nn.Linear(width // 3, pdf_count)
         )
 
-    def forward(self, frames: Any, stride: int = 1) -> Any:
+    def forward(self, frames: Any) -> Any:
+        stride = STRIDE if self.training else 1
         inputs = (frames * self.scale).transpose(1, 2)
         x = nn.functional.conv1d(inputs, self.first.weight, self.first.bias, stride)
         x = x.transpose(1, 2).contiguous().relu()
@@ -62,18 +62,11 @@ class Tdnn(nn.Module):
 
 class Learner:
     def __init__(self, network: Tdnn, steps: int, device: str) -> None:
-        def rate(step: int) -> float:
-            return min((step + 1) / math.ceil(_WARM_UP * steps), 1 - step / steps)
-
         self.network, self._device = network.to(device).train(), device
+        self._steps, self.done = steps, 0
         self._optimiser = torch.optim.AdamW(
-            network.parameters(),
-            _LEARNING_RATE,
-            (0.9, 0.98),
-            weight_decay=_WEIGHT_DECAY,
-            fused=True,
+            network.parameters(), betas=(0.9, 0.98), weight_decay=_WEIGHT_DECAY, fused=True
         )
-        self._schedule = torch.optim.lr_scheduler.LambdaLR(self._optimiser, rate)
         self._halves = (
             torch.cuda.is_bf16_supported()
             if device == "cuda"
@@ -84,23 +77,41 @@ class Learner:
         """One step on a batch, with a target (or -1) for every STRIDE frames. Returns its loss."""
         frames, targets = (torch.as_tensor(each, device=self._device) for each in (frames, targets))
         with torch.autocast(self._device, torch.bfloat16, self._halves):
-            logits = self.network(frames, STRIDE)
+            logits = self.network(frames)
         loss = nn.functional.cross_entropy(
             logits.flatten(0, 1).float(), targets.flatten(), ignore_index=-1
         )
         self._optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+        share = min((self.done + 1) / (_WARM_UP * self._steps), 1 - self.done / self._steps)
+        self._optimiser.param_groups[0]["lr"], self.done = _LEARNING_RATE * share, self.done + 1
         self._optimiser.step()
-        self._schedule.step()
         return float(loss.detach())
+
+    def arrays(self) -> tuple[Any, ...]:
+        """Each parameter with its two running averages, for `restore`."""
+        state = self._optimiser.state
+        return tuple(
+            torch.stack([each.detach(), state[each]["exp_avg"], state[each]["exp_avg_sq"]])
+            .cpu()
+            .numpy()
+            for each in self.network.parameters()
+        )
+
+    def restore(self, arrays: tuple[Any, ...], done: int) -> None:
+        self.done = done
+        for each, array in zip(self.network.parameters(), arrays):
+            each.data, mean, square = (torch.tensor(part, device=self._device) for part in array)
+            step = torch.tensor(float(done), device=self._device)
+            self._optimiser.state[each] = {"step": step, "exp_avg": mean, "exp_avg_sq": square}
 
 
 def as_onnx(network: Tdnn) -> bytes:
     stream, example = io.BytesIO(), torch.zeros(1, 4 * CONTEXT, network.first.in_channels)
     with warnings.catch_warnings(action="ignore"):  # the newer exporter takes many times as long
         torch.onnx.export(
-            _AtFullRate(network.cpu().eval()),
+            network.cpu().eval(),
             (example,),
             stream,
             input_names=["features"],
@@ -109,13 +120,3 @@ def as_onnx(network: Tdnn) -> bytes:
             dynamo=False,
         )
     return stream.getvalue()
-
-
-class _AtFullRate(nn.Module):
-    def __init__(self, network: Tdnn) -> None:
-        super().__init__()
-        self.network = network
-        self.eval()
-
-    def forward(self, frames: Any) -> Any:
-        return self.network(frames)

@@ -43,7 +43,6 @@ class Progress:
     maps: Array | None = None  # by speaker
     warps: Array | None = None
     steps: int = 0  # how many are done
-    fingerprint: str = ""
 
 
 def _powers(frames: Array) -> Array:

@@ -17,6 +17,7 @@ from wfstasr.training.inventory import Inventory
 
 _SILENCES, _NOISES = ("sil", "<sil>", "sp", "pau"), ("spn", "nsn", "noise", "<noise>")
 _PRIOR_USES, _PRIOR_PAUSES = 1.0, 2.0
+_FEW_WORDS = 1000
 
 
 def _with_phone(lexicon: Lexicon, usual: tuple[str, ...], name: str) -> tuple[Lexicon, int]:
@@ -89,9 +90,12 @@ def with_probabilities(
     inside = owner[starts[1:]] == owner[starts[:-1]]
     before, paused = used[:-1][inside], IS_PAUSE[runs["tag"][starts[1:][inside] - 1]]
     usual = float((paused.sum() + 1) / (len(paused) + 2))
-    # Homophones share their counts, which leaves the choice between them to the language model.
-    sounds: dict[tuple[int, ...], int] = {}
-    sound = np.array([sounds.setdefault(lexicon.phones_of(n), n) for n in range(len(lexicon))])
+    sound = np.arange(len(lexicon))
+    if len(own.words) < _FEW_WORDS:
+        # Such a model is for grammars, which give no word an edge over its homophones. Pauses alone
+        # would then always pick the same one, so homophones share their counts.
+        first: dict[tuple[int, ...], int] = {}
+        sound = np.array([first.setdefault(lexicon.phones_of(n), n) for n in sound.tolist()])
     gaps, pauses = (np.bincount(sound[before], each, len(sound))[sound] for each in (None, paused))
     silence = np.ones((len(lexicon), 3), np.float32)
     silence[:, 0] = np.where(

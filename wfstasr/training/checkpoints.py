@@ -1,0 +1,35 @@
+"""What a stopped training leaves beside its output, to go on from."""
+
+import contextlib
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from wfstasr import cache
+from wfstasr.errors import InputError
+from wfstasr.formats import stored
+from wfstasr.formats.files import FilePath
+from wfstasr.progress import log
+
+State = TypeVar("State")
+
+
+class Checkpoint(Generic[State]):
+    """One is taken up only by a run with the same code and `ingredients`."""
+
+    def __init__(self, output: FilePath, cls: type[State], *ingredients: Any) -> None:
+        folder, key = Path(output).resolve(), stored.fingerprint(cache.code_hash(), *ingredients)
+        self._path, self._cls = folder.with_name(f".{folder.name}.checkpoint"), cls
+        self._kind = key[:16]
+
+    def load(self) -> State | None:
+        with contextlib.suppress(InputError, OSError):
+            state = stored.load(self._path, self._cls, self._kind, 1)
+            log.info("resuming where the last run stopped")
+            return state
+        return None
+
+    def save(self, state: State) -> None:
+        stored.save(self._path, state, self._kind, 1)
+
+    def remove(self) -> None:
+        self._path.unlink(missing_ok=True)
