@@ -20,6 +20,9 @@ class SearchOptions:
     min_active: int = field(
         default=20, metadata={"help": "widen the beam to keep at least this many paths"}
     )
+    look_ahead: float = field(
+        default=0.0, metadata={"help": "in pruning, count a frame's acoustic cost this much more"}
+    )
     lm_weight: float = field(
         default=13.0, metadata={"help": "how much the graph counts against the acoustics"}
     )
@@ -50,6 +53,7 @@ class SearchOptions:
             ("beam", self.beam > 0, "above 0"),
             ("max_active", self.max_active >= 1, "at least 1"),
             ("min_active", self.min_active >= 0, "at least 0"),
+            ("look_ahead", 0 <= self.look_ahead <= 10, "from 0 to 10"),
             ("graph_memory", self.graph_memory > 0, "above 0"),
             ("threshold", 0 <= self.threshold <= 1, "from 0 to 1"),
             ("hotword_bonus", 0 <= self.hotword_bonus <= 1000, "from 0 to 1,000"),

@@ -27,7 +27,7 @@ from wfstasr.search.path import Path
 from wfstasr.words import caseless
 
 _RERANKED = 100
-_FIRST_PASS_BEAM, _FIRST_PASS_ACTIVE = 0.8, 2000
+_FIRST_PASS_BEAM, _FIRST_PASS_ACTIVE = 0.8, 1000
 # A CTC model may be sure of a spelling that is far from any of a grammar's.
 _FEWEST_IN_A_GRAMMAR = 500
 

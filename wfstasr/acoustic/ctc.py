@@ -29,7 +29,7 @@ from wfstasr.formats.tokens import read_tokens
 from wfstasr.options import SearchOptions
 
 DEFAULTS = SearchOptions(
-    beam=22.0, max_active=1000, min_active=0, lm_weight=0.35, lattice_beam=14, hotword_bonus=15
+    beam=20.0, max_active=1000, min_active=0, lm_weight=0.35, lattice_beam=14, hotword_bonus=15
 )
 _PROBE_SAMPLES = 15_360  # a multiple of every usual stride
 

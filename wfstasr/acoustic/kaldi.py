@@ -24,6 +24,7 @@ from wfstasr.options import SearchOptions
 
 _SILENCE_NAMES = ("sil", "<sil>", "sp", "silence", "pau")
 _CHAIN_SUBSAMPLING = 3
+_DEFAULTS = SearchOptions(max_active=2000, look_ahead=3.0)
 
 
 @dataclass(frozen=True)
@@ -223,7 +224,7 @@ def model_from_kaldi(
         else None,
         scorer=scorer,
         frame_seconds=0.01 * (_CHAIN_SUBSAMPLING if is_chain else 1),
-        defaults=SearchOptions(lm_weight=1.0) if is_chain else SearchOptions(),
+        defaults=SearchOptions(lm_weight=1.0) if is_chain else _DEFAULTS,
     )
 
 

@@ -18,7 +18,9 @@ from wfstasr.formats import sphinx_model
 from wfstasr.formats.sphinx_model import POSITIONS, ModelDefinition
 from wfstasr.options import SearchOptions
 
-DEFAULTS = SearchOptions(beam=12.0, max_active=5000, lm_weight=7.5, word_penalty=1.5)
+DEFAULTS = SearchOptions(
+    beam=11.0, max_active=1500, look_ahead=2.0, lm_weight=7.5, word_penalty=1.5
+)
 _SILENCE_COST = -math.log(0.005) / DEFAULTS.lm_weight
 _FILLER_COST = -math.log(1e-8) / DEFAULTS.lm_weight
 _VARIANCE_FLOOR, _WEIGHT_FLOOR, _TRANSITION_FLOOR = 1e-4, 1e-7, 1e-4

@@ -107,7 +107,7 @@ def add_commands(commands: Commands) -> None:
     add = training.add_argument_group("a hybrid network").add_argument
     add("--tdnn", action="store_true", help="train a network on the GMM's alignments")
     add("--model", metavar="M", help="an existing GMM (default: train one, into MODEL-gmm)")
-    add("--epochs", type=int, metavar="N", help="(default: 24)")
+    add("--epochs", type=int, metavar="N", help="(default: 20)")
     add("--width", type=int, metavar="N", help="of its layers (default: by the amount of speech)")
     add("--dropout", type=float, metavar="P", help="(default: 0.1)")
     add(

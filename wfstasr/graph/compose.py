@@ -23,9 +23,11 @@ from wfstasr.progress import progress_bar
 
 KEY = np.dtype([("hcl", "u4"), ("g", "u4"), ("pending", "u4"), ("hot", "u4"), ("potential", "f4")])
 _USED = np.dtype([("states", "i8"), ("arcs", "i8")])
+NO_ARCS_YET = 0xFFFFFFFF  # as `first`
 _START, _FINAL = 0, 1
 _FIRST_CAPACITY = 1 << 14
 _BATCH = 64
+_SMALLEST_STEP, _LARGEST_STEP = 1.2, 8.0
 _BYTES_FOR_EACH_ARC = 200  # of G: about half of what a triphone graph takes
 _SMALLER = "use a lazy graph or a smaller language model (see wfstasr lm prune)"
 
@@ -75,11 +77,11 @@ def _state(space: Space, hcl: int, g: int, pending: int, hot: int, potential: fl
         space.used[0].states = space.table[slot] = number + 1
         key, state = space.keys[number], space.states[number]
         key.hcl, key.g, key.pending, key.hot, key.potential = hcl, g, pending, hot, potential
-        state.loop_pdf, state.loop_cost = (
-            space.hcl_states[hcl].loop_pdf,
-            space.hcl_states[hcl].loop_cost,
-        )
-        state.first, state.emitting, state.epsilon = 0, 0, UNEXPANDED
+        source = space.hcl_states[hcl]
+        state.loop_pdf, state.loop_cost = source.loop_pdf, source.loop_cost
+        # A state without ε arcs need not be expanded unless a path in it outlives the frame.
+        may_wait = (source.epsilon == 0) & (source.loop_cost < np.inf)
+        state.first, state.emitting, state.epsilon = NO_ARCS_YET, 0, 0 if may_wait else UNEXPANDED
     return space.table[slot] - 1
 
 
@@ -224,6 +226,10 @@ def _prefetch_for(space: Space, states: Array) -> None:
             space.table, signed(hcl), signed(key.g), signed(key.pending), signed(key.hot)
         )
         prefetch(space.table, slot)
+        prefetch(space.hcl_states, hcl)
+        prefetch(space.reach, hcl)
+    for state in states:
+        hcl = space.hcl_arcs[space.hcl_states[space.keys[state].hcl].first].next
         prefetch(space.intervals, space.reach[hcl].first)
 
 
@@ -232,14 +238,14 @@ def expand_all(space: Space, states: Array) -> bool:
     """Make these states' arcs. Returns False, and can be called again, if there is no room."""
     if not len(space.g_states):
         for state in states:
-            if space.states[state].epsilon == UNEXPANDED and not _copy(space, signed(state)):
+            if space.states[state].first == NO_ARCS_YET and not _copy(space, signed(state)):
                 return False
         return True
     for start in range(0, len(states), _BATCH):
         batch = states[start : start + _BATCH]
         _prefetch_for(space, batch)
         for state in batch:
-            if space.states[state].epsilon == UNEXPANDED and not _expand(space, signed(state)):
+            if space.states[state].first == NO_ARCS_YET and not _expand(space, signed(state)):
                 return False
     return True
 
@@ -341,23 +347,30 @@ class Composition:
         while not _expand_onwards(self.space, np.arange(first, end, dtype=np.uint32)):
             self.grow()
 
-    def grow(self) -> None:
-        """Double whichever is fuller: the room for states or for arcs."""
+    def grow(self, most_bytes: float = np.inf) -> bool:
+        """Make room for states and arcs, as they have been used. False if the bound forbids it."""
         space = self.space
-        if len(space.arcs) > min(MAX_ARCS, 64 * self.arc_count + (1 << 24)):
+        if len(space.arcs) > MAX_ARCS or len(space.states) > 1024 * self.state_count + (1 << 24):
             raise LimitError(SIZE_LIMITS)
+        # Pages that are not written cost nothing, so within a bound, few large steps are best.
+        factor = min(most_bytes / self.size, _LARGEST_STEP) if most_bytes < np.inf else 2
+        if factor < _SMALLEST_STEP:
+            return False
         require_memory(self.size, "the graph", f"{_SMALLER}, and lower --graph-memory")
-        if self.state_count * len(space.arcs) < self.arc_count * len(space.states):
-            self.space = space._replace(arcs=grown(space.arcs, 2 * len(space.arcs)))
-            return
-        size, keys = 2 * len(space.states), space.keys[: self.state_count]
-        self.space = space._replace(
-            states=grown(space.states[: len(keys)], size),
-            keys=grown(keys, size),
-            table=np.zeros(2 * size, np.uint32),
-            arcs=space.arcs if len(space.arcs) >= size else grown(space.arcs, size),
-        )
-        _index_keys(self.space.table, keys)
+        fullness = self.state_count / len(space.states), max(self.arc_count, 1) / len(space.arcs)
+        states, arcs = (max(1, factor * each / max(fullness)) for each in fullness)
+        if arcs > 1:
+            room = int(arcs * len(space.arcs))
+            self.space = space = space._replace(arcs=grown(space.arcs[: self.arc_count], room))
+        if states > 1:
+            room, keys = int(states * len(space.states)), space.keys[: self.state_count]
+            self.space = space._replace(
+                states=grown(space.states[: len(keys)], room),
+                keys=grown(keys, room),
+                table=np.zeros(1 << (5 * room // 4).bit_length(), np.uint32),
+            )
+            _index_keys(self.space.table, keys)
+        return True
 
 
 def compose(lexicon: LexiconSide, grammar: GrammarSide) -> Network:

@@ -28,6 +28,7 @@ from wfstasr.graph.network import Network
 from wfstasr.graph.openfst import network_from_fst, network_to_fst, require_fitting_labels
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.rules import RuleSet
+from wfstasr.options import SearchOptions
 
 if TYPE_CHECKING:
     import pynini
@@ -258,7 +259,10 @@ class Graph:
             f"{path}: there is no such file; give a built graph or a Kaldi graph folder",
         )
         require(model, f"{path}: an OpenFst graph does not know its model; give it with --model")
-        loaded, words = load_model(model), path.with_name("words.txt")
+        loaded, words, plain = load_model(model), path.with_name("words.txt"), SearchOptions()
+        # Kaldi's graph is searched as Kaldi does it, for the same results.
+        options = loaded.defaults.changed(max_active=plain.max_active, look_ahead=plain.look_ahead)
+        loaded = dataclasses.replace(loaded, defaults=options)
 
         def convert() -> Compiled:
             fst = openfst.read_fst(path)

@@ -16,6 +16,7 @@ from wfstasr.search.path import Path, read_back
 
 _FIRST_TOKENS, _FIRST_STEPS = 1 << 15, 1 << 18
 MAX_TOKENS = 1 << 26
+_WIDENING = 0.1  # ranks lie further apart than costs; this keeps a beam about as safe as without
 
 
 class Decoder:
@@ -50,8 +51,9 @@ class Decoder:
     def start(self, options: SearchOptions, lattice_beam: float = 0) -> None:
         control = self._control
         control["lattice_beam"], control["merges"] = lattice_beam, 0
-        control["beam"], control["frame_beam"] = options.beam, np.inf
-        control["word_penalty"] = options.word_penalty
+        control["beam"] = options.beam * (1 + _WIDENING * options.look_ahead)
+        control["frame_beam"] = np.inf
+        control["word_penalty"], control["look_ahead"] = options.word_penalty, options.look_ahead
         control["acoustic_scale"] = -1 / options.lm_weight
         control["max_active"] = min(options.max_active, MAX_TOKENS)
         control["min_active"] = min(options.min_active, MAX_TOKENS)
@@ -78,7 +80,7 @@ class Decoder:
         while len(scores) and not self._is_stuck:
             work, control = self._work, self._control
             if not control["live"]:
-                work.candidates[0] = 0, 0, 0, self._network.start
+                work.candidates[0] = 0, 0, 0, 0, self._network.start
             rows = min(len(scores), (1 << 31) // len(work.tokens))
             if control["stamp"] + rows * len(work.tokens) >= (1 << 32) - len(work.tokens):
                 work.slots[:] = control["stamp"] = 0
@@ -135,9 +137,7 @@ class Decoder:
         assert isinstance(composition, Composition)
         frame = int(self._control["frame"])
         # Running out twice in one frame means that the bound is too small to go on with.
-        if 2 * composition.size <= self._graph_bytes or frame == self._restarted_at:
-            composition.grow()
-        else:
+        if not composition.grow(np.inf if frame == self._restarted_at else self._graph_bytes):
             steps = self._compact(live)[1:]
             live["state"] = composition.restart(live["state"], steps["arc"])
             steps["arc"] = np.arange(len(steps))
@@ -167,7 +167,7 @@ class Decoder:
         """The best path that ends in a final state or, if none does or must, the best of all."""
         (final_costs, can_end), live = self._final_costs(must_end), self._live
         best, offsets = (live["cost"] + final_costs).argmin(), self._offsets()
-        (_, cost, step), penalty = live[best].item(), float(self._control["word_penalty"])
+        (_, cost, _, step), penalty = live[best].item(), float(self._control["word_penalty"])
         return Path(
             *read_back(*self._space[:2], self._work.steps, offsets, step, penalty),
             frame_count=len(offsets) - 2,
@@ -178,8 +178,8 @@ class Decoder:
 
     def can_end(self, within: float = np.inf) -> bool:
         """Whether a path ends here, at a cost this close to the best's."""
-        final_costs, can_end = self._final_costs(True)
-        return can_end and bool((self._live["cost"] + final_costs).min() <= within)
+        (final_costs, can_end), costs = self._final_costs(True), self._live["cost"]
+        return can_end and bool((costs + final_costs).min() <= costs.min() + within)
 
     def trailing_pause(self, is_pause: Array) -> tuple[int, bool]:
         """How many last frames of the best path are a pause, and whether speech came before."""

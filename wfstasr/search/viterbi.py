@@ -5,6 +5,9 @@ the same for ε arcs, and prunes. Whether a path survives, and how many arcs it 
 random, so the loops avoid branching on either. They write each result regardless and count it only
 if it is kept, and they lay all tokens' arcs end to end to go through them in one loop.
 
+Paths are pruned by their *rank*: their cost, with the last frame's acoustic cost counted once more
+in part. Neighbouring frames sound alike, so that looks ahead for nothing (Nolden and others, 2011).
+
 A candidate is logged as a step, and a token is its state, its cost and its last step. Self-loops
 are not logged. When an array is full, the frame is abandoned with the live tokens untouched, so
 that the caller can make room and run it again.
@@ -15,19 +18,24 @@ from typing import NamedTuple
 import numpy as np
 
 from wfstasr.arrays import Array
-from wfstasr.graph.compose import Space, expand_all
+from wfstasr.graph.compose import NO_ARCS_YET, Space, expand_all
 from wfstasr.graph.network import UNEXPANDED
 from wfstasr.kernels import choose, kernel, prefetch, signed, single, subkernel, unsigned
 
-TOKEN = np.dtype([("state", "u4"), ("cost", "f4"), ("step", "u4")])
-CANDIDATE = np.dtype([("token", "u4"), ("arc", "u4"), ("cost", "f4"), ("state", "u4")])
+TOKEN = np.dtype([("state", "u4"), ("cost", "f4"), ("rank", "f4"), ("step", "u4")])
+CANDIDATE = np.dtype(
+    [("token", "u4"), ("arc", "u4"), ("cost", "f4"), ("rank", "f4"), ("state", "u4")]
+)
 # `frame` is the first that the arc can emit. `cost` is the path's before the arc, above the best
 # path's at the previous frame. Step 0 is the start of every path.
 STEP = np.dtype([("previous", "u4"), ("arc", "u4"), ("frame", "u4"), ("cost", "f4")])
 # For lattices: at `frame`, a path ending in the step `loser` met a better one, by `regret`.
 MERGE = np.dtype([("winner", "u4"), ("loser", "u4"), ("frame", "u4"), ("regret", "f4")])
 CONTROL = np.dtype(
-    [(name, "f4") for name in ("beam", "lattice_beam", "word_penalty", "acoustic_scale")]
+    [
+        (name, "f4")
+        for name in ("beam", "lattice_beam", "word_penalty", "acoustic_scale", "look_ahead")
+    ]
     + [(name, "i8") for name in ("max_active", "min_active", "frame")]
     + [(name, "i8") for name in ("live", "tokens", "steps", "merges")]  # how many are in use
     + [("stamp", "i8"), ("best_live", "i8"), ("frame_beam", "f4"), ("best", "f4")],
@@ -41,7 +49,7 @@ HISTOGRAM_BINS = 512
 
 class Work(NamedTuple):
     control: Array
-    live: Array  # the tokens that survived the last frame, with the best at cost 0
+    live: Array  # the tokens that survived the last frame, with costs above the best's rank
     tokens: Array  # this frame's
     candidates: Array
     queue: Array  # tokens that have ε arcs, or are still to be expanded
@@ -75,16 +83,25 @@ def _follow_line(
         for place in range(len(work.owners)):
             work.owners[place] = 0
         return -1
-    penalty, token, count = control.word_penalty, unsigned(0), unsigned(0)
+    penalty, ahead, token, count = (
+        control.word_penalty,
+        control.look_ahead,
+        unsigned(0),
+        unsigned(0),
+    )
     for place in range(length):
         token = choose(work.owners[place] > 0, unsigned(work.owners[place] - 1), token)
         work.owners[place] = 0
         index = np.uint32(work.shifts[token] + place)
         arc = arcs[index]
-        cost = tokens[token].cost + arc.cost + penalty * single(arc.label != 0) + acoustic[arc.pdf]
+        more = arc.cost + penalty * single(arc.label != 0) + acoustic[arc.pdf]
+        cost, rank = (
+            tokens[token].cost + more,
+            tokens[token].rank + more + ahead * acoustic[arc.pdf],
+        )
         candidate = work.candidates[count]
-        candidate.token, candidate.arc, candidate.cost = token, index, cost
-        count += unsigned(cost < cutoff)
+        candidate.token, candidate.arc, candidate.cost, candidate.rank = token, index, cost, rank
+        count += unsigned(rank < cutoff)
     work.owners[length] = 0
     first_step, frame = unsigned(control.steps), control.frame
     for i in range(count):
@@ -102,35 +119,35 @@ def _follow_line(
 
 
 @subkernel
-def _best_next_cost(states: Array, arcs: Array, work: Work) -> float:
+def _best_next_rank(states: Array, arcs: Array, work: Work) -> float:
     """What the best token can reach, which gives the other tokens a tight cutoff from the start."""
     control, acoustic = work.control[0], work.acoustic[0]
-    state = states[work.live[control.best_live].state]
-    best = state.loop_cost + acoustic[state.loop_pdf]
-    for i in range(state.first, state.first + state.emitting):
-        cost = (
-            arcs[i].cost + control.word_penalty * single(arcs[i].label != 0) + acoustic[arcs[i].pdf]
-        )
-        best = cost if cost < best else best
-    return best
+    token, weight = work.live[control.best_live], single(1) + control.look_ahead
+    state = states[token.state]
+    best = state.loop_cost + weight * acoustic[state.loop_pdf]
+    for arc in arcs[state.first : state.first + state.emitting]:
+        rank = arc.cost + control.word_penalty * single(arc.label != 0) + weight * acoustic[arc.pdf]
+        best = rank if rank < best else best
+    return token.cost + best
 
 
 @subkernel
 def _follow_loops(states: Array, work: Work, cutoff: float) -> tuple[int, float]:
     """Also lines up the live tokens' emitting arcs. Returns their count, and a tighter cutoff."""
     control, acoustic = work.control[0], work.acoustic[0]
-    stamp, beam = control.stamp, control.frame_beam
+    stamp, beam, ahead = control.stamp, control.frame_beam, control.look_ahead
     kept = length = 0
     for i in range(control.live):
         number, cost, step = work.live[i].state, work.live[i].cost, work.live[i].step
         state = states[number]
         cost += state.loop_cost + acoustic[state.loop_pdf]
+        rank = cost + ahead * acoustic[state.loop_pdf]
         length = _line_up(work, i, signed(state.first), signed(state.emitting), length)
         token = work.tokens[unsigned(kept)]
-        token.state, token.cost, token.step = number, cost, step
-        work.slots[number] = choose(cost < cutoff, stamp + kept, 0)
-        kept += cost < cutoff
-        cutoff = cost + beam if cost + beam < cutoff else cutoff
+        token.state, token.cost, token.rank, token.step = number, cost, rank, step
+        work.slots[number] = choose(rank < cutoff, stamp + kept, 0)
+        kept += rank < cutoff
+        cutoff = rank + beam if rank + beam < cutoff else cutoff
     control.tokens = kept
     return length, cutoff
 
@@ -155,6 +172,7 @@ def _merge(states: Array, work: Work, count: int) -> None:
             merge.frame, merge.regret = control.frame, abs(cost - token.cost)
             merges += unsigned(abs(cost - token.cost) < lattice_beam)
         token.step = choose(cost < token.cost, first_step + i, token.step)
+        token.rank = choose(cost < token.cost, work.candidates[i].rank, token.rank)
         token.state, token.cost = state, cost if cost < token.cost else token.cost
         work.slots[state] = stamp + signed(slot)
         tokens += unsigned(slot == tokens)
@@ -163,14 +181,14 @@ def _merge(states: Array, work: Work, count: int) -> None:
 
 @subkernel
 def _queue_tokens_with_epsilons(states: Array, arcs: Array, work: Work) -> tuple[int, float]:
-    """Also returns the cost of the best token."""
+    """Also returns the best rank."""
     queued, best = 0, _INF
     for i in range(work.control[0].tokens):
         token = work.tokens[i]
         prefetch(arcs, states[token.state].first)
         work.queue[unsigned(queued)] = i
         queued += states[token.state].epsilon > 0
-        best = token.cost if token.cost < best else best
+        best = token.rank if token.rank < best else best
     return queued, best
 
 
@@ -180,13 +198,13 @@ def _queue_winners_with_epsilons(
 ) -> tuple[int, float]:
     control, queued = work.control[0], 0
     for i in range(count):
-        state, cost = work.candidates[i].state, work.candidates[i].cost
+        state = work.candidates[i].state
         slot = unsigned(work.slots[state] - control.stamp)
         work.queue[unsigned(queued)] = slot
         queued += (work.tokens[slot].step == control.steps - count + i) & (
             states[state].epsilon > 0
         )
-        best = cost if cost < best else best
+        best = work.tokens[slot].rank if work.tokens[slot].rank < best else best
     return queued, best
 
 
@@ -196,7 +214,16 @@ def _expand_queued(space: Space, work: Work, queued: int, cutoff: float) -> bool
     for i in range(queued if len(space.keys) else 0):
         token = work.tokens[work.queue[i]]
         wanted[unsigned(count)] = token.state
-        count += (token.cost <= cutoff) & (space.states[token.state].epsilon == UNEXPANDED)
+        count += (token.rank <= cutoff) & (space.states[token.state].epsilon == UNEXPANDED)
+    return expand_all(space, wanted[:count])
+
+
+@subkernel
+def _expand_live(space: Space, work: Work) -> bool:
+    wanted, count = work.shifts, 0
+    for i in range(work.control[0].live if len(space.keys) else 0):
+        wanted[unsigned(count)] = work.live[i].state
+        count += space.states[work.live[i].state].first == NO_ARCS_YET
     return expand_all(space, wanted[:count])
 
 
@@ -216,7 +243,7 @@ def _follow_epsilons(space: Space, work: Work) -> int:
         for i in range(queued):
             token = work.tokens[work.queue[i]]
             state = states[token.state]
-            arcs = choose(token.cost <= cutoff, signed(state.epsilon), 0)
+            arcs = choose(token.rank <= cutoff, signed(state.epsilon), 0)
             length = _line_up(
                 work, signed(work.queue[i]), signed(state.first + state.emitting), arcs, length
             )
@@ -236,7 +263,7 @@ def _cost_that_keeps(work: Work, wanted: int, best: float, span: float) -> float
         work.histogram[bin] = 0
     scale, last = single(HISTOGRAM_BINS) / span, single(HISTOGRAM_BINS)
     for i in range(work.control[0].tokens):
-        place = (work.tokens[i].cost - best) * scale
+        place = (work.tokens[i].rank - best) * scale
         place = place if place < last else last
         work.histogram[np.uint32(place if place > 0 else single(0))] += 1
     for bin in range(HISTOGRAM_BINS):
@@ -250,7 +277,7 @@ def _cost_that_keeps(work: Work, wanted: int, best: float, span: float) -> float
 def _spread(work: Work, best: float) -> float:
     worst = best
     for i in range(work.control[0].tokens):
-        worst = work.tokens[i].cost if work.tokens[i].cost > worst else worst
+        worst = work.tokens[i].rank if work.tokens[i].rank > worst else worst
     return (worst - best) * single(1.01) + single(1e-3)
 
 
@@ -260,8 +287,9 @@ def _keep(work: Work, best: float, cutoff: float) -> None:
     for i in range(control.tokens):
         token, copy = work.tokens[i], work.live[unsigned(kept)]
         copy.state, copy.cost, copy.step = token.state, token.cost - best, token.step
-        best_live = choose(token.cost == best, kept, best_live)
-        kept += token.cost <= cutoff
+        copy.rank = copy.cost
+        best_live = choose(token.rank == best, kept, best_live)
+        kept += token.rank <= cutoff
     control.live, control.best_live = kept, best_live
 
 
@@ -291,7 +319,7 @@ def _follow_emitting_arcs(states: Array, arcs: Array, work: Work, scores: Array)
     scale = control.acoustic_scale
     for pdf in range(len(scores)):
         acoustic[pdf] = scores[pdf] * scale
-    cutoff = _best_next_cost(states, arcs, work) + control.frame_beam
+    cutoff = _best_next_rank(states, arcs, work) + control.frame_beam
     length, cutoff = _follow_loops(states, work, cutoff)
     return _follow_line(arcs, work, work.live, length, acoustic, cutoff)
 
@@ -315,6 +343,8 @@ def advance(
             bests[row] = best * control.acoustic_scale
             control.frame += 1
             continue
+        if not _expand_live(space, work):
+            return row, NEEDS_GRAPH_ROOM
         control.stamp += len(work.tokens)
         control.tokens, steps, merges, count = 0, control.steps, control.merges, 1
         if control.live:

@@ -87,7 +87,7 @@ def train_tdnn(
     lexicon: LexiconSource = None,
     texts: Texts = None,
     g2p: G2pSource = None,
-    epochs: int = 24,
+    epochs: int = 20,
     width: int | None = None,
     dropout: float = 0.1,
     noise: float = 1.0,
