@@ -1,6 +1,4 @@
-"""Static graphs with the small LM, beside Kaldi and PocketSphinx."""
-
-import sys
+"""Static graphs with the small LM, beside Kaldi."""
 
 from harness import (
     DEV,
@@ -75,51 +73,15 @@ def decode(work):
         f"ark:{kaldi_features(work)} ark,t:-"
     )
     theirs = transcripts(kaldi.stdout, read_symbols(work / "kaldi/words.txt"))
-    settings = "--beam 13 --max-active 7000 --lm-weight 13"
-    for name, graph in (
-        ("our graph", f"{work}/static"),
-        ("Kaldi's HCLG", f"{work}/kaldi --model {MODEL}"),
-    ):
-        ours = run(f"{WFSTASR} decode {DEV}/mfcc.ark {settings} --graph {graph}")
-        heard = transcripts(ours.stdout)
-        same = sum(heard[id] == text for id, text in theirs.items())
-        row(
-            f"`decode` from features, {name}",
-            f"{kaldi}, {wer(theirs)}",
-            f"{ours}, {wer(heard)}",
-            f"{faster(kaldi.seconds, ours.seconds)}; {same} of {len(theirs)} transcripts identical",
-        )
-    recognizer = wfstasr.Recognizer(
-        confidence=False, graph=work / "static", beam=13, max_active=7000, lm_weight=13
-    )
-    results, seconds = timed(list, recognizer.decode_all(DEV / "mfcc.ark"))
+    ours = run(f"{WFSTASR} decode {DEV}/mfcc.ark --graph {work}/kaldi --model {MODEL}")
+    heard = transcripts(ours.stdout)
+    same = sum(heard[id] == text for id, text in theirs.items())
     row(
-        "`decode_all` in Python, our graph",
-        "",
-        f"{seconds:.3g} s, {wer(results)}",
-        faster(kaldi.seconds, seconds),
+        "`decode` from features, Kaldi's HCLG",
+        f"{kaldi}, {wer(theirs)}",
+        f"{ours}, {wer(heard)}",
+        f"{faster(kaldi.seconds, ours.seconds)}; {same} of {len(theirs)} transcripts identical",
     )
-
-
-def english(work):
-    run(f"zcat {SMALL_LM} > {work}/small.arpa")
-    peer = run(f"{sys.executable} {ROOT}/benchmarks/pocketsphinx_peer.py {DEV} {work}/small.arpa")
-    run(f"{WFSTASR} build --static --lm {SMALL_LM} -o {work}/english")
-    run(f"{WFSTASR} decode {SHORT_FILE} --graph {work}/english")
-    ours = run(f"{WFSTASR} decode {DEV} --graph {work}/english")
-    row(
-        "English model from audio, beside PocketSphinx",
-        f"{peer}, {wer(transcripts(peer.stdout))}",
-        f"{ours}, {wer(transcripts(ours.stdout))}",
-        faster(peer.seconds, ours.seconds),
-    )
-
-
-def short(work):
-    for name in ("static", "english"):
-        command = f"{WFSTASR} decode {SHORT_FILE} --graph {work}/{name}"
-        first = run(command, NUMBA_CACHE_DIR=work / f"no-kernels-{name}")
-        row(f"One short file, {name} graph", "", run(command), f"first run {first.seconds:.1f} s")
 
 
 def score(work):
@@ -143,4 +105,4 @@ def score(work):
 
 
 if __name__ == "__main__":
-    main(__doc__, [build, search, decode, english, short, score], ["gmm-decode-faster", "sclite"])
+    main(__doc__, [build, search, decode, score], ["gmm-decode-faster", "sclite"])

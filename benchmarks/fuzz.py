@@ -103,7 +103,7 @@ def targets(folder):
         return [(folder / path.name, path.read_bytes()) for path in paths]
 
     def within(source, *names):
-        copy = shutil.copytree(source, folder / source.name, dirs_exist_ok=True)
+        copy = shutil.copytree(source, folder / f"own-{source.name}")
         return [(copy / name, (copy / name).read_bytes()) for name in names]
 
     def hear(asr):

@@ -1,14 +1,11 @@
-"""Lazy graphs with the full LM, swapping, adding words and training, beside Kaldi, PocketSphinx and OpenGrm."""
+"""Lazy graphs with the full LM, swapping, adding words and training, beside Kaldi and OpenGrm."""
 
 import itertools
 import shutil
 import statistics
-import sys
 
 from harness import (
-    DEV,
     FULL_LM,
-    KALDI_SEARCH,
     MODEL,
     ROOT,
     SHARED,
@@ -20,12 +17,10 @@ from harness import (
     row,
     run,
     timed,
-    transcripts,
     wer,
 )
 
 import wfstasr
-from wfstasr.formats.openfst import read_symbols
 
 SHORT_FILE = ROOT / "examples/kitchen.wav"
 
@@ -66,14 +61,6 @@ def first(work):
     row("The same, with everything cached", "", run(command))
     run(f"{WFSTASR} build --model {MODEL} --lm {FULL_LM} -o {work}/lazy-full")
     row("Lazy graph on disk", "", f"{(work / 'lazy-full').stat().st_size / 1e6:.0f} MB")
-    command, fresh = (
-        f"{WFSTASR} decode {SHORT_FILE}",
-        {"WFSTASR_CACHE": work / "empty", "NUMBA_CACHE_DIR": work / "no-kernels"},
-    )
-    for folder in fresh.values():
-        shutil.rmtree(folder)
-    row("English dictation of a short file: first run after installing", "", run(command, **fresh))
-    row("The same, later", "", run(command, **fresh))
 
 
 def swap(work):
@@ -94,21 +81,6 @@ def swap(work):
     row(f"Add {len(words)} words to the full lexicon and LM", "", f"{seconds:.3g} s")
 
 
-def decode(work):
-    kaldi = run(
-        f"gmm-decode-faster {KALDI_SEARCH} {MODEL}/final.mdl {work}/kaldi-full/HCLG.fst ark:{kaldi_features(work)} ark,t:-"
-    )
-    theirs = transcripts(kaldi.stdout, read_symbols(work / "kaldi-full/words.txt"))
-    for name in ("lazy", "static"):
-        ours = run(f"{WFSTASR} decode {DEV}/mfcc.ark --graph {work}/{name}-full")
-        row(
-            f"`decode` from features, full LM, {name}",
-            f"{kaldi}, {wer(theirs)}",
-            f"{ours}, {wer(transcripts(ours.stdout))}",
-            faster(kaldi.seconds, ours.seconds),
-        )
-
-
 def lazy(work):
     kaldi_features(work)
     run(f"gmm-compute-likes {MODEL}/final.mdl ark:{work}/final.ark ark:{work}/all-likes.ark")
@@ -123,18 +95,6 @@ def lazy(work):
         found[True][1],
         found[False][1],
         f"{found[False][0] / found[True][0]:.2f} times as long",
-    )
-
-
-def english(work):
-    peer = run(f"{sys.executable} {ROOT}/benchmarks/pocketsphinx_peer.py {DEV}")
-    run(f"{WFSTASR} decode {SHORT_FILE}")
-    ours = run(f"{WFSTASR} decode {DEV}")
-    row(
-        "English model and LM from audio, beside PocketSphinx",
-        f"{peer}, {wer(transcripts(peer.stdout))}",
-        f"{ours}, {wer(transcripts(ours.stdout))}",
-        faster(peer.seconds, ours.seconds),
     )
 
 
@@ -175,6 +135,6 @@ def train(work):
 if __name__ == "__main__":
     main(
         __doc__,
-        [build, first, swap, decode, lazy, english, train],
+        [build, first, swap, lazy, train],
         ["gmm-decode-faster", "ngrammake"],
     )

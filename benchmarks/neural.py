@@ -69,26 +69,27 @@ def flashlight(work):
     )
 
 
-def recognizer(lm=FULL_LM):
-    return wfstasr.Recognizer(model=wfstasr.ctc_model(TOKENS), lm=lm, confidence=False)
+def recognizer(lm=FULL_LM, **options):
+    return wfstasr.Recognizer(model=wfstasr.ctc_model(TOKENS), lm=lm, confidence=False, **options)
+
+
+def our_decoder(lm=FULL_LM, **options):
+    asr = recognizer(lm, **options)
+    return lambda scores: asr.decode(scores, scores=True).text
+
+
+def best_of_three(make):
+    """Each with a new decoder, so that none gains from what it has cached."""
+    runs = [timed(lambda d: {id: d(s) for id, s in SCORES.items()}, make()) for _ in range(3)]
+    return min(runs, key=lambda each: each[1])
 
 
 def decode(work):
-    def best_of_three(make):
-        """Each with a new decoder, so that none gains from what it has cached."""
-        runs = [timed(lambda d: {id: d(s) for id, s in SCORES.items()}, make()) for _ in range(3)]
-        return min(runs, key=lambda each: each[1])
-
-    def ours(lm=FULL_LM):
-        asr = recognizer(lm)
-        return lambda scores: asr.decode(scores, scores=True).text
-
     command = f"{WFSTASR} decode {LOGPROBS} --scores --tokens {TOKENS} --lm {plain_arpa(work)}"
     run(command)
     first = run(command, WFSTASR_CACHE=work / "no-ctc-parts")
     (peer, peer_load), (other, other_load) = pyctcdecode(work), timed(flashlight, work)
-    ours()(np.zeros((9, len(NAMES))))
-    heard, seconds = best_of_three(ours)
+    heard, seconds = best_of_three(our_decoder)
     for name, decoder in (("pyctcdecode", peer.decode), ("flashlight", other)):
         theirs, peer_seconds = best_of_three(lambda decoder=decoder: decoder)
         row(
@@ -103,7 +104,7 @@ def decode(work):
         f"{timed(recognizer)[1]:.2g} s from the cache",
     )
     row("The whole command", "", run(command), f"with an empty cache {first}")
-    heard, seconds = best_of_three(lambda: ours(None))
+    heard, seconds = best_of_three(lambda: our_decoder(None))
     row("No LM", "", f"{seconds:.3g} s, {wer(heard)}")
 
 

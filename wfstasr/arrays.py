@@ -94,6 +94,13 @@ def require_array(array: Array, dtype: DTypeLike, shape: tuple[int | None, ...],
     require(array.dtype == dtype and fits, f"the {name} have the wrong type or shape")
 
 
+def require_numbers(values: Array, name: str, largest: float = 1e30) -> Array:
+    """Refuse NaN, and values so large that arithmetic on them would overflow."""
+    with np.errstate(invalid="ignore"):
+        require((np.abs(values) < largest).all(), f"some {name} are NaN, infinite or enormous")
+    return values
+
+
 def require_below(indices: Array, limit: int, name: str, lowest: int = 0) -> None:
     """Refuse indices outside `lowest .. limit - 1`."""
     inside = not indices.size or (lowest <= indices.min() and indices.max() < limit)

@@ -14,7 +14,7 @@ from wfstasr.acoustic.statistics import (
     means_and_precisions,
     streams_of,
 )
-from wfstasr.arrays import Array, require, require_array
+from wfstasr.arrays import Array, require, require_array, require_numbers
 from wfstasr.kernels import kernel, subkernel
 
 MOST_FRAMES = 30_000  # of one speaker; more would hardly change a map
@@ -117,7 +117,7 @@ class Adaptation:
         if self.warps is not None:
             size = self.scorer.dimension
             require_array(self.warps, np.float64, (None, size, size + 1), "warps")
-            require(len(self.warps) and np.isfinite(self.warps).all(), "a warp is not a number")
+            require(len(require_numbers(self.warps, "warps", 1e6)), "there are no warps")
 
     @cached_property
     def _streams(self) -> list[tuple[Stream, Array, Array]]:

@@ -12,7 +12,15 @@ from functools import cached_property
 import numpy as np
 
 from wfstasr.acoustic.scoring import Reach
-from wfstasr.arrays import Array, members, offsets, require, require_array, require_below
+from wfstasr.arrays import (
+    Array,
+    members,
+    offsets,
+    require,
+    require_array,
+    require_below,
+    require_numbers,
+)
 from wfstasr.kernels import kernel, signed, subkernel, unsigned
 from wfstasr.lanes import (
     LANES,
@@ -37,10 +45,13 @@ _F = np.float32
 
 def linear_form(means_over_variances: Array, inverse_variances: Array, weights: Array) -> Array:
     """Rows that give each weighted Gaussian's log density when multiplied by [x, x², 1]."""
+    for values in (means_over_variances, inverse_variances, weights):
+        require_numbers(values, "means, variances or weights", 1e15)
     linear, precision = means_over_variances.astype(float), inverse_variances.astype(float)
     require((precision > 0).all(), "a variance is not positive")
     constant = (np.log(precision / (2 * np.pi)) - linear**2 / precision).sum(axis=-1) / 2
     constant += np.log(np.maximum(weights, 1e-30))
+    require_numbers(constant, "means or variances")
     return np.concatenate([linear, -precision / 2, constant[..., None]], axis=-1).astype(_F)
 
 

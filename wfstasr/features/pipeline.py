@@ -10,13 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from wfstasr.arrays import Array, require, require_array
+from wfstasr.arrays import Array, require, require_array, require_numbers
 from wfstasr.features.frontend import KaldiFrontend, SampleFrontend, SphinxFrontend
 from wfstasr.formats.stored import fingerprint
 
 AnyFrontend = KaldiFrontend | SphinxFrontend | SampleFrontend
 
 _BLOCK_FRAMES = 4096
+_LARGEST_WEIGHT = 1e6
 # In nats of a frame's loudness: 2.3 is ten decibels.
 _LOUD_RANGE, _DEEPEST_PAUSE = 6.0, 11.5
 _NEAR_FRAMES = 50
@@ -33,6 +34,9 @@ class WindowMap:
 
     def __post_init__(self) -> None:
         require_array(self.weights, np.float32, (None, None, len(self.bias)), "feature weights")
+        require_array(self.bias, np.float32, (None,), "feature weights")
+        for values in (self.weights, self.bias):
+            require_numbers(values, "feature weights", _LARGEST_WEIGHT)
         require(0 <= self.past < len(self.weights), "the feature window is out of range")
 
     @classmethod
@@ -58,7 +62,7 @@ class WindowMap:
 
     def then(self, matrix: Array) -> "WindowMap":
         """Follow this map by `matrix`, which is [output, input] with an optional bias column."""
-        inputs = len(self.bias)
+        inputs, matrix = len(self.bias), require_numbers(matrix, "feature weights", _LARGEST_WEIGHT)
         bias = matrix[:, :inputs] @ self.bias + matrix[:, inputs:].sum(axis=1)
         weights = self.weights @ matrix[:, :inputs].T
         return WindowMap(self.past, weights.astype(np.float32), bias.astype(np.float32))

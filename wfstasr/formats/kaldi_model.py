@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wfstasr.arrays import Array, require
+from wfstasr.arrays import Array, require, require_numbers
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, open_bytes, read_lines
 from wfstasr.formats.kaldi_stream import KaldiStream
@@ -175,7 +175,7 @@ def read_tree(path: FilePath) -> Tree:
 
 def read_matrix(path: FilePath) -> Array:
     with _open(path).reading(path) as stream:
-        return stream.matrix()
+        return require_numbers(stream.matrix(), "values", 1e6)
 
 
 def read_options(path: FilePath) -> dict[str, tuple[str, str]]:

@@ -4,7 +4,6 @@ import mmap
 import re
 import struct
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -81,7 +80,9 @@ def read_htk(path: Path) -> Array:
 def _reading_numpy(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
+    except Exception as error:  # damaged headers and zip files raise many kinds
+        if getattr(error, "filename", None) and isinstance(error, OSError):
+            raise
         raise InputError(
             f"{path}: not a whole NumPy file of numbers (pickles are never loaded); "
             "write it again with numpy.save or numpy.savez"

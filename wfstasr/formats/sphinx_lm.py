@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 
-from wfstasr.arrays import Array, require, require_below
+from wfstasr.arrays import Array, require, require_below, require_numbers
 from wfstasr.errors import InputError
 from wfstasr.formats.arpa import MAX_ORDER, Arpa, Ngrams
 from wfstasr.formats.files import FilePath, open_bytes
@@ -35,10 +35,14 @@ def _parse(data: bytes) -> Arpa:
     position = len(MAGIC) + 1 + 4 * order + 4 * (order > 1)
     tables = np.frombuffer(data, "<f4", max(2 * order - 3, 0) << _CODE_BITS, position)
     position += tables.nbytes
-    tables = tables.reshape(-1, 1 << _CODE_BITS) * _LOG10_PER_UNIT
+    with np.errstate(invalid="ignore"):  # unused codes may hold anything; used ones are checked
+        tables = tables.reshape(-1, 1 << _CODE_BITS) * _LOG10_PER_UNIT
     unigrams = np.frombuffer(data, _UNIGRAM, counts[0] + 1, position)
     position += unigrams.nbytes
-    values = (unigrams[name][:-1] * _LOG10_PER_UNIT for name in ("probability", "backoff"))
+    values = (
+        require_numbers(unigrams[name][:-1], "weights", np.inf) * _LOG10_PER_UNIT
+        for name in ("probability", "backoff")
+    )
     orders = [Ngrams(np.arange(counts[0], dtype=np.int32)[:, None], *values)]
     first = unigrams["first"].astype(np.int32)
     for level in range(1, order):

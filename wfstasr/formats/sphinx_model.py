@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wfstasr.arrays import Array, require, require_below
+from wfstasr.arrays import Array, require, require_below, require_numbers
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, read_lines
 
@@ -117,7 +117,9 @@ def read_gaussians(path: FilePath) -> list[Array]:
         source = _after_header(data)
         codebooks, streams, densities = source.integers(3)
         widths = source.integers(streams)
-        values = source.array("f4", source.integers(1)[0]).astype(np.float64)
+        values = require_numbers(source.array("f4", source.integers(1)[0]), "values", 1e12).astype(
+            float
+        )
         parts = np.split(values.reshape(codebooks, -1), densities * np.cumsum(widths)[:-1], axis=1)
         return [part.reshape(codebooks, densities, width) for part, width in zip(parts, widths)]
 
@@ -127,7 +129,7 @@ def read_cube(path: FilePath) -> Array:
     with _reading(path) as data:
         source = _after_header(data)
         *shape, total = source.integers(4)
-        return source.array("f4", total).reshape(shape).astype(np.float64)
+        return require_numbers(source.array("f4", total), "values").reshape(shape).astype(float)
 
 
 def read_sendump(path: FilePath, streams: int, densities: int, senones: int) -> Array:

@@ -1,0 +1,30 @@
+"""Every figure of docs/performance.md, in about three hours: all.py FOLDER."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+# In this order, since later ones use the graphs of the first two.
+SCRIPTS = [
+    "decoding.py",
+    "language_models.py",
+    "curves.py",
+    "scale.py",
+    "neural.py",
+    "training.py",
+    "pronunciations.py",
+    "grammars.py",
+    "rejection.py check check_ctc",
+    "results.py",
+    "confidence.py check",
+    "faults.py",
+    "fuzz.py",
+]
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    for name, *parts in map(str.split, SCRIPTS):
+        print(f"\n## {name}\n", flush=True)
+        command = [sys.executable, Path(__file__).with_name(name), *parts, "--work", sys.argv[1]]
+        subprocess.run(command, check=True)
