@@ -174,6 +174,15 @@ def test_alignment_explanation_and_streams(letters):
     assert [result.text for result in results] == [KITCHEN_TEXT] * 2
 
 
+@pytest.mark.parametrize("pieces", [["Ġcaf", "Ã©"], ["▁caf", "<0xC3>", "<0xA9>"], [*"café"]])
+def test_pieces_that_are_bytes_and_letters_that_look_like_phones(pieces):
+    model = wfstasr.ctc_model([*pieces, "<blank>", *"|ɛɔŋəu", "'s"])
+    scores = 20 * np.eye(model.pdf_count)[: len(pieces)]
+    for grammar in (None, ["café", "caf"]):
+        asr = wfstasr.Recognizer(model=model, grammar=grammar, threshold=0)
+        assert asr.decode(scores, scores=True).text == "café"
+
+
 def test_phones_take_their_words_from_a_lexicon(tmp_path):
     names, path = ["AH", "B", "<blank>", "SH"], [1, 0, 0, 2, 0, 3]
     scores, model = np.log(np.eye(4)[path] + 1e-4), wfstasr.ctc_model(names)
@@ -213,6 +222,7 @@ def test_token_files_as_they_are_saved(content, cli, tmp_path):
     [
         ("<blank>\na\n", np.zeros((3, 4)), "have 4 columns, but the model 'tokens' has 2 tokens"),
         ("<blank>\na\n", np.full((3, 2), 0.5), "add --probabilities"),
+        ("<blank>\na\n", np.array([[0.5, 0.5], [0, 0], [0, 0]]), "add --probabilities"),
         ("b\na\n", np.zeros((3, 2)), "name it with --blank"),
         ("<blank>\na\na\n", np.zeros((3, 3)), "listed twice: 'a'"),
         ("<blank> 0\na 57\n", np.zeros((3, 2)), "tokens:2: 'a' has the column 57"),

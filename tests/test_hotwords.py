@@ -5,6 +5,7 @@ from spelling import LETTERS, said
 from toys import cheapest_reading, random_scores, toy_sources
 
 import wfstasr
+from wfstasr.formats.hotwords import read_hotwords
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -52,10 +53,32 @@ def test_ctc_spells_a_hotword_and_a_part_of_one_earns_nothing(lm):
     assert (partial.text, partial.cost) == (plain.text, pytest.approx(plain.cost, abs=1e-3))
 
 
-def test_bad_hotwords_are_one_error(cli, tmp_path, home_graph):
-    for content, complaint in (("on\nroute 66\n", "hot:2: a last number"), ("漢字\n", "pronounce")):
+@pytest.mark.parametrize(
+    ("line", "entry"),
+    [
+        ("on 0,5", ("on", 0.5)),
+        ("on, 2", ("on", 2)),
+        ("on:-1", ("on", -1)),
+        ("10:05", ("10:05", 1)),
+        ("1,000", ("1,000", 1)),
+    ],
+)
+def test_a_weight_is_told_from_a_phrase(line, entry, tmp_path):
+    (tmp_path / "hot").write_text(line)
+    assert read_hotwords(tmp_path / "hot") == dict([entry])
+
+
+def test_a_bad_weight_is_one_error_and_a_foreign_word_one_warning(cli, tmp_path, home_graph):
+    arguments = "decode", KITCHEN, "--graph", home_graph, "--hotwords", tmp_path / "hot"
+    for content, wanted, complaint in (("on\nroute 66", 2, "hot:2: a last"), ("漢字", 0, "'漢字'")):
         (tmp_path / "hot").write_text(content)
-        status, out, (message,) = cli(
-            "decode", KITCHEN, KITCHEN, "--graph", home_graph, "--hotwords", tmp_path / "hot"
-        )
-        assert (status, out) == (2, "") and complaint in message
+        status, _, (message,) = cli(*arguments)
+        assert status == wanted and complaint in message
+
+
+def test_a_negative_weight_adds_no_word():
+    asr = wfstasr.Recognizer(model=wfstasr.ctc_model(LETTERS), lm=HOME_LM, unknown_cost=np.inf)
+    texts = [
+        asr.decode(said("the lamp"), scores=True, hotwords={"lamp": w}).text for w in (-0.1, 1)
+    ]
+    assert "lamp" not in texts[0] and texts[1] == "the lamp"

@@ -107,3 +107,21 @@ def test_a_killed_batch_resumes_without_repeats_or_losses(
     files = sorted(tmp_path.glob("out/*.json")) or [tmp_path / "out"]
     assert "".join(path.read_text() for path in files) == expected
     assert (status, len(calls), journal.exists()) == (2, 240 - done, False) and "u007" in message
+
+
+def test_a_batch_overwrites_neither_transcripts_nor_results_with_nothing(home_graph, cli, tmp_path):
+    shutil.copy(KITCHEN, tmp_path)
+    (tmp_path / "kitchen.txt").write_text("mine")
+    for arguments in (
+        [tmp_path, "-o", tmp_path],
+        ["lost", "--output-file", tmp_path / "kitchen.txt"],
+    ):
+        assert cli("decode", *arguments, "--graph", home_graph)[0] == 2
+        assert (tmp_path / "kitchen.txt").read_text() == "mine"
+
+
+def test_data_folders_may_not_share_ids(data, cli, tmp_path):
+    shutil.copytree(data, "other")
+    (tmp_path / "other/text").write_text("u001 other words")
+    status, _, (message,) = cli("align", data, "other")
+    assert status == 2 and "other words for the ids u001" in message

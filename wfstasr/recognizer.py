@@ -22,7 +22,7 @@ from wfstasr.grammar.grammar import Grammar, GrammarSource
 from wfstasr.grammar.tree import VOID, Phrases
 from wfstasr.graph.added_words import NewWords, additions_of, pronounce
 from wfstasr.graph.added_words import add_words as with_words
-from wfstasr.graph.biasing import Hotwords, HotwordSource, hotwords_of
+from wfstasr.graph.biasing import Hotwords, HotwordSource, hotwords_of, report_unpronounceable
 from wfstasr.graph.build import Builder, LmSource, ModelSource, RulesSource, cached_lm
 from wfstasr.graph.graph import Graph
 from wfstasr.lexicon.guessing import G2pSource
@@ -351,8 +351,9 @@ class Recognizer:
                 f"the graph lacks the hotwords {some_of(unheard)}, and words cannot be added to a "
                 "large static graph or to Kaldi's; use one that was built without --static",
             )
-            new = pronounce(unheard, self._builder().pronouncer)
-            return self._loaded(with_words(graph, *new, None)).searcher
+            new, guessed, failed = self._builder().pronouncer.entries_for(unheard)
+            report_unpronounceable(failed)
+            return self._loaded(with_words(graph, new, guessed, None)).searcher if new else searcher
         return searcher
 
 

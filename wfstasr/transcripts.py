@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from wfstasr.errors import InputError
+from wfstasr.errors import InputError, some_of
 from wfstasr.formats.files import FilePath, read_text
 from wfstasr.formats.transcripts import read_transcripts
 from wfstasr.formats.utterances import Utterance
@@ -23,7 +23,13 @@ class Transcripts:
         folders = (Path(source) for source in sources if Path(source, "text").is_file())
         tables = [texts] if isinstance(texts, str | os.PathLike) else []
         for table in (folder / "text" for folder in folders) if texts is None else tables:
-            self._by_id |= {id: " ".join(words) for id, words in read_transcripts(table).items()}
+            said = {id: " ".join(words) for id, words in read_transcripts(table).items()}
+            if twice := [id for id, text in said.items() if self._by_id.get(id, text) != text]:
+                raise InputError(
+                    f"{table}: another data folder has other words for the ids {some_of(twice)}; "
+                    "give each utterance an id of its own"
+                )
+            self._by_id |= said
 
     @property
     def ids(self) -> set[str]:

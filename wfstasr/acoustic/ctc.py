@@ -80,6 +80,7 @@ def ctc_model(
     network: NetworkSource | None = None,
     *,
     blank: int | str | None = None,
+    units: str | None = None,
     frame_seconds: float = 0.02,
     sample_rate: int = 16000,
     output: str = "logits",
@@ -89,11 +90,17 @@ def ctc_model(
     Without a `network` it decodes saved scores, with a row every `frame_seconds`. A network is an
     ONNX file, a PyTorch module or a function from [1, sample], with mean 0 and variance 1, to
     [1, frame, token]. `blank` is a token or a column, where its name does not give it away.
+    `units` is "letters" (or pieces) or "phones", where the tokens do not give that away.
     """
+    require(units in (None, "letters", "phones"), "the units must be 'letters' or 'phones'")
     source = tokens if isinstance(tokens, str | os.PathLike) else "the tokens"
     names = read_tokens(tokens) if isinstance(tokens, str | os.PathLike) else list(tokens)
     try:
-        model = _without_network(Tokens.of(names, blank), frame_seconds, Path(source).name)
+        model = _without_network(
+            Tokens.of(names, blank, None if units is None else units == "phones"),
+            frame_seconds,
+            Path(source).name,
+        )
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     if network is None:

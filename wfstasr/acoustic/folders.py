@@ -78,6 +78,8 @@ def require_writable(output: FilePath) -> None:
         is_free or (folder / SETTINGS).is_file(),
         f"{folder}: it exists and is not a model of wfstasr's; give a new folder",
     )
+    is_inside = Path.cwd().is_relative_to(folder.resolve())
+    require(not is_inside, f"{folder}: a model replaces its whole folder; give a new one")
     folder.resolve().parent.mkdir(parents=True, exist_ok=True)
     require(os.access(folder.resolve().parent, os.W_OK), f"{folder}: cannot write beside it")
 

@@ -105,6 +105,7 @@ def hybrid_model(
     """
     base, loaded = load_model(model), load_network(network)
     require(not base.tokens, "a CTC model has no tree; give its tokens and network to ctc_model")
+    require(np.shape(context) == (2,), "the context must be two numbers: left and right")
     pipeline = _pipeline(base, features)
     frontend = base.features and base.features.frontend
     seconds = frontend.frame_seconds if frontend else _USUAL_FRAME_SECONDS

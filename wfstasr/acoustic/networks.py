@@ -63,7 +63,7 @@ class OnnxNetwork:
         except Exception as error:
             raise InputError(
                 f"the network failed on an input of shape {batch.shape} "
-                f"({' '.join(str(error).split())[:300]}); check its features and context, and "
+                f"({' '.join(str(error).split())[:300]}); check --features and --context, and "
                 "that its time axis is dynamic"
             ) from None
 

@@ -130,7 +130,8 @@ class Observations:
 
     def _scores(self, value: Audio | Array) -> Array:
         if isinstance(value, Audio):
-            raise InputError("this is audio, not a matrix of scores; leave out --scores")
+            fix = "leave out --scores" if self._model.scorer else "for audio, give --network"
+            raise InputError(f"this is audio, not a matrix of scores; {fix}")
         model = self._model
         if value.ndim == 3 and len(value) == 1:  # a network's batch of one
             value = value[0]

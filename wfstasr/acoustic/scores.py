@@ -34,10 +34,15 @@ def checked_scores(value: Array, are_probabilities: bool, fix: str) -> Array:
         require(
             scores.min(initial=0) >= 0, "some scores are negative, so they are not probabilities"
         )
+        require_all(
+            scores.sum(axis=1, keepdims=True) > 0, "only probabilities of 0, as padding does"
+        )
         with np.errstate(divide="ignore"):
             return np.log(scores)
-    if 0 < highest < 1.01 and scores.min() >= 0 and np.abs(scores.sum(axis=1) - 1).max() < 0.1:
-        raise InputError(f"the scores are probabilities, where logs are expected; {fix}")
+    if 0 < highest < 1.01 and scores.min() >= 0:
+        sums = scores.sum(axis=1)
+        is_unlike_logs = abs(np.median(sums[sums > 0]) - 1) < 0.1
+        require(not is_unlike_logs, f"the scores are probabilities, where logs are expected; {fix}")
     return scores
 
 

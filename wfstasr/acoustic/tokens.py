@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -23,6 +23,15 @@ _UNSPOKEN = (*_BLANKS, "<s>", "</s>", "<bos>", "<eos>", "<sos>", "<sos/eos>", "[
 _SPACES = ("|", " ", "<space>", "[space]", "<sp>")
 _WHOLE = re.compile(r"<.+>|\[.+\]")
 _IPA_LETTERS = set("ɑæʌəɔɛɪʊʃʒθðŋɹɡː")
+_BYTE_TOKENS = re.compile("(?:<0x[0-9A-F]{2}>)+")  # SentencePiece's, for letters that it lacks
+# Byte-level pieces, which mark spaces by Ġ, move the bytes that do not print to 256 and up.
+_UNPRINTED = [*range(33), *range(127, 161), 173]
+_BYTE_NAMES = [chr(256 + _UNPRINTED.index(n) if n in _UNPRINTED else n) for n in range(256)]
+_BYTE_OF = {name: byte for byte, name in enumerate(_BYTE_NAMES)}
+
+
+def _from_hex(tokens: str) -> str:
+    return bytes.fromhex(re.sub("<0x|>", "", tokens)).decode(errors="replace")
 
 
 def _blank_column(names: list[str], blank: int | str | None) -> int:
@@ -57,8 +66,9 @@ def _with_spaces(names: list[str]) -> tuple[list[str], bool]:
 
 def _are_phones(texts: list[str]) -> bool:
     """Pieces are made of letters that are tokens too, which the A of the phone AA is not."""
-    letters = set("".join(text for text in texts if not _WHOLE.fullmatch(text)))
-    return not letters.issubset(texts) or len(letters & _IPA_LETTERS) > 3
+    plain, singles = [text for text in texts if not _WHOLE.fullmatch(text)], set(texts)
+    unspellable = sum(not singles.issuperset(text) for text in plain)
+    return unspellable > 0.25 * len(plain) or len(set("".join(plain)) & _IPA_LETTERS) > 7
 
 
 @kernel
@@ -102,7 +112,9 @@ class Tokens:
         return len(self.first) - 1
 
     @classmethod
-    def of(cls, names: list[str], blank: int | str | None = None) -> "Tokens":
+    def of(
+        cls, names: list[str], blank: int | str | None = None, are_phones: bool | None = None
+    ) -> "Tokens":
         names = [name or "<blank>" for name in names]
         if twice := [f"'{name}'" for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"some tokens are listed twice: {some_of(twice)}; rename or remove")
@@ -112,7 +124,7 @@ class Tokens:
         ]
         texts, are_pieces = _with_spaces([names[n] for n in spoken])
         require("".join(texts).strip(), "there are no letters, pieces or phones among the tokens")
-        spells = are_pieces or not _are_phones(texts)
+        spells = are_pieces or not _are_phones(texts) if are_phones is None else not are_phones
         space = next((names[n] for n, text in zip(spoken, texts) if text == " "), " ")
         space = space.strip() or "<space>"
         number = {name.strip() or "<space>": n for n, name in enumerate(names)}
@@ -146,9 +158,26 @@ class Tokens:
 
     def text(self, columns: list[int]) -> str:
         """The word that these tokens spell."""
-        return ("" if self.spells else " ").join(
+        text = ("" if self.spells else " ").join(
             filter(None, map(self._texts.__getitem__, columns))
         )
+        if self._are_bytes:
+            return bytes(map(_BYTE_OF.get, text, repeat(ord("?")))).decode(errors="replace")
+        return _BYTE_TOKENS.sub(lambda run: _from_hex(run[0]), text)
+
+    @cached_property
+    def _are_bytes(self) -> bool:
+        return any(name.startswith("Ġ") for name in self.phones)
+
+    def symbols_of(self, letter: str) -> list[int] | None:
+        """A letter's symbol, or its bytes' if the model writes it so."""
+        if self._are_bytes:
+            names = [_BYTE_NAMES[byte] for byte in letter.encode(errors="replace")]
+        elif letter in self.letters:
+            names = [letter]
+        else:
+            names = [f"<0x{byte:02X}>" for byte in letter.encode(errors="replace")]
+        return [self.letters[name] for name in names] if set(names) <= self.letters.keys() else None
 
     @cached_property
     def _unspoken(self) -> Array:

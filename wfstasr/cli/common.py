@@ -191,7 +191,8 @@ def add_score_options(parser: argparse.ArgumentParser) -> None:
 
 
 def scores_of(options: argparse.Namespace) -> Any:
-    return "probabilities" if options.probabilities else options.scores
+    are_scores = options.scores or (options.tokens and not options.network)
+    return "probabilities" if options.probabilities else bool(are_scores)
 
 
 def add_hotword_option(parser: argparse.ArgumentParser) -> None:

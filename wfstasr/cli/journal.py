@@ -20,7 +20,7 @@ class Journal:
         for number, line in enumerate(self._lines() if resumes else ()):
             if not number and line != heading:
                 raise InputError(
-                    f"{output}: the stopped run had other options or inputs; give the same, or "
+                    f"{output}: the stopped run had other options or files; give the same, or "
                     "leave out --resume"
                 )
             try:

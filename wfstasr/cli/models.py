@@ -9,7 +9,7 @@ from wfstasr.errors import InputError
 if TYPE_CHECKING:
     from wfstasr.acoustic.load import ModelSource
 
-_CTC_OPTIONS = ("blank", "frame_seconds")
+_CTC_OPTIONS = ("blank", "units", "frame_seconds")
 _HYBRID_OPTIONS = ("priors", "context", "subsampling", "features")
 
 
@@ -22,6 +22,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--tokens", metavar="F", help="a CTC model's tokens, for --scores or --network")
     add("--blank", metavar="TOKEN", help="the blank's name or column, if it is not a usual one")
+    add("--units", choices=("letters", "phones"), help="what they are (default: by their look)")
     add("--frame-seconds", type=float, metavar="S", help="of saved CTC scores (default: 0.02)")
     add("--network", metavar="F", help="an ONNX file that scores the model's pdfs, or the tokens")
     add(

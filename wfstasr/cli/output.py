@@ -1,4 +1,4 @@
-"""Running a batch, here or on Dask, and writing its results."""
+"""Where a batch's results go: to stdout, to one file, or to a file for each in a folder."""
 
 import argparse
 import re
@@ -9,15 +9,28 @@ from pathlib import Path
 from typing import Any
 
 import wfstasr
+from wfstasr.cli.cluster import cluster_at
 from wfstasr.cli.common import BAD_INPUT, input_options, reported
 from wfstasr.cli.journal import Journal
 from wfstasr.errors import InputError
-from wfstasr.extras import import_extra
-from wfstasr.parallel import MAX_JOBS
 from wfstasr.results.writers import LINE_FORMATS, SUFFIXES, WRITERS
 
 _MAY_CHANGE = ("run", "quiet", "resume", "jobs", "scheduler")  # between a run and its resumption
-_CONNECTING_SECONDS, _WAITING_SECONDS = 10, 60
+# Files that must not change either.
+_SOURCES = (
+    "graph",
+    "model",
+    "lexicon",
+    "rules",
+    "lm",
+    "grammar",
+    "hotwords",
+    "add_words",
+    "rescore",
+    "tokens",
+    "network",
+    "text",
+)
 
 
 def add_output_options(parser: argparse.ArgumentParser, default: str) -> None:
@@ -51,16 +64,37 @@ def write_text(path: Path, text: str) -> None:
         stream.write(text.encode())
 
 
+def _require_safe_output(options: argparse.Namespace) -> None:
+    if options.output_file and Path(options.output_file).is_dir():
+        raise InputError(f"{options.output_file}: this is a folder; give a file, or use -o")
+    if options.output and options.format == "text":
+        folder = Path(options.output).resolve()
+        for source in (Path(each).resolve() for each in options.inputs):
+            if folder in (source, source.parent if source.is_file() else None):
+                raise InputError(
+                    f"{options.output}: .txt files beside recordings are their transcripts, and "
+                    "must not be overwritten; give another folder"
+                )
+
+
+def _settings(options: argparse.Namespace) -> dict[str, object]:
+    """All that a resumed run must share with the stopped one."""
+    settings = {name: value for name, value in vars(options).items() if name not in _MAY_CHANGE}
+    for value in list(filter(None, map(settings.get, _SOURCES))):
+        for source in map(Path, value if isinstance(value, list) else [value]):
+            for path in filter(Path.is_file, [source, *sorted(source.glob("*"))]):
+                settings[f"file {path}"] = path.stat().st_size, path.stat().st_mtime_ns
+    return settings
+
+
 class Batch:
     """Where a command's results go, and what an earlier run of it has done."""
 
     def __init__(self, options: argparse.Namespace) -> None:
         self._options, self._journal = options, None
         if output := options.output or options.output_file:
-            settings = {
-                name: value for name, value in vars(options).items() if name not in _MAY_CHANGE
-            }
-            self._journal = Journal(output, settings, options.resume)
+            _require_safe_output(options)
+            self._journal = Journal(output, _settings(options), options.resume)
         elif options.resume:
             raise InputError("--resume goes with -o FOLDER or --output-file FILE")
         self.done = self._journal.done if self._journal else []
@@ -68,35 +102,8 @@ class Batch:
     @contextmanager
     def arguments(self) -> Iterator[dict[str, Any]]:
         """For `decode_all` or `align_all`."""
-        arguments, address = (
-            input_options(self._options) | {"done": self.done},
-            self._options.scheduler,
-        )
-        if not address:
-            yield arguments
-            return
-        distributed = import_extra("distributed", "dask", "--scheduler", "'dask[distributed]'")
-        try:
-            client = distributed.Client(address, timeout=_CONNECTING_SECONDS, set_as_default=False)
-        except (OSError, ValueError):
-            raise InputError(
-                f"{address}: no Dask scheduler answers there; start one with: dask scheduler"
-            ) from None
-        with client:
-            try:
-                client.wait_for_workers(1, _WAITING_SECONDS)
-            except TimeoutError:
-                raise InputError(
-                    f"{address}: it has no workers; start some with: dask worker {address}"
-                ) from None
-            jobs = min(sum(client.nthreads().values()), MAX_JOBS)
-            try:
-                yield arguments | {"executor": client.get_executor(pure=False), "jobs": jobs}
-            except distributed.KilledWorker:
-                raise InputError(
-                    "some utterances killed every worker that took them; give the workers more "
-                    "memory, and resume"
-                ) from None
+        with cluster_at(self._options.scheduler) as cluster:
+            yield input_options(self._options) | {"done": self.done} | cluster
 
     def write(
         self,
@@ -135,6 +142,8 @@ class Batch:
                         raise InputError(
                             f"{options.format} holds one recording; for several, add -o FOLDER"
                         )
+                    if result.id in written:
+                        log.warning(f"two utterances have the id '{result.id}'")
                     text = write(result)
                 if journal:
                     journal.add(result.id, text, None if is_good else failures[-1])
@@ -142,7 +151,7 @@ class Batch:
                     print(text, end="", flush=True)
                 written.update([result.id] * is_good)
                 bar.update(result.duration)
-        if journal and options.output_file:
+        if journal and options.output_file and (not failures or any(journal.texts())):
             with write_atomically(options.output_file) as stream:
                 stream.writelines(journal.texts())
         if journal:

@@ -43,11 +43,13 @@ def train(options: argparse.Namespace) -> int:
             wfstasr.train(options.data, options.lexicon, options.output, **shared, **gmm),
             options.output,
         )
-    from wfstasr.training.hybrid import require_torch
+    from wfstasr.acoustic.folders import require_writable
+    from wfstasr.training.hybrid import require_trainable
 
-    require_torch()
+    require_trainable(**given_options(options, _TDNN))
     lexicon = options.lexicon
     if not options.model:
+        require_writable(options.output)
         beside = f"{Path(options.output)}-gmm"
         _finish(wfstasr.train(options.data, lexicon, beside, **shared, **gmm), beside)
         tdnn["model"], lexicon = beside, None

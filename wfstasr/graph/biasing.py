@@ -19,6 +19,7 @@ from wfstasr.graph.hotwords import SPACE, Automaton, automaton_nodes
 from wfstasr.lexicon.guessing import unpronounceable
 from wfstasr.lexicon.spelled import Speller
 from wfstasr.options import SearchOptions
+from wfstasr.progress import log
 
 HotwordSource = Iterable[str] | Mapping[str, float] | FilePath | None
 Hotwords = tuple[tuple[tuple[str, ...], float], ...]  # each phrase's words, and its weight
@@ -31,6 +32,10 @@ _MOST_CREDIT = 0.6  # of the beam, or a match that will fail could push out the 
 def hotwords_of(source: HotwordSource) -> Hotwords:
     listed = read_hotwords(source) if isinstance(source, str | os.PathLike) else source or ()
     weights = listed if isinstance(listed, Mapping) else dict.fromkeys(listed, 1.0)
+    require(
+        all(isinstance(each, str) for each in weights),
+        "hotwords must be strings, or a mapping from them to weights",
+    )
     require(len(weights) <= MAX_HOTWORDS, f"the limit is {MAX_HOTWORDS:,} hotwords")
     found = tuple((tuple(plain_words(phrase)), float(w)) for phrase, w in weights.items())
     for phrase, (words, weight) in zip(weights, found):
@@ -40,6 +45,11 @@ def hotwords_of(source: HotwordSource) -> Hotwords:
             f"-{MAX_WEIGHT} to {MAX_WEIGHT}",
         )
     return tuple((words, weight) for words, weight in found if words and weight)
+
+
+def report_unpronounceable(words: list[str]) -> None:
+    if words:
+        log.warning(f"some hotwords are left out: {unpronounceable(words)}")
 
 
 def _symbols_by_tag(tokens: Tokens) -> tuple[Array, Array]:
@@ -87,8 +97,8 @@ class Biaser:
         return [word for word, heard in zip(words, is_heard.tolist()) if not heard]
 
     def unheard(self, hotwords: Hotwords) -> list[str]:
-        """The words that the graph has no way to hear."""
-        return [] if self._speller else self._lacking(hotwords)
+        """The words that the graph has no way to hear, and should."""
+        return [] if self._speller else self._lacking(tuple(e for e in hotwords if e[1] > 0))
 
     def _by_letters(
         self, speller: Speller, hotwords: Hotwords, bonus: float
@@ -97,8 +107,7 @@ class Biaser:
         assert tokens
         words = list(dict.fromkeys(word for words, _ in hotwords for word in words))
         ways = dict(zip(words, speller.pronunciations(words)))
-        failed = [word for word in words if not ways[word]]
-        require(not failed, f"the hotwords: {unpronounceable(failed)}")
+        report_unpronounceable([word for word in words if not ways[word]])
         is_free = self.graph.is_free
         lacking = set() if is_free else set(self._lacking(hotwords))
         space, rewards = (SPACE,) * (tokens.space >= 0), {}

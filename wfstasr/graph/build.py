@@ -123,6 +123,28 @@ def _sharing(found: Array, symbols: list[str], lexicon: Lexicon) -> Array:
     return symbol_of_word
 
 
+def _lexicon_for(model: AcousticModel, source: LexiconSource, like: Graph | None) -> Lexicon:
+    own = like.lexicon if like else None
+    if own is None and model.tokens:
+        own = Lexicon.from_pronunciations([], model.phones)
+    return own if own is not None and source is None else load_lexicon(source, model, own)
+
+
+def _unknown_cost_for(
+    model: AcousticModel, lexicon: Lexicon, given: float | None, like: Graph | None
+) -> float:
+    tokens = model.tokens
+    if given is not None:
+        require(tokens and tokens.spells, "only a CTC model of letters or pieces can spell words")
+        require(given >= 0, "the unknown cost must be at least 0")
+        return given
+    if like and like.compiled.unknown_cost is not None:
+        return like.compiled.unknown_cost
+    # Single letters with a lexicon and no spaces are likely to be phones.
+    is_open = tokens and tokens.spells and (tokens.space >= 0 or not lexicon)
+    return UNKNOWN_COST if is_open else math.inf
+
+
 class Builder:
     """Makes graphs for one model, lexicon and set of rules, whose HCL is built once."""
 
@@ -139,26 +161,8 @@ class Builder:
         """What is not given is that of the graph `like`, or else the default."""
         require(missing in MISSING, f"missing must be one of {', '.join(MISSING)}")
         self.model = like.model if like else load_model(model)
-        own_lexicon = like.lexicon if like else None
-        tokens = self.model.tokens
-        self._may_be_free = bool(tokens and (tokens.spells or not (lexicon or own_lexicon)))
-        if tokens and not tokens.spells and lexicon is None and not own_lexicon:
-            own_lexicon = Lexicon.from_pronunciations([], self.model.phones)
-        self.lexicon = (
-            own_lexicon
-            if own_lexicon is not None and lexicon is None
-            else load_lexicon(lexicon, self.model, own_lexicon)
-        )
-        can_spell = tokens and tokens.spells
-        require(
-            can_spell or unknown_cost is None, "only a CTC model of letters or pieces can spell"
-        )
-        require(unknown_cost is None or unknown_cost >= 0, "the unknown cost must be at least 0")
-        # Single letters with a lexicon and no spaces are likely to be phones.
-        is_open = tokens and tokens.spells and (tokens.space >= 0 or not self.lexicon)
-        usual = like.compiled.unknown_cost if like else None
-        usual = usual if usual is not None else UNKNOWN_COST if is_open else math.inf
-        self._unknown_cost = usual if unknown_cost is None else unknown_cost
+        self.lexicon = _lexicon_for(self.model, lexicon, like)
+        self._unknown_cost = _unknown_cost_for(self.model, self.lexicon, unknown_cost, like)
         if isinstance(rules, str | os.PathLike):
             rules = RuleSet.read(rules, self.model.phones)
         self.rules = rules or (like.rules if like else None)
@@ -207,7 +211,8 @@ class Builder:
         words = [] if self._missing == "skip" else [w for w in lacking if not MARKER.fullmatch(w)]
         require(
             self.lexicon or not words or not self.model.tokens or self.model.tokens.spells,
-            f"the tokens of '{self.model.name}' are phones, so words need --lexicon",
+            f"the tokens of '{self.model.name}' are phones, so words need --lexicon; if they are "
+            "letters, add --units letters",
         )
         guessed, failed = self.pronouncer.lexicon_for(words)
         # No lexicon could help a model to write a language model's words in letters that it lacks.
@@ -282,7 +287,8 @@ class Builder:
         added: Lexicon | None = None,
     ) -> Graph:
         """`added` has pronunciations, to use before guessing, for words the lexicon lacks."""
-        if lm is None and grammar is None and self._may_be_free:
+        tokens = self.model.tokens
+        if lm is None and grammar is None and tokens and (tokens.spells or not self.lexicon):
             return phone_loop(self.model, self.lexicon)
         ngrams = self._ngrams(lm, grammar) if grammar else None
         source = ngrams if grammar else find_lm(lm, self.model)

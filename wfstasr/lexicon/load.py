@@ -25,10 +25,8 @@ def _layer(source: Lexicon | FilePath, model: AcousticModel, default: Lexicon | 
             source = Lexicon.from_lines(lines, model.phones, "the lexicon")
         return source.in_tree_order()
     if source == DEFAULT and not Path(source).is_file():
-        if default:
+        if default is not None:
             return default
-        if model.tokens and model.tokens.spells:
-            return Lexicon.from_pronunciations([], model.phones)
         if model.lexicon_path is None:
             raise InputError(
                 f"the model '{model.name}' came without a lexicon; give one with --lexicon"

@@ -1,7 +1,8 @@
 """Words as the letters of a CTC model, which needs no lexicon."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache
+from itertools import chain
 
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.tokens import Tokens
@@ -18,17 +19,19 @@ class Speller(Pronouncer):
 
     def __init__(self, lexicon: Lexicon, tokens: Tokens) -> None:
         super().__init__(lexicon)
-        self._tokens = tokens
+        self._tokens, self._symbols = tokens, cache(self._find_symbols)
 
-    @cached_property
-    def _symbols(self) -> dict[str, int]:
-        letters = self._tokens.letters
-        symbols = {name.swapcase(): n for name, n in letters.items()} | letters
-        return symbols | ({"’": letters["'"]} if "'" in letters and "’" not in letters else {})
+    def _find_symbols(self, letter: str) -> list[int]:
+        """Those of its other case come before its own bytes. A KeyError means none."""
+        forms = [letter, letter.swapcase(), letter.replace("’", "'")]
+        forms.sort(key=lambda form: not (form.isascii() and form in self._tokens.letters))
+        for symbols in filter(None, map(self._tokens.symbols_of, forms)):
+            return symbols
+        raise KeyError(letter)
 
     def _letters(self, text: str) -> tuple[int, ...] | None:
         try:
-            return tuple(map(self._symbols.__getitem__, text))
+            return tuple(chain.from_iterable(map(self._symbols, text)))
         except KeyError:
             return None
 

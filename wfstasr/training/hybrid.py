@@ -33,7 +33,13 @@ class _Progress:
     epochs: int
 
 
-def require_torch() -> None:
+def require_trainable(
+    epochs: int = 1, width: int | None = None, dropout: float = 0, noise: float = 0
+) -> None:
+    require(epochs > 0, "epochs must be above 0")
+    require(width is None or 3 <= width <= 8192, "the width must be from 3 to 8,192")
+    require(0 <= dropout < 1, "dropout must be from 0 to below 1")
+    require(0 <= noise <= 10, "noise must be from 0 to 10")
     for module in ("torch", "onnx", "onnxruntime"):
         import_extra(module, "torch", "training a network", "torch onnx onnxruntime")
 
@@ -100,15 +106,7 @@ def train_tdnn(
     `noise` scales the random changes of tempo, voice, channel and noise; 0 turns them off. The
     layers' `width` follows from the amount of speech by default.
     """
-    require(
-        epochs > 0 and (width is None or 3 <= width <= 8192),
-        "give epochs, and a width of 3 to 8,192",
-    )
-    require(
-        0 <= dropout < 1 and 0 <= noise <= 10,
-        "dropout must be from 0 to below 1, and noise from 0 to 10",
-    )
-    require_torch()
+    require_trainable(epochs, width, dropout, noise)
     import torch
 
     from wfstasr.training import tdnn
