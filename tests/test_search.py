@@ -132,3 +132,20 @@ def test_a_negative_epsilon_cycle_is_refused_instead_of_followed_for_ever():
     graph = chain([(0, 0, 0, -1, 1), (1, 0, 0, 0.5, 0)], final=1)
     with pytest.raises(wfstasr.InputError, match="cycle"):
         wfstasr.Recognizer(graph=graph).decode(np.zeros((2, PDFS)), scores=True)
+
+
+@given(st.integers(0, 1000), st.sampled_from([1e-3, 2, np.inf]))
+def test_looking_ahead_changes_which_paths_are_kept_but_no_paths_cost(seed, beam):
+    random = np.random.default_rng(seed)
+    graph = wfstasr.Graph.from_fst(random_graph(random, 12, 0.3), MODEL)
+    scores = -6 * random.random((9, PDFS))
+    exact, pruned = (
+        wfstasr.Recognizer(graph=graph, confidence=False, min_active=0, **options).decode(
+            scores, scores=True
+        )
+        for options in ({}, {"look_ahead": 3, "beam": beam})
+    )
+    if beam == np.inf:
+        assert pruned.cost == pytest.approx(exact.cost, abs=1e-3)
+    elif pruned.reached_final:
+        assert pruned.cost >= exact.cost - 1e-3

@@ -26,7 +26,7 @@ from wfstasr.formats.utterances import Inputs, Utterance, ready
 Scores = bool | Literal["probabilities"]  # whether matrices are scores, which are usually logs
 
 _LARGEST_FEATURE = 1e9
-_SCORE_BLOCK = 1 << 20  # in numbers
+_SCORE_BLOCK = 1 << 17  # in numbers, so that any copy of a block stays in the cache
 
 
 def utterances_of(

@@ -61,7 +61,7 @@ class KaldiStream:
     def _raw(self, dtype: str, count: int) -> Array:
         start = self.position
         self._skip(np.dtype(dtype).itemsize * count)
-        return np.frombuffer(self.data[start : self.position], dtype)
+        return np.frombuffer(self.data, dtype, count, start)
 
     def _scalar(self, layout: str) -> int:
         size = self.data[self.position : self.position + 1]

@@ -159,9 +159,13 @@ def _merge(states: Array, work: Work, count: int) -> None:
     stamp, first_step, tokens = control.stamp, control.steps, unsigned(control.tokens)
     lattice_beam, merges = control.lattice_beam, unsigned(control.merges)
     for i in range(count):
-        state, cost = work.candidates[i].state, work.candidates[i].cost
+        state, cost, rank = (
+            work.candidates[i].state,
+            work.candidates[i].cost,
+            work.candidates[i].rank,
+        )
         prefetch(states, state)
-        work.tokens[tokens].cost = _INF
+        work.tokens[tokens].cost = work.tokens[tokens].rank = _INF
         slot = unsigned(signed(work.slots[state]) - stamp)
         slot = choose(slot < tokens, slot, tokens)
         token = work.tokens[slot]
@@ -172,7 +176,7 @@ def _merge(states: Array, work: Work, count: int) -> None:
             merge.frame, merge.regret = control.frame, abs(cost - token.cost)
             merges += unsigned(abs(cost - token.cost) < lattice_beam)
         token.step = choose(cost < token.cost, first_step + i, token.step)
-        token.rank = choose(cost < token.cost, work.candidates[i].rank, token.rank)
+        token.rank = rank if rank < token.rank else token.rank
         token.state, token.cost = state, cost if cost < token.cost else token.cost
         work.slots[state] = stamp + signed(slot)
         tokens += unsigned(slot == tokens)
