@@ -8,10 +8,12 @@ import struct
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, ROOT
+import xxhash
+from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, ROOT, need
 
 import wfstasr
 from wfstasr.acoustic.load import english_folder, english_lm
@@ -67,6 +69,37 @@ def test_a_sphinx_lm_with_a_weight_that_is_no_number(tmp_path):
     (tmp_path / "lm").write_bytes(data[:at] + SIGNALLING_NAN + data[at + 4 :])
     with pytest.raises(wfstasr.InputError, match="NaN"):
         wfstasr.ngram.read(tmp_path / "lm")
+
+
+def test_a_graph_whose_frames_have_no_length(tmp_path):
+    data = (SAMPLES / "ctc.graph").read_bytes()[:-8].replace(b'seconds":0.02', b'seconds": NaN')
+    (tmp_path / "graph").write_bytes(data + xxhash.xxh3_64_digest(data))
+    with pytest.raises(wfstasr.InputError, match="a frame must be"):
+        wfstasr.Graph.load(tmp_path / "graph")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_state_that_claims_the_arcs_of_others():
+    graph, complaints = wfstasr.Graph.load(SAMPLES / "ctc.graph"), set()
+    counts, scores = graph.compiled.own_hcl.hcl.states["emitting"], np.eye(9)[[2, 5, 3, 1] * 3]
+    for state in range(40):
+        counts[state] += 74
+        try:
+            wfstasr.Recognizer(graph=graph).decode(5 * scores, scores=True)
+        except wfstasr.InputError as error:
+            complaints.add(str(error))
+        counts[state] -= 74
+    assert "the graph is damaged; build it again" in complaints
+
+
+def test_a_sphinx_model_with_thousands_of_phones(tmp_path):
+    source = Path("/usr/share/pocketsphinx/test/data/an4_ci_cont")
+    need(source.exists(), "pocketsphinx-testdata is not installed")
+    path = shutil.copytree(source, tmp_path / "model") / "mdef"
+    text = path.read_text()
+    path.write_text(text + text.splitlines(keepends=True)[-1] * 9000)
+    with pytest.raises(wfstasr.InputError, match="check its mdef"):
+        wfstasr.load_model(path.parent)
 
 
 def test_a_build_that_memory_cannot_hold_stops_at_once(cli, monkeypatch, tmp_path):

@@ -36,7 +36,6 @@ _PROBE_SAMPLES = 15_360  # a multiple of every usual stride
 
 def _without_network(tokens: Tokens, frame_seconds: float, name: str) -> AcousticModel:
     require(len(tokens.phones) < MAX_TAGS // PLACES, "the limit is 13,000 tokens and letters")
-    require(1e-4 <= frame_seconds <= 1, "a frame must be from 0.0001 to 1 second long")
     columns = np.arange(len(tokens), dtype=np.int32)
     labels = records(INPUT_LABEL, 1 + len(tokens))
     labels["pdf"][1:], labels["tag"][1:] = columns, placed(columns, Place.INTERNAL)

@@ -65,6 +65,7 @@ class AcousticModel:
         else:
             require(len(self.tying.left_class) == self.placed_count, "phones are missing")
             require_below(self.tying.hmm, len(self.hmms.states), "triphones' HMMs", lowest=NO_HMM)
+        require(1e-4 <= self.frame_seconds <= 1, "a frame must be from 0.0001 to 1 second long")
         require(self.tag_count <= MAX_TAGS, f"the limit is {MAX_TAGS // PLACES:,} phone states")
         require_array(self.input_labels, INPUT_LABEL, (None,), "input labels")
         require_below(self.input_labels["pdf"], self.pdf_count, "input labels' pdfs")

@@ -16,6 +16,7 @@ from wfstasr.features.frontend import SphinxFrontend, with_options
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
 from wfstasr.formats import sphinx_model
 from wfstasr.formats.sphinx_model import POSITIONS, ModelDefinition
+from wfstasr.memory import require_memory
 from wfstasr.options import SearchOptions
 
 DEFAULTS = SearchOptions(
@@ -148,6 +149,7 @@ def _hmms(folder: Path, definition: ModelDefinition) -> tuple[Hmms, Array]:
 def _tying(definition: ModelDefinition, hmm_of_row: Array, silence: int) -> Tying:
     """A missing triphone falls back to other positions, to silence beside it, then to none."""
     count = len(definition.phones)
+    require_memory(48 * count**3, f"a model of {count:,} phones", "check its mdef")
     exact = np.full((len(POSITIONS), count, count, count), NO_HMM, np.int32)
     exact[tuple(definition.triphones.T)] = hmm_of_row[count:]
 
