@@ -80,16 +80,12 @@ def test_a_graph_whose_frames_have_no_length(tmp_path):
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_state_that_claims_the_arcs_of_others():
-    graph, complaints = wfstasr.Graph.load(SAMPLES / "ctc.graph"), set()
-    counts, scores = graph.compiled.own_hcl.hcl.states["emitting"], np.eye(9)[[2, 5, 3, 1] * 3]
-    for state in range(40):
-        counts[state] += 74
-        try:
-            wfstasr.Recognizer(graph=graph).decode(5 * scores, scores=True)
-        except wfstasr.InputError as error:
-            complaints.add(str(error))
-        counts[state] -= 74
-    assert "the graph is damaged; build it again" in complaints
+    graph = wfstasr.Graph.load(SAMPLES / "ctc.graph")
+    states = graph.compiled.own_hcl.hcl.states
+    states["emitting"][states["first"] == 1] = 76
+    with pytest.raises(wfstasr.InputError, match="the graph is damaged"):
+        scores = np.random.default_rng(0).standard_normal((12, 9))
+        wfstasr.Recognizer(graph=graph, nbest=2).decode(scores, scores=True)
 
 
 def test_a_sphinx_model_with_thousands_of_phones(tmp_path):

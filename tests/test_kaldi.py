@@ -8,7 +8,8 @@ import pytest
 from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT
 
 import wfstasr
-from wfstasr.features.frontend import KaldiFrontend, with_options
+from wfstasr.features.kaldi import KaldiFrontend
+from wfstasr.features.settings import with_options
 from wfstasr.formats.audio import read_audio
 from wfstasr.formats.kaldi_model import read_options
 from wfstasr.formats.openfst import read_symbols

@@ -11,7 +11,7 @@ from conftest import HOME_LM, KITCHEN, need
 
 import wfstasr
 from wfstasr.acoustic.load import english_folder
-from wfstasr.features.frontend import SphinxFrontend
+from wfstasr.features.sphinx import SphinxFrontend
 from wfstasr.formats import sphinx_model
 from wfstasr.formats.audio import read_audio
 from wfstasr.formats.matrices import read_htk

@@ -12,7 +12,7 @@ from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, ROOT, extra
 import wfstasr
 from wfstasr.acoustic.fmllr import Adaptation, mapped
 from wfstasr.acoustic.statistics import gaussian_sums, streams_of
-from wfstasr.features.frontend import KaldiFrontend
+from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.warping import base_warp
 from wfstasr.forcing import Vocabulary
 from wfstasr.formats.audio import Audio

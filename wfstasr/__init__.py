@@ -43,9 +43,9 @@ if TYPE_CHECKING:
     from wfstasr.spotting import KeywordSpotter as KeywordSpotter
     from wfstasr.streaming import Stream as Stream
     from wfstasr.training.enrolment import enrol as enrol
-    from wfstasr.training.gmm import Training as Training
     from wfstasr.training.gmm import train as train
     from wfstasr.training.hybrid import train_tdnn as train_tdnn
+    from wfstasr.training.job import Training as Training
     from wfstasr.tuning import Tuning as Tuning
     from wfstasr.tuning import tune as tune
 
@@ -78,7 +78,8 @@ _MODULES = {
     "explanation": ["Explanation", "explain"],
     "results.detection": ["fit_threshold"],
     "spotting": ["KeywordSpotter"],
-    "training.gmm": ["Training", "train"],
+    "training.gmm": ["train"],
+    "training.job": ["Training"],
     "training.enrolment": ["enrol"],
     "training.hybrid": ["train_tdnn"],
     "tuning": ["Tuning", "tune"],

@@ -35,7 +35,7 @@ def _settings(folder: Path) -> dict[str, Any]:
         raise InputError(f"{path}: it is damaged ({error}); copy the model again") from None
     require(
         version == FORMAT_VERSION,
-        f"{path}: the model has format version {version}, and this wfstasr reads version "
+        f"{path}: the model has format version {version!r}, and this wfstasr reads version "
         f"{FORMAT_VERSION}; upgrade wfstasr",
     )
     return dict(settings)

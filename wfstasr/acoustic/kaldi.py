@@ -14,8 +14,9 @@ from wfstasr.acoustic.model import INPUT_LABEL, AcousticModel, Pauses
 from wfstasr.acoustic.phones import PLACES, SUFFIXES, Place, placed
 from wfstasr.arrays import Array, find, offsets, require
 from wfstasr.errors import InputError
-from wfstasr.features.frontend import KaldiFrontend, read_kaldi_frontend, with_options
+from wfstasr.features.kaldi import KaldiFrontend, read_kaldi_frontend
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
+from wfstasr.features.settings import with_options
 from wfstasr.formats import kaldi_model
 from wfstasr.formats.files import read_text
 from wfstasr.formats.kaldi_model import KaldiModel, Split, Tree

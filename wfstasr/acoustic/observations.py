@@ -17,7 +17,7 @@ from wfstasr.acoustic.scoring import Scoring
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.features.extractor import Extractor
-from wfstasr.features.frontend import KaldiFrontend
+from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.pipeline import AnyFrontend, FeaturePipeline
 from wfstasr.formats.audio import Audio
 from wfstasr.formats.files import FilePath, each_path

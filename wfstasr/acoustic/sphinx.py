@@ -12,8 +12,9 @@ from wfstasr.acoustic.model import INPUT_LABEL, AcousticModel, Pauses
 from wfstasr.acoustic.phones import PLACES, Place, placed
 from wfstasr.arrays import Array, distinct, records, require, require_below
 from wfstasr.errors import InputError
-from wfstasr.features.frontend import SphinxFrontend, with_options
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
+from wfstasr.features.settings import with_options
+from wfstasr.features.sphinx import SphinxFrontend
 from wfstasr.formats import sphinx_model
 from wfstasr.formats.sphinx_model import POSITIONS, ModelDefinition
 from wfstasr.memory import require_memory

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from wfstasr.arrays import Array, require, require_array, require_numbers
-from wfstasr.features.frontend import KaldiFrontend, SampleFrontend, SphinxFrontend
+from wfstasr.features.frontend import SampleFrontend
+from wfstasr.features.kaldi import KaldiFrontend
+from wfstasr.features.sphinx import SphinxFrontend
 from wfstasr.formats.stored import fingerprint
 
 AnyFrontend = KaldiFrontend | SphinxFrontend | SampleFrontend

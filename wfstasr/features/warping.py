@@ -8,8 +8,9 @@ import numpy as np
 
 from wfstasr.arrays import Array
 from wfstasr.errors import InputError
-from wfstasr.features.frontend import KaldiFrontend, SphinxFrontend
+from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.pipeline import FeaturePipeline
+from wfstasr.features.sphinx import SphinxFrontend
 
 FACTORS = np.round(np.arange(0.84, 1.19, 0.02), 2)
 _KNEE = 0.8  # of the highest band: from there the warp bends, to leave that band where it is

@@ -20,7 +20,7 @@ from wfstasr.parallel import all_cores
 from wfstasr.progress import log
 from wfstasr.training.alignments import frame_pdfs
 from wfstasr.training.existing import Aligned, aligned, gaussians_of, lexicon_file
-from wfstasr.training.gmm import Data, Texts, Training
+from wfstasr.training.job import Data, Texts, Training
 
 _FEWEST_SECONDS = 5.0  # of speech, without its pauses
 _PRIOR_FRAMES = 10.0  # what a Gaussian's old mean counts for

@@ -24,7 +24,7 @@ from wfstasr.speakers import spoken_pdfs
 from wfstasr.training.aligning import YARDSTICK_PDFS, align, misfits
 from wfstasr.training.alignments import state_runs
 from wfstasr.training.corpus import Corpus
-from wfstasr.training.gmm import Data, Texts, report_unaligned, workspace
+from wfstasr.training.job import Data, Texts, report_unaligned, workspace
 from wfstasr.transcripts import Transcripts
 
 

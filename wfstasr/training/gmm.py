@@ -1,23 +1,17 @@
 """Training a GMM-HMM from start to end: reading, the steps with checkpoints, and writing."""
 
-import contextlib
 import dataclasses
-import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from wfstasr.acoustic import folders
-from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import base_of
 from wfstasr.arrays import join_records
 from wfstasr.errors import InputError, some_of
-from wfstasr.features.frontend import KaldiFrontend
+from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.formats import kaldi_writer
 from wfstasr.formats.files import FilePath, each_path
 from wfstasr.formats.utterances import Inputs
@@ -28,43 +22,15 @@ from wfstasr.progress import log
 from wfstasr.training.checkpoints import Checkpoint
 from wfstasr.training.corpus import Corpus
 from wfstasr.training.inventory import WIDTH
+from wfstasr.training.job import Data, Texts, Training, report_unaligned, workspace
 from wfstasr.training.recipe import Recipe, steps
 from wfstasr.training.sources import base_pipeline
 from wfstasr.training.trainer import SPLICED, Progress, Trainer
 from wfstasr.training.vocabulary import complete, with_probabilities
 from wfstasr.transcripts import Transcripts
 
-Data = FilePath | Iterable[FilePath]
-Texts = Mapping[str, str] | FilePath | None
-
 _CHECKPOINT_SECONDS = 2.0
 _SEARCH = {"lm_weight": 13.0, "word_penalty": 1.0}
-
-
-@dataclass(frozen=True)
-class Training:
-    model: AcousticModel
-    errors: list[str]  # of the utterances that could not be read
-    unaligned: list[str]  # the ids of those whose transcripts do not fit
-    likelihoods: list[tuple[str, float]]  # the name and log-likelihood a frame of each pass
-
-
-@contextlib.contextmanager
-def workspace(output: FilePath) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-    """Two files beside the output, as the usual folder for temporary ones may be in memory."""
-    folders.require_writable(output)
-    beside = Path(output).resolve().parent
-    with (
-        tempfile.TemporaryFile(dir=beside) as features,
-        tempfile.TemporaryFile(dir=beside) as networks,
-        threadpool_limits(1, "blas"),  # its threads would make sums depend on the machine
-    ):
-        yield features, networks
-
-
-def report_unaligned(ids: list[str]) -> None:
-    for id in ids:
-        log.warning(f"{id}: it would not align, and was left out; check its transcript")
 
 
 def _run(

@@ -20,7 +20,7 @@ from wfstasr.progress import log, progress_bar
 from wfstasr.training.alignments import frame_pdfs
 from wfstasr.training.checkpoints import Checkpoint
 from wfstasr.training.existing import Aligned, aligned, lexicon_file
-from wfstasr.training.gmm import Data, Texts, Training
+from wfstasr.training.job import Data, Texts, Training
 
 _CHUNK_FRAMES, _BATCH = 240, 16
 _HOUR = 360_000

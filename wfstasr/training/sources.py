@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wfstasr.arrays import require
 from wfstasr.errors import InputError, describe, some_of
-from wfstasr.features.frontend import KaldiFrontend, read_kaldi_frontend
+from wfstasr.features.kaldi import KaldiFrontend, read_kaldi_frontend
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
 from wfstasr.formats.audio import Audio
 from wfstasr.formats.files import FilePath

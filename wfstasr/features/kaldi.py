@@ -1,0 +1,195 @@
+"""Kaldi's MFCC and filterbank features."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wfstasr.arrays import Array, require
+from wfstasr.features.frontend import (
+    WholeAudio,
+    band_edges,
+    cosines,
+    lifter_weights,
+    mel,
+    power_of_two,
+    power_spectrum,
+    require_sane,
+    triangles,
+)
+from wfstasr.features.settings import with_options
+from wfstasr.formats.kaldi_model import read_options
+
+_EPSILON = float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True)
+class KaldiFrontend(WholeAudio):
+    """`compute-mfcc-feats`, or `compute-fbank-feats`, with Kaldi's option names and defaults."""
+
+    filterbank: bool = False
+    sample_frequency: int = 16000
+    frame_length: float = 25.0
+    frame_shift: float = 10.0
+    snip_edges: bool = True
+    dither: float = 1.0
+    remove_dc_offset: bool = True
+    preemphasis_coefficient: float = 0.97
+    window_type: str = "povey"
+    blackman_coeff: float = 0.42
+    round_to_power_of_two: bool = True
+    num_mel_bins: int = 23
+    low_freq: float = 20.0
+    high_freq: float = 0.0
+    use_power: bool = True
+    use_log_fbank: bool = True
+    num_ceps: int = 13
+    cepstral_lifter: float = 22.0
+    use_energy: bool = True
+    raw_energy: bool = True
+    energy_floor: float = 0.0
+    htk_compat: bool = False
+
+    def __post_init__(self) -> None:
+        cepstra = 1 if self.filterbank else self.num_ceps
+        require_sane(self.rate, self.size, self.shift, self.num_mel_bins, cepstra)
+        require(0 <= self.low_freq < self._top <= self.rate / 2, "the band edges are out of range")
+        require(self.window_type in self._windows, f"'{self.window_type}' is not a window type")
+
+    @property
+    def rate(self) -> int:
+        return self.sample_frequency
+
+    @property
+    def frame_seconds(self) -> float:
+        return self.shift / self.rate
+
+    @property
+    def dimension(self) -> int:
+        return self.num_mel_bins + self.use_energy if self.filterbank else self.num_ceps
+
+    @property
+    def size(self) -> int:
+        return int(self.rate * self.frame_length / 1000)
+
+    @property
+    def shift(self) -> int:
+        return int(self.rate * self.frame_shift / 1000)
+
+    @property
+    def _top(self) -> float:
+        return self.high_freq if self.high_freq > 0 else self.rate / 2 + self.high_freq
+
+    @property
+    def _fft_size(self) -> int:
+        return power_of_two(self.size) if self.round_to_power_of_two else self.size
+
+    @cached_property
+    def _windows(self) -> dict[str, Array]:
+        angle = np.linspace(0, 2 * np.pi, self.size, dtype=np.float32)
+        hann = 0.5 - 0.5 * np.cos(angle)
+        return {
+            "povey": hann**0.85,
+            "hanning": hann,
+            "hamming": 0.08 + 0.92 * hann,
+            "sine": np.sin(angle / 2),
+            "rectangular": np.ones_like(angle),
+            "blackman": hann + (0.5 - self.blackman_coeff) * (np.cos(2 * angle) - 1),
+        }
+
+    @cached_property
+    def _filters(self) -> Array:
+        edges = np.linspace(mel(self.low_freq), mel(self._top), self.num_mel_bins + 2)
+        points = mel(np.fft.rfftfreq(self._fft_size, 1 / self.rate))
+        return triangles(points, edges).astype(np.float32)
+
+    @cached_property
+    def _to_cepstra(self) -> Array:
+        matrix = cosines(self.num_mel_bins, self.num_ceps)
+        matrix[:, 0] *= np.sqrt(2) if self.htk_compat else 1
+        return (matrix * lifter_weights(self.num_ceps, self.cepstral_lifter)).astype(np.float32)
+
+    def _log_energy(self, frames: Array) -> Array:
+        energy = np.einsum("ij,ij->i", frames, frames)
+        return np.log(np.maximum(energy, max(_EPSILON, self.energy_floor)))
+
+    def features(self, frames: Array, memory: dict[str, Any]) -> Array:
+        if self.remove_dc_offset:
+            frames -= frames.mean(axis=1, keepdims=True)
+        raw_energy = self._log_energy(frames)
+        frames[:, 1:] -= self.preemphasis_coefficient * frames[:, :-1]
+        frames[:, 0] *= 1 - self.preemphasis_coefficient
+        frames *= self._windows[self.window_type]
+        spectrum = power_spectrum(frames, self._fft_size)
+        values = (spectrum if self.use_power else np.sqrt(spectrum)) @ self._filters
+        if self.use_log_fbank:
+            values = np.log(np.maximum(values, _EPSILON))
+        if not self.filterbank:
+            values = values @ self._to_cepstra
+        if self.use_energy:
+            energy = raw_energy if self.raw_energy else self._log_energy(frames)
+            values = np.column_stack([energy, values if self.filterbank else values[:, 1:]])
+        energy_goes_last = self.htk_compat and (self.use_energy or not self.filterbank)
+        return np.roll(values, -1, axis=1) if energy_goes_last else values
+
+    def conditioned(self, samples: Array, memory: dict[str, Any]) -> Array:
+        if not self.dither:
+            return samples
+        # A model trained with dither never saw digital silence. The seed keeps runs equal.
+        noise = memory.setdefault("noise", np.random.default_rng(0))
+        return samples + self.dither * noise.standard_normal(len(samples), np.float32)
+
+    def with_start(self, samples: Array) -> Array:
+        if self.snip_edges:
+            return samples
+        return np.pad(samples, (self.size, 0), "symmetric")[
+            self.size + self.shift // 2 - self.size // 2 :
+        ]
+
+    def ending(self, last_samples: Array, total: int) -> tuple[Array, int]:
+        if self.snip_edges:
+            return last_samples[:0], 1 + (total - self.size) // self.shift
+        return last_samples[::-1], (total + self.shift // 2) // self.shift
+
+    def bands(self) -> tuple[Array, Array]:
+        """The mel bands' centres in hertz, and the matrix from their log energies to features."""
+        matrix = np.eye(self.num_mel_bins) if self.filterbank else self._to_cepstra
+        if self.use_energy:
+            matrix = np.column_stack(
+                [0 * matrix[:, 0], matrix if self.filterbank else matrix[:, 1:]]
+            )
+        if self.htk_compat and (self.use_energy or not self.filterbank):
+            matrix = np.roll(matrix, -1, axis=1)
+        return band_edges(self.low_freq, self._top, self.num_mel_bins)[1:-1], matrix
+
+    def options(self) -> list[str]:
+        """The lines of its config file."""
+        usual = vars(_kaldi_defaults(self.filterbank))
+        return [
+            f"--{name.replace('_', '-')}={str(value).lower()}"
+            for name, value in dataclasses.asdict(self).items()
+            if value != usual[name]
+        ]
+
+    def loudness(self, base: Array) -> Array:
+        column = base[:, -1 if self.htk_compat else 0]
+        if self.use_energy:
+            return column
+        if self.filterbank:
+            return base.mean(axis=1) * self.use_log_fbank
+        return column / np.sqrt(self.num_mel_bins * (1 + self.htk_compat))
+
+
+def _kaldi_defaults(is_filterbank: bool) -> KaldiFrontend:
+    return KaldiFrontend(filterbank=is_filterbank, use_energy=not is_filterbank)
+
+
+def read_kaldi_frontend(path: Path) -> KaldiFrontend:
+    """A file with "fbank" in its name is for filterbanks, and any other for MFCC."""
+    options = read_options(path)
+    for name in ("allow_downsample", "allow_upsample"):  # we always resample
+        options.pop(name, None)
+    return with_options(_kaldi_defaults("fbank" in path.name), options)
