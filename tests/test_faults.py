@@ -78,14 +78,15 @@ def test_a_graph_whose_frames_have_no_length(tmp_path):
         wfstasr.Graph.load(tmp_path / "graph")
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_a_state_that_claims_the_arcs_of_others():
+@pytest.mark.parametrize(("field", "value"), [("emitting", 76), ("first", 0), ("tag", 0)])
+def test_arcs_that_are_not_where_or_what_their_state_says(field, value, tmp_path):
     graph = wfstasr.Graph.load(SAMPLES / "ctc.graph")
-    states = graph.compiled.own_hcl.hcl.states
-    states["emitting"][states["first"] == 1] = 76
-    with pytest.raises(wfstasr.InputError, match="the graph is damaged"):
-        scores = np.random.default_rng(0).standard_normal((12, 9))
-        wfstasr.Recognizer(graph=graph, nbest=2).decode(scores, scores=True)
+    hcl = graph.compiled.own_hcl.hcl
+    state = np.flatnonzero(hcl.states["emitting"])[3]
+    (hcl.arcs[hcl.states["first"][state]] if field == "tag" else hcl.states[state])[field] = value
+    wfstasr.formats.stored.save(tmp_path / "graph", graph, "graph", 1)
+    with pytest.raises(wfstasr.InputError, match="out of range"):
+        wfstasr.Graph.load(tmp_path / "graph")
 
 
 def test_a_sphinx_model_with_thousands_of_phones(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 
 from wfstasr.arrays import Array, find, offsets, records, require, require_array, require_below
 from wfstasr.errors import LimitError
+from wfstasr.kernels import kernel, subkernel
 
 # A state owns `emitting` arcs from `first`, and then `epsilon` arcs.
 STATE = np.dtype(
@@ -26,7 +27,29 @@ ARC = np.dtype([("next", "<u4"), ("cost", "<f4"), ("label", "<u4"), ("pdf", "<u2
 UNEXPANDED = 0xFFFF  # as `epsilon`: composition has not yet made this state's arcs
 MAX_ARCS = 2**30
 SIZE_LIMITS = f"a graph may have {MAX_ARCS:,} arcs, and {UNEXPANDED - 1:,} ε arcs from one state"
-_CHECK_BLOCK = 1 << 16  # records that fit in the cache, so that checking reads memory once
+_LEAST_COST = -1e9
+
+
+@subkernel
+def _is_in_range(arc: np.record, state_count: int, pdfs: int, tags: int, labels: int) -> bool:
+    fits = (arc.next < state_count) & (arc.pdf < pdfs) & (arc.tag < tags) & (arc.label < labels)
+    return bool(fits & (arc.cost > _LEAST_COST))
+
+
+@kernel
+def _is_sound(states: Array, arcs: Array, pdfs: int, tags: int, labels: int) -> bool:
+    """Each state's arcs follow those of the state before, and the emitting ones come first."""
+    used, is_sound = 0, True
+    for state in states:
+        end = used + state.emitting + state.epsilon
+        if state.first != used or end >= len(arcs) or state.epsilon == UNEXPANDED:
+            return False
+        is_sound &= (state.loop_pdf < pdfs) & (state.loop_cost > _LEAST_COST)
+        for i in range(used, end):
+            is_sound &= _is_in_range(arcs[i], len(states), pdfs, tags, labels)
+            is_sound &= (arcs[i].tag > 0) == (i < used + state.emitting)
+        used = end
+    return is_sound and used == len(arcs) - 1 and arcs[used].next < len(states)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +70,10 @@ class Network:
     def check(self, pdf_count: int, tag_count: int, label_count: int) -> None:
         """Make sure that no index in a network from outside can lead a kernel astray."""
         require_below(self.final_states, len(self.states), "final states")
-        for start in range(0, len(self.states), _CHECK_BLOCK):
-            states = self.states[start : start + _CHECK_BLOCK]
-            ends = states["first"].astype(np.int64) + states["emitting"] + states["epsilon"]
-            require(ends.max() < len(self.arcs), "some states' arcs are out of range")
-            require(states["epsilon"].max() != UNEXPANDED, "a state has too many ε arcs")
-            require(states["loop_pdf"].max() < pdf_count, "some pdfs are out of range")
-            require(states["loop_cost"].min() > -1e9, "a cost is not a number")
-        limits = {
-            "next": len(self.states),
-            "pdf": pdf_count,
-            "tag": tag_count,
-            "label": label_count,
-        }
-        for start in range(0, len(self.arcs), _CHECK_BLOCK):
-            arcs = self.arcs[start : start + _CHECK_BLOCK]
-            for field, limit in limits.items():
-                require(arcs[field].max() < limit, f"some arcs' '{field}' is out of range")
-            require(arcs["cost"].min() > -1e9, "a cost is not a number")
+        require(
+            _is_sound(self.states, self.arcs, pdf_count, tag_count, label_count),
+            "some states or arcs are out of range",
+        )
 
     @classmethod
     def from_arcs(

@@ -83,7 +83,6 @@ class Lattice:
         tokens, label = graph.model.tokens, graph.spelled_label
         spelling = Spelling(label, tokens.blank) if tokens and label else None
         found, frames, tokens_of = word_arcs(trellis, graph.model.hmms.width, beam, spelling)
-        require(np.isfinite(found["graph"]).all(), "the graph is damaged; build it again")
         arcs = records(
             ARC,
             len(found),
