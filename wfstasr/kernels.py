@@ -11,8 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, event, types
-from numba.core.caching import FunctionCache
+from numba.core import caching, cgutils, event, types
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 
@@ -49,7 +48,17 @@ def _compile(function: Function, **options: Any) -> Function:
     return cast(Function, compiler(function))
 
 
-class _QuickCache(FunctionCache):
+class _UserCacheFirst(caching.CompileResultCacheImpl):
+    """Kernels kept inside the package outlive an uninstall, and then shadow the next install."""
+
+    _locator_classes = sorted(
+        caching.CompileResultCacheImpl._locator_classes, key=lambda cls: "InTree" in cls.__name__
+    )
+
+
+class _QuickCache(caching.FunctionCache):
+    _impl_class = _UserCacheFirst
+
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         """Numba would first register all that it can compile, which takes a third of a second."""
         try:
