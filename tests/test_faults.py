@@ -71,6 +71,28 @@ def test_a_sphinx_lm_with_a_weight_that_is_no_number(tmp_path):
         wfstasr.ngram.read(tmp_path / "lm")
 
 
+@pytest.mark.parametrize(
+    "text", ["0" * 300_000 + "x", "a" + "\n" * 300_000 + "b"], ids=["0", "lines"]
+)
+def test_long_runs_in_a_grammar_do_not_make_its_patterns_hang(text, tmp_path):
+    (tmp_path / "phrases").write_text(text)
+    assert wfstasr.Grammar.read(tmp_path / "phrases").match(text.split()[0])
+
+
+def test_a_compressed_matrix_whose_range_is_no_number(home_graph, cli, tmp_path):
+    header = struct.pack("<ffii", 0, np.inf, 3, 13)
+    (tmp_path / "a.ark").write_bytes(b"a \0BCM3 " + header + bytes(39))
+    status, _, (message,) = cli("decode", tmp_path / "a.ark", "--graph", home_graph)
+    assert status == 2 and "a.ark: at byte" in message
+
+
+def test_a_variance_that_makes_its_mean_enormous(tmp_path):
+    path = shutil.copytree(SAMPLES / "model", tmp_path / "model") / "final.mdl"
+    path.write_bytes(path.read_bytes()[:-15] + struct.pack("<f", 1e-20) + b"</DiagGMM> ")
+    with pytest.raises(wfstasr.InputError, match="some means are"):
+        wfstasr.load_model(path.parent)
+
+
 def test_a_graph_whose_frames_have_no_length(tmp_path):
     data = (SAMPLES / "ctc.graph").read_bytes()[:-8].replace(b'seconds":0.02', b'seconds": NaN')
     (tmp_path / "graph").write_bytes(data + xxhash.xxh3_64_digest(data))

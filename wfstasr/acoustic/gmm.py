@@ -49,6 +49,7 @@ def linear_form(means_over_variances: Array, inverse_variances: Array, weights: 
         require_numbers(values, "means, variances or weights", 1e15)
     linear, precision = means_over_variances.astype(float), inverse_variances.astype(float)
     require((precision > 0).all(), "a variance is not positive")
+    require_numbers(linear / precision, "means", 1e9)
     constant = (np.log(precision / (2 * np.pi)) - linear**2 / precision).sum(axis=-1) / 2
     constant += np.log(np.maximum(weights, 1e-30))
     require_numbers(constant, "means or variances")

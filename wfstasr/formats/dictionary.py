@@ -9,7 +9,7 @@ from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, read_lines
 
 _VARIANT = re.compile(r"(.+)\(\d+\)")
-_NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"-?(\d++\.?\d*+|\.\d+)([eE][-+]?\d+)?")
 
 Line = tuple[int, str, list[str]]  # its number, the word without any "(2)", and the other fields
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from wfstasr.arrays import Array, require
+from wfstasr.arrays import Array, require, require_numbers
 from wfstasr.errors import InputError
 
 _TOKEN = re.compile(rb"\s*(\S+)[ \t\r\n]?")
@@ -124,7 +124,7 @@ class KaldiStream:
         self._skip((rows * _MATRIX_BYTES[kind] + 8 * (kind == "CM")) * columns)
 
     def _compressed_matrix(self, kind: str) -> Array:
-        lowest, extent = self._raw("<f4", 2)
+        lowest, extent = require_numbers(self._raw("<f4", 2), "values")
         rows, columns = self._raw("<i4", 2).tolist()
         require(min(rows, columns) >= 0, "a matrix has a negative size")
         if kind != "CM":

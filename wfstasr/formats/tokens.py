@@ -7,7 +7,7 @@ from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, read_text
 
 _COMMENT = re.compile(r"\s*#\s+(?![-\d.e]+\s*$)\S.*")  # "# 12" is the token #
-_SCORE = re.compile(r"-?\d+\.?\d*(e[-+]?\d+)?")
+_SCORE = re.compile(r"-?\d++\.?\d*+(e[-+]?\d+)?")
 _DISAMBIGUATION = re.compile(r"#\d+")  # k2's tables list these after the real tokens
 _FORMS = "write one token a line, in the order of the columns, or lines of 'token column'"
 

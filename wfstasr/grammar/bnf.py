@@ -10,7 +10,7 @@ from wfstasr.grammar.document import ABNF, DTMF_KEYS, JSGF, Document
 from wfstasr.grammar.tree import Node
 
 _SPACE = re.compile(r"(?:\s+|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
-_NUMBER = r"(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)"
+_NUMBER = r"(\d++\.?\d*+(?:[eE][-+]?\d+)?|\.\d+)"
 
 
 class _Reader(ABC):

@@ -82,7 +82,7 @@ def from_fst(fst: Fst, source: object, symbols: list[str] | None = None) -> Node
 
 
 def _is_number(field: str) -> bool:
-    return bool(re.fullmatch(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?|Infinity", field))
+    return bool(re.fullmatch(r"-?(\d++\.?\d*+|\.\d+)([eE][-+]?\d{1,2})?|Infinity", field))
 
 
 def is_text_fst(lines: Lines) -> bool:

@@ -22,8 +22,8 @@ MAX_BYTES, MAX_FILES = 20_000_000, 200
 MAIN = "main"
 _JSGF_SUFFIXES = (".gram", ".jsgf")
 _DECLARED_ENCODING = re.compile(rb"#(?:ABNF|JSGF) +[vV]?[\d.]+ +([\w.:-]+)")
-_JSGF_SIGN = re.compile(r"(?im)^\s*(#JSGF|grammar\s+\S+\s*;|(public\s+)?<[^\s<>]+>\s*=)")
-_ABNF_SIGN = re.compile(r"(?im)^\s*(#ABNF|((public|private)\s+)?\$\w+\s*=)")
+_JSGF_SIGN = re.compile(r"(?im)^[^\S\n]*+(#JSGF|grammar\s+\S+\s*;|(public\s+)?<[^\s<>]+>\s*=)")
+_ABNF_SIGN = re.compile(r"(?im)^[^\S\n]*+(#ABNF|((public|private)\s+)?\$\w+\s*=)")
 
 
 def shipped_names() -> list[str]:
@@ -87,7 +87,7 @@ def parse_document(data: bytes | str, source: object, folder: Path | None) -> Do
     if machines.is_text_fst(lines):
         return single_rule(machines.read_text_fst(lines, source, symbols()))
     for number, fields in lines:
-        if mark := re.search(r"[|<>\[\]=]", re.sub(r"\{.*\}$", "", " ".join(fields))):
+        if mark := re.search(r"[|<>\[\]=]", re.sub(r"^([^{]*+)\{.*\}$", r"\1", " ".join(fields))):
             raise InputError(
                 f"{source}:{number}:1: a list of phrases cannot have '{mark[0]}'; "
                 "for rules, begin the file with '#JSGF V1.0;'"
