@@ -92,6 +92,24 @@ def test_an_lm_unknown_words_and_hotwords_against_brute_force(name, seed, tmp_pa
 
 
 @pytest.mark.parametrize("tokens", TOKEN_SETS.values(), ids=TOKEN_SETS)
+def test_h_c_l_and_g_composed_by_openfst_cost_what_our_graph_does(tokens, tmp_path):
+    table = random_ngrams(np.random.default_rng(0), ["a", "ab", "aa", "bab"], order=2)
+    (tmp_path / "lm").write_text(arpa_text(table))
+    sources = {"model": wfstasr.ctc_model(tokens), "lm": tmp_path / "lm"}
+    ours, theirs = (
+        wfstasr.Recognizer(graph=graph, confidence=False, blank_skip=1, **EXACT)
+        for graph in (
+            wfstasr.build_graph(**sources),
+            wfstasr.Transducers.build(**sources).to_graph(),
+        )
+    )
+    for scores in (random_logs(seed, 14, len(tokens), 1 + seed) for seed in range(12)):
+        wanted, found = (asr.decode(scores, scores=True) for asr in (ours, theirs))
+        assert found.cost == pytest.approx(wanted.cost, abs=1e-3)
+        assert found.text.split() == [w.word if w.pronunciation else "<unk>" for w in wanted.words]
+
+
+@pytest.mark.parametrize("tokens", TOKEN_SETS.values(), ids=TOKEN_SETS)
 def test_the_forward_score_sums_every_path_of_a_text(tokens):
     scores, aligner = (
         random_logs(0, 5, len(tokens)),

@@ -45,7 +45,7 @@ def _leaving(edges: Array, states: Array) -> tuple[Array, Array]:
 
 
 @dataclass
-class _Letters:
+class Letters:
     """L as edges. Hubs lie between words; they and the states within wildcards have gates."""
 
     edges: Array
@@ -55,13 +55,17 @@ class _Letters:
     has_gates: Array
 
     @classmethod
-    def of(cls, lexicon: Network) -> "_Letters":
+    def of(cls, tokens: Tokens, lexicon: Network) -> "Letters":
         arcs, is_hub = lexicon.arcs[:-1], np.zeros(len(lexicon.states), bool)
         columns = {name: arcs[name] for name in ("next", "label", "cost")}
         symbols, reads = base_of(arcs["tag"].astype(np.int64)), arcs["tag"] > 0
         edges = records(_EDGE, len(arcs), source=lexicon.sources, symbol=symbols, **columns)
         is_hub[arcs["next"][~reads]] = is_hub[lexicon.start] = True
-        return cls(edges[reads], edges[~reads], lexicon.final, is_hub, is_hub.copy())
+        letters = cls(edges[reads], edges[~reads], lexicon.final, is_hub, is_hub.copy())
+        letters._expand_wildcards(tokens)
+        if tokens.space >= 0:
+            letters._require_spaces(tokens.space)
+        return letters
 
     def _add_states(self, final: Array, are_hubs: bool) -> Array:
         self.final = np.append(self.final, final)
@@ -69,7 +73,7 @@ class _Letters:
         self.has_gates = np.append(self.has_gates, np.ones(len(final), bool))
         return np.arange(len(self.final) - len(final), len(self.final))
 
-    def expand_wildcards(self, tokens: Tokens) -> None:
+    def _expand_wildcards(self, tokens: Tokens) -> None:
         letters = np.array(list(tokens.letters.values()))
         is_wild = self.edges["symbol"] >= len(tokens.phones) - len(WILDCARDS)
         parts = [self.edges[~is_wild]]
@@ -82,7 +86,7 @@ class _Letters:
             self.epsilons = np.append(self.epsilons, _changed(endings, source=loop))
         self.edges = join_records(parts)
 
-    def require_spaces(self, space: int) -> None:
+    def _require_spaces(self, space: int) -> None:
         """Words end in a copy of their hub, from which only a space or the end leads on."""
         hubs, twin = np.flatnonzero(self.is_hub), np.arange(len(self.final))
         speaking = np.intersect1d(hubs, self.edges["source"])
@@ -108,7 +112,7 @@ def _token_tree(tokens: Tokens) -> tuple[Array, Array, Array]:
     return keys, np.array([nodes[key] for key in keys.tolist()]), np.array(ends)
 
 
-def _token_edges(tokens: Tokens, letters: _Letters) -> Array:
+def _token_edges(tokens: Tokens, letters: Letters) -> Array:
     """An edge for each walk through L that a token spells, with the token as its symbol."""
     keys, children, ends = _token_tree(tokens)
     by_end, first = np.argsort(ends), offsets(np.bincount(ends, minlength=len(keys) + 1))
@@ -142,7 +146,7 @@ def _token_edges(tokens: Tokens, letters: _Letters) -> Array:
 class _Maker:
     """States are numbered: sites, junctions (sites that ε arcs lead to), gates, and the end."""
 
-    def __init__(self, tokens: Tokens, letters: _Letters, start: int) -> None:
+    def __init__(self, tokens: Tokens, letters: Letters, start: int) -> None:
         self._letters, self._blank, self._none = letters, tokens.blank, len(tokens)
         self._size = size = len(tokens) + 1
         self._is_pause = np.array([set(each) <= {tokens.space} for each in tokens.spellings])
@@ -246,8 +250,4 @@ class _Maker:
 
 def build_hl(tokens: Tokens, lexicon: Network) -> tuple[Network, Array]:
     """Like `build_hcl`, for an L without pauses."""
-    letters = _Letters.of(lexicon)
-    letters.expand_wildcards(tokens)
-    if tokens.space >= 0:
-        letters.require_spaces(tokens.space)
-    return _Maker(tokens, letters, lexicon.start).network()
+    return _Maker(tokens, Letters.of(tokens, lexicon), lexicon.start).network()

@@ -19,6 +19,7 @@ from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
 from wfstasr.grammar.grammar import Grammar, GrammarSource
 from wfstasr.graph.build import Builder, LmSource, ModelSource, RulesSource, report_words
 from wfstasr.graph.compiled import Compiled, label_costs
+from wfstasr.graph.ctc_transducers import ctc_transducers
 from wfstasr.graph.graph import Graph
 from wfstasr.graph.lexicon_network import lexicon_network
 from wfstasr.graph.openfst import input_labels
@@ -51,10 +52,11 @@ def _assemble(
     return Fst.from_arcs(start, sources, arcs, final, inputs, outputs)
 
 
-def _g(g: Fst, is_pronounced: Array, words: list[str]) -> Fst:
-    kept = is_pronounced[g.arcs["output"]] | (g.arcs["output"] == 0)
+def _g(g: Fst, compiled: Compiled, back_off: str | None) -> Fst:
+    words = [*compiled.words, back_off] if back_off else compiled.words
+    kept = np.isin(g.arcs["output"], compiled.word_of_label)  # which has ε too
     arcs = g.arcs[kept]
-    arcs["input"] = np.where(arcs["output"], arcs["output"], len(words) - 1)
+    arcs["input"] = np.where(arcs["output"], arcs["output"], len(words) - 1 if back_off else 0)
     return Fst.from_arcs(g.start, g.sources[kept], arcs, g.final, words, words)
 
 
@@ -189,26 +191,31 @@ class Transducers:
         grammar: GrammarSource | None = None,
     ) -> "Transducers":
         builder = Builder(model, lexicon, rules)
-        require(
-            not builder.model.tokens,
-            "a CTC model has no C, and its H and L are built as one; export its whole graph",
-        )
         name, g = builder.g(lm, None if grammar is None else Grammar.of(grammar))
         model, compiled = builder.model, builder.compile(g, name, may_share=False)
         report_words(compiled, name)
+        if model.tokens:
+            parts = *ctc_transducers(model, compiled, builder.rules), _g(g, compiled, None)
+            return cls(model, *(part.to_pynini() for part in parts))
         words = [*compiled.words, _BACK_OFF if _BACK_OFF not in compiled.words else "#back-off"]
         lexicon_fst, marks = _l(model, compiled, builder.rules, words)
         phones = distinct(lexicon_fst.arcs["input"])
         c, units = _c(model, phones[(phones > 0) & (phones < model.placed_count)], marks)
         h = _h(model, units, c.input_symbols or [], marks)
-        g = _g(g, np.isin(np.arange(len(words)), compiled.word_of_label), words)
+        g = _g(g, compiled, words[-1])
         return cls(model, *(part.to_pynini() for part in (h, c, lexicon_fst, g)))
 
     def replace(self, **parts: pynini.Fst) -> "Transducers":
         return dataclasses.replace(self, **parts)
 
     def compose(self) -> pynini.Fst:
-        """min(det(H ∘ C ∘ min(det(L ∘ G)))), without its disambiguation symbols."""
+        """min(det(H ∘ C ∘ min(det(L ∘ G)))), without its disambiguation symbols.
+
+        For CTC it is plain H ∘ C ∘ L ∘ G, since any word may also be spelled out.
+        """
+        if self.model.tokens:
+            clg = _compose(self.C, _compose(self.L, self.G, "L and G"), "C and L")
+            return _compose(self.H, clg, "H and C")
         lg = _determinize_and_minimize(_compose(self.L, self.G, "L and G"), "L ∘ G")
         clg = _compose(self.C, lg, "C and L")
         hclg = _determinize_and_minimize(_compose(self.H, clg, "H and C"), "H ∘ C ∘ L ∘ G")
