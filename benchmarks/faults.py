@@ -2,8 +2,8 @@
 
 import os
 import random
-import resource
 import runpy
+import shutil
 import subprocess
 import sys
 import time
@@ -32,11 +32,10 @@ def jobs(work):
     yield "decode", [*decoding, work / "faulty.txt"], work / "faulty.txt"
 
 
-def start(arguments, cache, most_bytes=resource.RLIM_INFINITY):
+def start(arguments, cache, **environment):
     return subprocess.Popen(
         [sys.executable, "-m", "wfstasr", *map(str, arguments), "-q"],
-        env=os.environ | {"WFSTASR_CACHE": str(cache)},
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes)),
+        env=os.environ | {"WFSTASR_CACHE": str(cache)} | environment,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
@@ -75,14 +74,30 @@ def kills(work):
 
 
 def full_disk(work):
+    """Outputs, the cache and temporary files are all on one small file system."""
+    disk = work / "disk"
+    disk.mkdir(exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1g", "none", disk], check=True)
+
     def fill(arguments, cache, seconds, chooser):
-        process = start(arguments, cache, int(10 ** chooser.uniform(2, 7)))
+        with (disk / "filler").open("wb") as filler:
+            room = shutil.disk_usage(disk).free - int(10 ** chooser.uniform(2, 8))
+            os.posix_fallocate(filler.fileno(), 0, room)
+        process = start(arguments, cache, TMPDIR=str(disk))
         errors = process.communicate()[1]
-        assert process.returncode in (0, 2) and "Traceback" not in errors, errors
+        (disk / "filler").unlink()
+        assert "Traceback" not in errors and process.returncode in (0, 2), errors
+        assert not process.returncode or "No space left" in errors, errors
         return process.returncode == 2
 
-    trials(work, "out of space", 3, fill)
+    try:
+        trials(disk, "out of space", 6, fill)
+    finally:
+        subprocess.run(["umount", disk], check=True)
 
 
 if __name__ == "__main__":
+    if not os.environ.get("HAS_OWN_MOUNTS"):  # which needs no privilege, and leaves nothing behind
+        command = ["unshare", "--map-root-user", "--mount", sys.executable, *sys.argv]
+        os.execvpe(command[0], command, os.environ | {"HAS_OWN_MOUNTS": "1"})
     main(__doc__, [kills, full_disk])

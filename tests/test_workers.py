@@ -109,6 +109,18 @@ def test_a_killed_batch_resumes_without_repeats_or_losses(
     assert (status, len(calls), journal.exists()) == (2, 240 - done, False) and "u007" in message
 
 
+def test_a_batch_is_not_resumed_with_a_changed_source(data, cli, tmp_path):
+    lm = shutil.copy(HOME_LM, tmp_path / "lm.arpa")
+    arguments = ["decode", data, "--lm", lm, "--output-file", "out"]
+    process = start(*arguments)
+    wait_for_results(tmp_path / ".out.journal", 3, process)
+    process.kill()
+    process.communicate()
+    lm.write_text(HOME_LM.read_text().replace("kitchen", "garden"))
+    status, _, (message,) = cli(*arguments, "--resume")
+    assert status == 2 and "other options" in message and not (tmp_path / "out").exists()
+
+
 def test_a_batch_overwrites_neither_transcripts_nor_results_with_nothing(home_graph, cli, tmp_path):
     shutil.copy(KITCHEN, tmp_path)
     (tmp_path / "kitchen.txt").write_text("mine")
