@@ -1,5 +1,6 @@
 """Training on synthesised speech, and its estimators against known answers."""
 
+import dataclasses
 import itertools
 import runpy
 import shutil
@@ -96,6 +97,30 @@ def test_other_recipes(tiny, tmp_path, options):
     one, two = (list(asr.decode_all(tiny / "test", jobs=jobs)) for jobs in (1, 3))
     assert one == two and wfstasr.score(tiny / "test.txt", one).errors <= 1
     assert (asr.graph.model.adaptation is None) == ("vtln" not in options)
+
+
+def test_long_recordings_streams_and_tools_get_the_second_pass(tiny, tmp_path):
+    model, random = train(tiny, tmp_path / "model", adapt=True).model, np.random.default_rng(0)
+    adapted, plain = (
+        wfstasr.Recognizer(model=each, lm=tiny / "lm.arpa")
+        for each in (model, dataclasses.replace(model, adaptation=None))
+    )
+    said = [random.choice(EXAMPLE["WORDS"], 4) for _ in range(22)]
+    parts = [EXAMPLE["synthesise"](words, (240, 1.12), random) for words in said]
+    samples = np.concatenate([np.append(p, random.normal(0, 0.002, 16000)) for p in parts])
+    whole, before = (asr.decode(samples, sample_rate=16000) for asr in (adapted, plain))
+    assert whole.text.split() == np.ravel(said).tolist() and len(whole.segments) == len(said)
+    assert all(a.acoustic_cost < b.acoustic_cost for a, b in zip(whole.segments, before.segments))
+    stream = adapted.stream(16000)
+    live = [result for chunk in np.array_split(samples, 333) for result in stream.feed(chunk)]
+    assert [r.cost for r in live + stream.finish()] == pytest.approx(
+        [r.cost for r in whole.segments], rel=1e-3
+    )
+
+    soundfile.write(path := tmp_path / "one.wav", np.concatenate(parts[:3]), 16000)
+    costs = wfstasr.explain(adapted, path, " ".join(np.ravel(said[:3])[:-1])).costs
+    heard, weight = adapted.decode(path), adapted.options.lm_weight
+    assert costs["best"].acoustic == pytest.approx(heard.acoustic_cost / weight, rel=1e-3)
 
 
 def test_kaldi_decodes_with_the_model_and_reads_its_tree(tiny, trained, peer, tmp_path):
@@ -231,9 +256,15 @@ def test_bad_utterances_are_named_and_the_rest_make_a_model(tiny, cli, tmp_path)
     assert status == 2 and "s0-2 (8000 Hz)" in message and "--sample-rate 8000" in message
 
 
-def test_only_a_model_is_overwritten_and_other_files_in_it_stay(tiny, trained, tmp_path):
+def test_only_a_model_is_overwritten_and_other_files_in_it_stay(
+    tiny, trained, tmp_path, monkeypatch
+):
     with pytest.raises(wfstasr.InputError, match="give a new folder"):
         train(tiny, tiny / "test")
+    monkeypatch.chdir(tiny)
+    with pytest.raises(wfstasr.InputError):
+        train(tiny, ".")
+    assert (tiny / "lexicon.txt").exists() and not (tiny / "final.mdl").exists()
     folder = shutil.copytree(tiny / "model", tmp_path / "model")
     (folder / "notes").write_text("mine")
     with pytest.raises(wfstasr.InputError, match="the model to start from"):

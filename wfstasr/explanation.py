@@ -12,6 +12,7 @@ from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError, some_of
 from wfstasr.features.running import LONG_SECONDS
 from wfstasr.formats.files import FilePath
+from wfstasr.formats.utterances import Utterance
 from wfstasr.grammar.tree import plain_words
 from wfstasr.graph.graph import Graph
 from wfstasr.options import SearchOptions
@@ -20,6 +21,7 @@ from wfstasr.results.columns import in_columns
 from wfstasr.results.rescoring import word_costs
 from wfstasr.results.result import Result
 from wfstasr.searcher import Extras, Search, Searcher
+from wfstasr.speakers import Speakers
 from wfstasr.words import caseless
 
 _MOST_BEAM, _MOST_ACTIVE = 60, 100_000
@@ -122,26 +124,27 @@ class _Trial:
     """One utterance, to be searched and aligned again and again."""
 
     def __init__(
-        self, graph: Graph, options: SearchOptions, frames: Array, observations: Observations
+        self, graph: Graph, options: SearchOptions, utterance: Utterance, scores: Scores
     ) -> None:
-        self._graph, self._options, self._frames, self._observations = (
-            graph,
-            options,
-            frames,
-            observations,
+        observations = Observations(graph.model, scores, None)
+        frames = observations.frames(utterance)
+        require(
+            0 < observations.seconds(len(frames)) <= LONG_SECONDS,
+            f"explain takes from one frame to {LONG_SECONDS} seconds; cut out the sentence in "
+            "question",
         )
+        self._graph, self._options = graph, options
         self._searcher = Searcher(graph, Extras(confidence=False))
         self._aligner = Aligner.like(graph)
+        blocks = Speakers(observations).blocks(utterance, frames, self._searcher, options)
+        self._scores = np.concatenate(list(blocks))
 
     def decode(self, options: SearchOptions) -> Result:
-        search = Search(self._searcher, options, "")
-        return search.advance(self._observations.blocks(self._frames)).finish()
+        return Search(self._searcher, options, "").advance([self._scores]).finish()
 
     def costs(self, text: str) -> Costs:
         graph, weight, words = self._graph, self._options.lm_weight, text.split()
-        path = self._aligner.align(
-            self._frames, text, scores=self._observations.are_scores, force=True
-        )
+        path = self._aligner.align(self._scores, text, scores=True, force=True)
         each, total = [], None
         if graph.grammar and graph.follows_grammar:
             total = parse.cost if (parse := graph.grammar.parse(words)) else np.inf
@@ -202,13 +205,8 @@ def explain(
     """Why `recognizer` does not hear `text` in one utterance, given as for `Recognizer.decode`."""
     graph, options, words = recognizer.graph, recognizer.options, plain_words(text)
     require(words, "say which words were spoken")
-    observations = Observations(graph.model, scores, None)
-    frames = observations.frames(utterance_of(source, graph.model, sample_rate))
-    require(
-        0 < observations.seconds(len(frames)) <= LONG_SECONDS,
-        f"explain takes from one frame to {LONG_SECONDS} seconds; cut out the sentence in question",
-    )
-    trial, text = _Trial(graph, options, frames, observations), " ".join(words)
+    utterance = utterance_of(source, graph.model, sample_rate)
+    trial, text = _Trial(graph, options, utterance, scores), " ".join(words)
     result = trial.decode(options)
     fine = Explanation("none", "That is what was said.", result.guess)
 

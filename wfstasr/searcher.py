@@ -178,6 +178,11 @@ class Search:
         if self._background:
             self._searcher.background.give_back(self._background)
 
+    def again(self) -> "Search":
+        """Abandon it for a new search of the same utterance."""
+        self.abandon()
+        return Search(self._searcher, self._options, self._id, self._offset)
+
     def close(self) -> tuple[Result, Evidence | None]:
         """The best path and its lattice, with what to judge them by. The search is then over."""
         graph, weight, path = (

@@ -1,24 +1,31 @@
-"""The first pass of a speaker-adapted model: from a speaker's utterances to a map of features."""
+"""Scores for a speaker-adapted model: a first pass finds a map of the speaker's features."""
 
 import contextlib
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from wfstasr.acoustic.fmllr import MOST_FRAMES, Adaptation, mapped
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.observations import Observations
+from wfstasr.acoustic.scoring import Scoring
 from wfstasr.arrays import Array
 from wfstasr.errors import InputError
 from wfstasr.features.running import LONG_SECONDS
 from wfstasr.formats.utterances import Utterance
+from wfstasr.options import SearchOptions
 from wfstasr.search.path import Path
+from wfstasr.searcher import Search, Searcher
 
 _ROUNDS = 3
 _BATCH = 8  # utterances that threads share out, before counting whether the frames are enough
+_RECENT_FRAMES = 1000  # of a stream's speech, which are taken to be one speaker's
+
+_Heard = tuple[Array, Array]  # frames of speech, and their pdfs
 
 
 def spoken_pdfs(path: Path, model: AcousticModel, pdfs: Array | None = None) -> Array:
@@ -31,32 +38,49 @@ def spoken_pdfs(path: Path, model: AcousticModel, pdfs: Array | None = None) -> 
     return spoken.repeat(np.diff(path.frames[emits], append=path.frame_count))
 
 
+def _heard(frames: Array, path: Path, model: AcousticModel) -> _Heard:
+    pdfs = spoken_pdfs(path, model)
+    return frames[: len(pdfs)][pdfs >= 0], pdfs[pdfs >= 0]
+
+
+def _nothing(adaptation: Adaptation) -> _Heard:
+    return np.zeros((0, adaptation.scorer.dimension), np.float32), np.zeros(0, np.int64)
+
+
+def _adapted_blocks(adaptation: Adaptation, frames: Array, map: Array) -> Iterator[Array]:
+    return Scoring(adaptation.scorer).push(mapped(frames, map), is_last=True)
+
+
 @dataclass
 class _Speaker:
     claims: list[threading.Lock]
-    heard: dict[int, tuple[Array, Array]] = field(default_factory=dict)  # frames and their pdfs
+    heard: dict[int, _Heard] = field(default_factory=dict)
     lock: threading.Lock = field(default_factory=threading.Lock)
     map: Array | None = None
 
 
-class SpeakerMaps:
-    """Threads may share it. Those that want one speaker's map share the work for it."""
+class Speakers:
+    """Those of a batch. Threads may share it, and then share the work for one speaker's map."""
 
-    def __init__(self, model: AcousticModel, observations: Observations) -> None:
-        self._model, self._observations, self._lock = model, observations, threading.Lock()
+    def __init__(self, observations: Observations) -> None:
+        self._observations, self._lock = observations, threading.Lock()
         self._speakers = weakref.WeakKeyDictionary[Utterance, _Speaker]()
 
-    def _listen(self, utterance: Utterance, search: Callable[[Array], Path]) -> tuple[Array, Array]:
+    def _is_one_speakers(self, frames: Array) -> bool:
+        return 0 < self._observations.seconds(len(frames)) <= LONG_SECONDS
+
+    def _hear(self, searcher: Searcher, options: SearchOptions, frames: Array) -> _Heard:
+        path = searcher.first_pass(options, self._observations.blocks(frames))
+        return _heard(frames, path, searcher.graph.model)
+
+    def _listen(self, utterance: Utterance, hear: Callable[[Array], _Heard]) -> _Heard | None:
         with contextlib.suppress(InputError, OSError):  # reported when its own turn comes
-            frames = self._observations.frames(utterance)
-            if 0 < self._observations.seconds(len(frames)) <= LONG_SECONDS:
-                pdfs = spoken_pdfs(search(frames), self._model)
-                return frames[: len(pdfs)][pdfs >= 0], pdfs[pdfs >= 0]
-        assert self._model.features
-        return np.zeros((0, self._model.features.dimension), np.float32), np.zeros(0, np.int64)
+            if self._is_one_speakers(frames := self._observations.frames(utterance)):
+                return hear(frames)
+        return None
 
     def _map(
-        self, group: list[Utterance], adaptation: Adaptation, search: Callable[[Array], Path]
+        self, group: list[Utterance], adaptation: Adaptation, hear: Callable[[Array], _Heard]
     ) -> Array:
         with self._lock:
             if group[0] not in self._speakers:
@@ -69,7 +93,8 @@ class SpeakerMaps:
                 for n in range(start, min(start + _BATCH, len(group))):
                     if speaker.claims[n].acquire(blocking):
                         try:
-                            heard[n] = heard.get(n) or self._listen(group[n], search)
+                            if n not in heard:
+                                heard[n] = self._listen(group[n], hear) or _nothing(adaptation)
                         finally:
                             speaker.claims[n].release()
         with speaker.lock:
@@ -78,13 +103,42 @@ class SpeakerMaps:
                 speaker.map, speaker.heard = adaptation.estimate(frames, pdfs, rounds=_ROUNDS), {}
             return speaker.map
 
-    def adapted(
-        self, utterance: Utterance, frames: Array, search: Callable[[Array], Path]
-    ) -> Array:
-        """Final features for the adapted Gaussians. `search` decodes some with the plain ones."""
-        adaptation = self._model.adaptation
-        assert adaptation
-        if self._observations.per_speaker and len(utterance.same_speaker) > 1:
-            return mapped(frames, self._map(utterance.same_speaker, adaptation, search))
-        pdfs = spoken_pdfs(search(frames), self._model)
-        return mapped(frames, adaptation.estimate(frames, pdfs, rounds=_ROUNDS))
+    def blocks(
+        self, utterance: Utterance, frames: Array, searcher: Searcher, options: SearchOptions
+    ) -> Iterator[Array]:
+        """The scores of an utterance's final frames, fitted to its speaker if the model can be."""
+        observations, adaptation = self._observations, searcher.graph.model.adaptation
+        if not adaptation or observations.are_scores or not self._is_one_speakers(frames):
+            return observations.blocks(frames)
+        hear = partial(self._hear, searcher, options)
+        if observations.per_speaker and len(utterance.same_speaker) > 1:
+            map = self._map(utterance.same_speaker, adaptation, hear)
+        else:
+            map = adaptation.estimate(*hear(frames), rounds=_ROUNDS)
+        return _adapted_blocks(adaptation, frames, map)
+
+
+class RecentSpeaker:
+    """That of a stream, whose own search is the first pass."""
+
+    def __init__(self, model: AcousticModel, adaptation: Adaptation) -> None:
+        self._model, self._adaptation, self._waiting = model, adaptation, list[Array]()
+        self._heard = _nothing(adaptation)
+
+    def push(self, frames: Array) -> None:
+        self._waiting.append(frames.copy())  # the caller may use its array again
+
+    def pop(self, count: int) -> Array:
+        frames = np.concatenate(self._waiting) if self._waiting[1:] else self._waiting[0]
+        self._waiting = [frames[count:]]
+        return frames[:count]
+
+    def second_pass(self, search: Search) -> Search:
+        """Takes the place of `search`, which must have had the first frames that are waiting."""
+        frames = self.pop(search.frame_count)
+        new = _heard(frames, search.decoder.best_path(), self._model)
+        kept = max(_RECENT_FRAMES, len(new[1]))
+        speech = np.concatenate([self._heard[0], new[0]])[-kept:]
+        pdfs = np.concatenate([self._heard[1], new[1]])[-kept:]
+        self._heard, map = (speech, pdfs), self._adaptation.estimate(speech, pdfs, rounds=_ROUNDS)
+        return search.again().advance(_adapted_blocks(self._adaptation, frames, map))

@@ -16,6 +16,7 @@ from wfstasr.lexicon.load import LexiconSource
 from wfstasr.results.confidence import Evidence
 from wfstasr.results.result import Result, Word
 from wfstasr.searcher import Extras, Search, Searcher, too_short
+from wfstasr.speakers import Speakers
 
 DEFAULT_THRESHOLD = 0.7
 
@@ -76,10 +77,12 @@ class KeywordSpotter:
         """Like `Recognizer.decode_all`, but each result's `words` are the keywords found."""
         model = self._searcher.graph.model
         observations = Observations(model, scores, per_speaker)
+        speakers = Speakers(observations)
 
         def search(utterance: Utterance) -> Result:
-            search = Search(self._searcher, self.options, utterance.id)
-            search.advance(observations.blocks(observations.frames(utterance)))
+            frames, setting = observations.frames(utterance), (self._searcher, self.options)
+            blocks = speakers.blocks(utterance, frames, *setting)
+            search = Search(*setting, utterance.id).advance(blocks)
             result, evidence = search.close()
             if not evidence or not search.frame_count:
                 return too_short(utterance.id, accepted=False)

@@ -13,6 +13,7 @@ from wfstasr.grammar.networks import GARBAGE_WORD
 from wfstasr.options import SearchOptions
 from wfstasr.results.result import Result, Word, joined
 from wfstasr.searcher import Search, Searcher
+from wfstasr.speakers import RecentSpeaker
 
 DEFAULT_PAUSE = 0.7
 _CHECK_FRAMES = 10  # endpoints are looked for at fixed frames, so that chunking cannot move them
@@ -47,6 +48,8 @@ class Stream:
         self._search: Search | None = None
         self._frame_count, self._is_finished = 0, False
         self._seconds = model.frame_seconds
+        adaptation = None if observations.are_scores else model.adaptation
+        self._speaker = RecentSpeaker(model, adaptation) if adaptation else None
 
     @property
     def seconds(self) -> float:
@@ -127,6 +130,8 @@ class Stream:
 
     def _search_frames(self, frames: Array, is_last: bool = False) -> list[Result]:
         results = []
+        if self._speaker:
+            self._speaker.push(frames)
         for scores in self._score(frames, is_last):
             while len(scores):
                 # Changes to the recognizer take effect with the next utterance.
@@ -162,6 +167,8 @@ class Stream:
         has_spoken = search.decoder.trailing_pause(self._model.is_pause)[1]
         if only_speech and not has_spoken:
             search.abandon()
+            if self._speaker:
+                self._speaker.pop(search.frame_count)
             return []
-        result = search.finish()
+        result = (self._speaker.second_pass(search) if self._speaker else search).finish()
         return [result] if result.guess or not only_speech else []

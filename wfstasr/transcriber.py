@@ -6,14 +6,13 @@ from itertools import chain
 import numpy as np
 
 from wfstasr.acoustic.observations import Observations
-from wfstasr.acoustic.scoring import Scoring
 from wfstasr.arrays import Array
 from wfstasr.features.running import LONG_SECONDS
 from wfstasr.formats.utterances import Utterance
 from wfstasr.options import SearchOptions
 from wfstasr.results.result import Result
 from wfstasr.searcher import Search, Searcher, too_short
-from wfstasr.speakers import SpeakerMaps
+from wfstasr.speakers import Speakers
 from wfstasr.streaming import Stream
 
 
@@ -23,9 +22,9 @@ class Transcriber:
     def __init__(
         self, setting: Callable[[], tuple[Searcher, SearchOptions]], observations: Observations
     ) -> None:
-        # Asking now makes bad hotwords one error, not one for each utterance.
-        self._setting, self._model = setting, setting()[0].graph.model
-        self._observations, self._speakers = observations, SpeakerMaps(self._model, observations)
+        setting()  # asking now makes bad hotwords one error, not one for each utterance
+        self._setting, self._observations = setting, observations
+        self._speakers = Speakers(observations)
 
     def __call__(self, utterance: Utterance) -> Result:
         (searcher, options), observations = self._setting(), self._observations
@@ -41,12 +40,5 @@ class Transcriber:
         if not read:
             return too_short(utterance.id, accepted=not searcher.graph.follows_grammar)
         frames = observations.normalised(utterance, np.concatenate(read) if read[1:] else read[0])
-        blocks, adaptation = observations.blocks(frames), self._model.adaptation
-        if adaptation and not observations.are_scores:
-            frames = self._speakers.adapted(
-                utterance,
-                frames,
-                lambda some: searcher.first_pass(options, observations.blocks(some)),
-            )
-            blocks = Scoring(adaptation.scorer).push(frames, is_last=True)
+        blocks = self._speakers.blocks(utterance, frames, searcher, options)
         return Search(searcher, options, utterance.id).advance(blocks).finish()

@@ -21,6 +21,8 @@ from wfstasr.progress import log
 from wfstasr.recognizer import Recognizer
 from wfstasr.results.plots import plot_beams
 from wfstasr.results.scoring import Score, Transcripts, score, words_by_id
+from wfstasr.searcher import Extras, Searcher
+from wfstasr.speakers import Speakers
 
 _STEPS = ((0.2, 1.0), (0.1, 0.5))  # of the LM weight, relatively, and of the word penalty
 _BEAM_FACTORS = (0.5, 0.62, 0.75, 0.87, 1.0, 1.15, 1.3)
@@ -59,8 +61,10 @@ class Tuning:
 class _Scores:
     """Every utterance's scores, in a temporary file, as an hour's can take 7 GB."""
 
-    def __init__(self, file: IO[bytes], observations: Observations, width: int) -> None:
-        self._file, self._observations, self._width = file, observations, width
+    def __init__(self, file: IO[bytes], observations: Observations, asr: Recognizer) -> None:
+        self._file, self._observations, self._width = file, observations, asr.graph.model.pdf_count
+        self._speakers = Speakers(observations)
+        self._first_pass = Searcher(asr.graph, Extras(confidence=False)), asr.options
         self._lock = threading.Lock()
         self.blocks: dict[str, tuple[int, int]] = {}  # offset and frames
         self.seconds = 0.0
@@ -68,7 +72,8 @@ class _Scores:
     def add(self, utterance: Utterance) -> str | None:
         started = time.thread_time()
         try:
-            blocks = list(self._observations.blocks(self._observations.frames(utterance)))
+            frames = self._observations.frames(utterance)
+            blocks = list(self._speakers.blocks(utterance, frames, *self._first_pass))
         except (InputError, OSError) as error:
             return f"{utterance.id}: {describe(error)}"
         with self._lock:
@@ -141,7 +146,7 @@ def tune(
         dict[SearchOptions, Trial](),
     )
     with tempfile.TemporaryFile() as file:
-        table = _Scores(file, Observations(model, scores, per_speaker), model.pdf_count)
+        table = _Scores(file, Observations(model, scores, per_speaker), recognizer)
         errors = list(
             filter(
                 None,
