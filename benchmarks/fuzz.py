@@ -170,10 +170,10 @@ def targets(folder):
             copies(SAMPLES / "tiny.g2p"),
             lambda p: wfstasr.G2P.load(p).predict(["masume", "xi"], 2),
         ),
-        "arpa": lambda: (copies(ROOT / "lm/home.arpa"), lambda p: wfstasr.graph.build.read_lm(p)),
+        "arpa": lambda: (copies(ROOT / "lm/home.arpa"), lambda p: wfstasr.ngram.loading.read_lm(p)),
         "sphinx-lm": lambda: (
             copies(SPHINX / "turtle.lm.bin"),
-            lambda p: wfstasr.graph.build.read_lm(p),
+            lambda p: wfstasr.ngram.loading.read_lm(p),
         ),
         "lexicon": lambda: (
             texts(a="on AA N\non(2) 0.5 AH N # x\nthe 1 0.2 1.0 1.0 DH AH0\nit ɪt\n"),

@@ -6,7 +6,6 @@ import math
 import os
 import re
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -14,9 +13,8 @@ from wfstasr import cache
 from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.tokens import SPELLED
-from wfstasr.arrays import Array, require, require_below
+from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError, some_of
-from wfstasr.formats import openfst
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.openfst import Fst
 from wfstasr.formats.stored import fingerprint
@@ -32,8 +30,9 @@ from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.load import LexiconSource, load_lexicon
 from wfstasr.lexicon.rules import RuleSet
 from wfstasr.lexicon.spelled import pronouncer_for
-from wfstasr.ngram.model import UNKNOWN, NgramModel, magic_of
-from wfstasr.ngram.transducer import UNIGRAM_STATE, ngram_fst, with_unknown_word
+from wfstasr.ngram.loading import read_lm
+from wfstasr.ngram.model import UNKNOWN, NgramModel
+from wfstasr.ngram.transducer import UNIGRAM_STATE, with_unknown_word
 from wfstasr.progress import log
 
 LmSource = NgramModel | Fst | FilePath | None
@@ -61,19 +60,6 @@ def _name(lm: NgramModel | Fst | FilePath) -> object:
 def _content(source: object) -> object:
     """What stands for a source in a key of the cache."""
     return cache.content_hash(source) if isinstance(source, str | os.PathLike) else None
-
-
-def read_lm(source: NgramModel | Fst | FilePath) -> Fst:
-    """G, from an n-gram model or from an OpenFst file such as Kaldi's G.fst."""
-    if isinstance(source, Fst):
-        return source
-    if isinstance(source, NgramModel) or not magic_of(Path(source)).startswith(openfst.MAGIC):
-        return ngram_fst(NgramModel.of(source))
-    g, table = openfst.read_fst(source), Path(source).with_name("words.txt")
-    require(g.output_symbols or table.exists(), f"{source}: there is no words.txt beside it")
-    words = g.output_symbols or openfst.read_symbols(table)
-    require_below(g.arcs["output"], len(words), f"labels of {source}")
-    return dataclasses.replace(g, input_symbols=None, output_symbols=words)
 
 
 def cached_lm(source: NgramModel | Fst | FilePath) -> Fst:
