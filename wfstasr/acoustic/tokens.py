@@ -28,6 +28,12 @@ _BYTE_TOKENS = re.compile("(?:<0x[0-9A-F]{2}>)+")  # SentencePiece's, for letter
 _UNPRINTED = [*range(33), *range(127, 161), 173]
 _BYTE_NAMES = [chr(256 + _UNPRINTED.index(n) if n in _UNPRINTED else n) for n in range(256)]
 _BYTE_OF = {name: byte for byte, name in enumerate(_BYTE_NAMES)}
+# These scripts put no space between words.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese and Khmer
+    "\u3001-\u312f\u31f0-\u31ff\uff66-\uff9f"  # kana, Bopomofo and their signs
+    "\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]"  # Han
+)
 
 
 def _from_hex(tokens: str) -> str:
@@ -147,6 +153,27 @@ class Tokens:
     def letters(self) -> dict[str, int]:
         """The symbols that words are made of."""
         return {self.phones[n]: n for n in np.unique(self.symbols).tolist() if n != self.space}
+
+    @cached_property
+    def unspaced(self) -> frozenset[int]:
+        """The symbols beside which a word may end without a space, such as Han characters.
+
+        A model that has them may have spaced Latin words too, so this goes letter by letter.
+        """
+        if not self.spells or not any(_UNSPACED.search(self.text([n])) for n in range(len(self))):
+            return frozenset()
+        if self._are_bytes:
+            return frozenset(n for name, n in self.letters.items() if _BYTE_OF.get(name, 0) > 127)
+        return frozenset(
+            n
+            for name, n in self.letters.items()
+            if _UNSPACED.match(name) or re.fullmatch("<0x[89A-F].>", name)
+        )
+
+    @property
+    def needs_spaces(self) -> bool:
+        """Whether the model writes a space between all words."""
+        return self.space >= 0 and not self.unspaced
 
     @cached_property
     def spellings(self) -> list[list[int]]:
