@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,9 @@ _MATRIX = _HTK | {".npy", ".npz", ".ark"}
 _AUDIO = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".sph", ".caf"}
 # Listed so that a folder's recordings in these formats are reported, not passed over.
 _OTHER_AUDIO = {".w64", ".rf64", ".m4a", ".aac", ".wma", ".webm", ".amr", ".raw", ".pcm"}
+_TABLES = ("wav.scp", "feats.scp")
+_SIDE_TABLES = ("segments", "utt2spk", "text")
+TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
 _SPECIFIER = re.compile(r"(ark|scp)(?:,\w+)*:(.+)", re.DOTALL)
 _TABLE_ENTRY = re.compile(r"(.+?)(?::(\d{1,18}))?(?:\[(\d+:\d+|:)?(?:,(\d+:\d+|:))?\])?")
 
@@ -88,6 +92,55 @@ def _with_speakers(utterances: list[Utterance], table: Path) -> Iterator[Utteran
             utterances[n] = dataclasses.replace(utterance, same_speaker=group, speaker=speaker)
             group.append(utterances[n])
     return iter(utterances)
+
+
+def _files_below(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.rglob("*")):
+        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if not is_hidden and _suffix(path) in _MATRIX | _AUDIO | _OTHER_AUDIO:
+            yield path
+
+
+def _named_in(table: Path) -> Iterator[Path]:
+    yield table
+    if table.is_file():  # a pipe can be read only once
+        with suppress(InputError, OSError):
+            entries = (_TABLE_ENTRY.fullmatch(entry) for _, entry in read_table(table).values())
+            for name in dict.fromkeys(parts[1] for parts in entries if parts):
+                yield Path(name)
+                yield table.parent / name
+
+
+def _possible_inputs(source: str) -> Iterator[Path]:
+    specifier = _SPECIFIER.fullmatch(source)
+    kind, name = specifier.groups() if specifier else (_suffix(Path(source))[1:], source)
+    path = Path(name)
+    if not specifier and path.is_dir():
+        yield from (path / name for name in _SIDE_TABLES)
+        tables = [path / name for name in _TABLES if (path / name).exists()]
+        for table in tables:
+            yield from _named_in(table)
+        files = [] if tables else list(_files_below(path))
+    elif kind == "scp":
+        yield from _named_in(path)
+        files = []
+    else:
+        files = [path]
+    for file in files:
+        yield file
+        if file.name:
+            yield from map(file.with_suffix, TRANSCRIPT_SUFFIXES)
+
+
+def input_files(sources: Iterable[FilePath]) -> Iterator[Path]:
+    """Every existing file that decoding or aligning the sources may read, some more than once.
+
+    Only tables are read, and faults are left for decoding to report.
+    """
+    for source in sources:
+        with suppress(OSError):
+            # Path.is_file would raise on a name that is too long, and so hide the later ones.
+            yield from filter(os.path.isfile, _possible_inputs(os.fspath(source)))
 
 
 @dataclass(frozen=True)
