@@ -1,13 +1,14 @@
 """Compiled parts, kept on disk under the hash of what they were made from."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import platformdirs
 import xxhash
@@ -15,10 +16,13 @@ import xxhash
 from wfstasr.errors import InputError, describe
 from wfstasr.formats import stored
 from wfstasr.formats.files import FilePath
+from wfstasr.formats.record import note_input, recording
 from wfstasr.progress import log
 
 MAX_BYTES = 4 << 30  # past this, the parts used longest ago are removed
 _PART = re.compile(r"\.?(?P<kind>[a-z0-9]+)-(?P<source>.*)-[0-9a-f]{32}\.wfstasr(?P<rest>\..+)?")
+
+_PACKAGE = Path(__file__).parent
 
 Part = TypeVar("Part")
 
@@ -63,6 +67,7 @@ def clear() -> None:
 
 def content_hash(path: FilePath) -> str | None:
     """None for a pipe, which can be read only once."""
+    note_input(path)
     if Path(path).exists() and not Path(path).is_file():
         return None
     digest = xxhash.xxh3_128()
@@ -74,22 +79,46 @@ def content_hash(path: FilePath) -> str | None:
 
 @functools.cache
 def code_hash() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    """A hash of this package's code, and of the data that its code makes parts from."""
+    sources = [*sorted(_PACKAGE.rglob("*.py")), *sorted(_PACKAGE.glob("data/*.g2p"))]
     return xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sources))
 
 
-def _load(key: str, cls: type[Part]) -> Part | None:
+def content_hashes(paths: Iterable[Path]) -> dict[Path, str | None]:
+    """The hash of each file of a record, apart from those that come with the package."""
+    return {
+        path: content_hash(path)
+        for path in list(paths)
+        if path.exists() and not path.is_relative_to(_PACKAGE)
+    }
+
+
+@functools.cache
+def _with_record(cls: type) -> type:
+    """The type of a part as it is stored: with the files that making it read, and their hashes."""
+    fields = [("part", cls), ("files", list[str]), ("hashes", list[str])]
+    return dataclasses.make_dataclass("Cached", fields)
+
+
+def _load(key: str, cls: type[Part], base: Path) -> Part | None:
     for path in folder().glob(f"[!.]*-{key}.wfstasr"):
-        with contextlib.suppress(InputError, OSError):  # a damaged part is made again
-            part = stored.load(path, cls, "cached", 1)
-            with contextlib.suppress(OSError):
-                os.utime(path)
-            return part
-    return None
+        with recording(apart=True), contextlib.suppress(InputError, OSError):
+            found: Any = stored.load(path, _with_record(cls), "cached", 1)
+            files = [base / name for name in found.files]
+            if list(map(content_hash, files)) == found.hashes:
+                break
+    else:
+        return None  # a part that is absent, damaged or stale is made again
+    for file in files:
+        note_input(file)
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    return cast(Part, found.part)
 
 
 def _save(path: Path, part: object) -> None:
-    stored.save(path, part, "cached", 1)
+    with recording(apart=True):
+        stored.save(path, part, "cached", 1)
     kept = entries()
     while len(kept) > 1 and sum(entry.size for entry in kept) > MAX_BYTES:
         kept.pop(0).path.unlink(missing_ok=True)
@@ -109,14 +138,19 @@ def shared_copy(part: object) -> Path:
 def cached(
     kind: str, source: object, cls: type[Part], make: Callable[[], Part], *ingredients: Any
 ) -> Part:
-    """`make()`, or what it gave before. The ingredients are all that it depends on.
+    """Return `make()`, or what it gave before for the same ingredients and files.
 
-    If one of them is None, nothing is cached. `source` names the part in listings.
+    An ingredient that is a Path stands for its file's content. Any other file that `make` reads is
+    recorded, by its place beside the first of those, and must not have changed either. Nothing is
+    cached if an ingredient is None or a pipe. `source` names the part in listings.
     """
-    if any(ingredient is None for ingredient in ingredients):
+    named = [each.absolute() for each in ingredients if isinstance(each, Path)]
+    base = named[0].parent if named else Path(Path.cwd().anchor)
+    contents = [content_hash(each) if isinstance(each, Path) else each for each in ingredients]
+    if any(content is None for content in contents):
         return make()
-    key = stored.fingerprint(kind, code_hash(), *ingredients)
-    if (part := _load(key, cls)) is not None:
+    key = stored.fingerprint(kind, code_hash(), *contents)
+    if (part := _load(key, cls, base)) is not None:
         return part
     import filelock
 
@@ -132,11 +166,16 @@ def cached(
                 "set WFSTASR_CACHE to a folder that can be written"
             )
             return make()
-        part = _load(key, cls)  # the process that held the lock may have made it
-        if part is None:
+        part = _load(key, cls, base)  # the process that held the lock may have made it
+        if part is not None:
+            return part
+        with recording() as record:
             part = make()
-            try:
-                _save(path, part)
-            except OSError as error:
-                log.warning(f"cannot write to the cache ({describe(error)})")
+        others = content_hashes(file for file in record.paths if file not in named)
+        files = [str(f.relative_to(base) if f.is_relative_to(base) else f) for f in others]
+        try:
+            if None not in others.values():
+                _save(path, _with_record(cls)(part, files, list(others.values())))
+        except OSError as error:
+            log.warning(f"cannot write to the cache ({describe(error)})")
         return part

@@ -18,7 +18,7 @@ class SearchOptions:
         default=7000, metadata={"help": "tighten the beam to keep about this many paths at most"}
     )
     min_active: int = field(
-        default=20, metadata={"help": "widen the beam to keep at least this many paths"}
+        default=200, metadata={"help": "widen the beam to keep at least this many paths"}
     )
     look_ahead: float = field(
         default=0.0, metadata={"help": "in pruning, count a frame's acoustic cost this much more"}

@@ -21,6 +21,7 @@ from wfstasr.errors import InputError
 from wfstasr.formats import stored
 from wfstasr.formats.files import FilePath, read_text, remove_leftovers, write_atomically
 from wfstasr.formats.matrices import read_npy
+from wfstasr.formats.record import note_output, note_replaced, recording
 
 FORMAT_VERSION = 1
 STORED, LEXICON, WARPS = "model.wfstasr", "lexicon.txt", "warps.npy"
@@ -70,6 +71,14 @@ def load_folder(folder: Path) -> AcousticModel:
         raise InputError(f"{folder / SETTINGS}: {error}") from None
 
 
+def _own_files(folder: Path) -> list[str]:
+    """The files of an earlier model in this folder, which a new one replaces."""
+    if not (folder / SETTINGS).exists():
+        return []
+    with recording(apart=True):
+        return [SETTINGS, *_settings(folder).get("files", [])]
+
+
 def require_writable(output: FilePath) -> None:
     """Before a long training, not after it."""
     folder = Path(output)
@@ -78,6 +87,8 @@ def require_writable(output: FilePath) -> None:
         is_free or (folder / SETTINGS).is_file(),
         f"{folder}: it exists and is not a model of wfstasr's; give a new folder",
     )
+    for name in _own_files(folder):
+        note_output(folder / name)
     is_inside = Path.cwd().is_relative_to(folder.resolve())
     require(not is_inside, f"{folder}: a model replaces its whole folder; give a new one")
     folder.resolve().parent.mkdir(parents=True, exist_ok=True)
@@ -98,7 +109,12 @@ def write_folder(
     remove_leftovers(Path(output))
     folder, token = Path(output).resolve(), secrets.token_hex(4)
     new, old = (folder.with_name(f".{folder.name}.{token}.{end}") for end in ("partial", "old"))
-    replaced = _settings(folder).get("files", []) if (folder / SETTINGS).exists() else []
+    replaced = _own_files(folder)
+    for name in files:
+        require(
+            name in replaced or not (folder / name).exists(),
+            f"{folder / name}: the new model would replace this file of yours; move it away",
+        )
     text = json.dumps({"version": FORMAT_VERSION, **settings, "files": list(files)}, indent=1)
     try:
         if folder.exists():
@@ -107,9 +123,13 @@ def write_folder(
         for name, content in {**files, SETTINGS: f"{text}\n".encode()}.items():
             if callable(content):
                 content(new / name)
-                continue
-            with write_atomically(new / name) as stream:
-                stream.write(content)
+            else:
+                with write_atomically(new / name) as stream:
+                    stream.write(content)
+            if (folder / name).exists():
+                shutil.copymode(folder / name, new / name)
+        for name in replaced:
+            note_replaced(folder / name)
         if folder.exists():
             folder.rename(old)
         new.rename(folder)

@@ -183,6 +183,18 @@ def reported(
         yield result
 
 
+def report_rejections(result: "wfstasr.Result") -> None:
+    """Say on stderr what a grammar rejected, for the formats that have no room for it."""
+    for part in result.segments or [result]:
+        if not part.accepted and part.confidence is not None:
+            place = f" at {part.start:.1f} s" if part.start else ""
+            guess = f"'{part.guess}'" if part.guess else "nothing"
+            logging.getLogger("wfstasr").warning(
+                f"{result.id}: rejected{place}; the best guess is {guess}, with confidence "
+                f"{part.confidence:.3f}"
+            )
+
+
 def add_score_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scores", action="store_true", help="the matrices are log-likelihoods or logits"

@@ -19,8 +19,10 @@ from wfstasr.cli.common import (
     input_options,
     recognizer,
 )
-from wfstasr.cli.output import Batch, add_output_options, file_for, write_text
+from wfstasr.cli.output import Batch, add_output_options
 from wfstasr.errors import InputError
+from wfstasr.formats.files import reserve
+from wfstasr.formats.kinds import Kind
 from wfstasr.results.writers import as_json
 
 _LATTICE_SUFFIXES = {"kaldi": ".lat", "slf": ".slf", "openfst": ".fst"}
@@ -29,6 +31,8 @@ _LATTICE_SUFFIXES = {"kaldi": ".lat", "slf": ".slf", "openfst": ".fst"}
 def _saving_lattices(
     results: "Iterable[wfstasr.Result]", folder: str, kind: str, graph: "wfstasr.Graph"
 ) -> "Iterator[wfstasr.Result]":
+    from wfstasr.cli.destinations import file_for, write_text
+
     table = {word: number for number, word in enumerate(graph.compiled.words) if word}
     try:
         for result in results:
@@ -41,7 +45,7 @@ def _saving_lattices(
     finally:
         if kind == "kaldi":
             lines = (f"{word} {number}\n" for word, number in table.items())
-            write_text(file_for(folder, "words", ".txt"), "".join(lines))
+            write_text(file_for(folder, "words", ".txt"), "".join(lines), None)
 
 
 def _with_oracle(results: "Iterable[wfstasr.Result]", reference: str) -> "Iterator[wfstasr.Result]":
@@ -68,6 +72,11 @@ def decode(options: argparse.Namespace) -> int:
         raise InputError("only --format json has room for --nbest and --posteriors")
     options.format = options.format or ("json" if needs_json else "text")
     batch = Batch(options)
+    if options.lattices:
+        from wfstasr.cli.destinations import reserve_lattices
+
+        suffix = _LATTICE_SUFFIXES[options.lattice_format]
+        reserve_lattices(options.inputs, options.lattices, suffix)
     asr = recognizer(
         options,
         confidence=options.format in ("json", "ctm"),
@@ -76,6 +85,7 @@ def decode(options: argparse.Namespace) -> int:
         minimum_risk=options.minimum_risk,
         rescore=options.rescore,
     )
+    batch.begin()
     is_numbered = options.lattices and options.lattice_format == "kaldi" and asr.graph.spelled_label
     if batch.done and (options.oracle or is_numbered):
         raise InputError("--oracle, and Kaldi lattices with spelled words, cannot be resumed")
@@ -110,6 +120,8 @@ def tune(options: argparse.Namespace) -> int:
 def score(options: argparse.Namespace) -> None:
     """compare transcripts with references: the word error rate"""
     total: wfstasr.Score | wfstasr.ErrorReport
+    if options.html:
+        reserve(options.html, Kind.PAGE)
     if options.details or options.html:
         total = report = wfstasr.error_report(
             options.reference, options.hypothesis, options.speakers

@@ -6,10 +6,13 @@ import time
 
 import wfstasr
 from wfstasr.cli.common import Commands, add_command, add_group, add_sources, recognizer
+from wfstasr.formats.files import reserve
+from wfstasr.formats.kinds import Kind
 
 
 def build(options: argparse.Namespace) -> None:
     """build a decoding graph, save it with its model, and print any guessed pronunciations"""
+    reserve(options.output, Kind.GRAPH)
     graph = recognizer(options).graph
     graph.save(options.output)
     for line in graph.guessed.lines():

@@ -19,6 +19,8 @@ from wfstasr.cli.common import (
 from wfstasr.cli.models import model_of
 from wfstasr.cli.output import Batch, add_output_options
 from wfstasr.errors import InputError
+from wfstasr.formats.files import reserve
+from wfstasr.formats.kinds import Kind
 from wfstasr.results.writers import as_ctm, as_json
 
 NOT_RECOGNISED = 1
@@ -32,7 +34,10 @@ def _aligner(options: argparse.Namespace) -> "wfstasr.Aligner":
 
 def align(options: argparse.Namespace) -> int:
     """find the times of the words, phones and states of known transcripts"""
-    batch, aligner, texts = Batch(options), _aligner(options), options.text
+    batch = Batch(options)
+    aligner = _aligner(options)
+    batch.begin()
+    texts = options.text
     if options.words is not None:
         from wfstasr.acoustic.observations import utterance_of
 
@@ -80,6 +85,8 @@ def plot(options: argparse.Namespace) -> None:
 
 def draw(options: argparse.Namespace) -> None:
     """draw H, C, L, G, or a recording's lattice"""
+    if options.output:
+        reserve(options.output, Kind.PICTURE)
     if options.part in ("H", "C", "L", "G"):
         if options.graph:
             raise InputError("a built graph no longer has its parts; give --lm or --grammar")

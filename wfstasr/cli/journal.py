@@ -1,11 +1,17 @@
 """A batch's results so far, kept beside its output until it is complete."""
 
 import json
+import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from wfstasr.errors import InputError
+
+
+def _private(path: str, flags: int) -> int:
+    """Open a journal for its owner alone, since the output that it stands in for may be private."""
+    return os.open(path, flags, 0o600)
 
 
 class Journal:
@@ -41,7 +47,7 @@ class Journal:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         entry = self._heading + f"{json.dumps([id, text, error])}\n".encode()
         try:
-            with self._path.open("ab") as stream:
+            with open(self._path, "ab", opener=_private) as stream:
                 stream.truncate(self._whole)
                 stream.write(entry)
         except OSError as problem:

@@ -17,6 +17,7 @@ from wfstasr.cli.common import (
     add_search_options,
     add_sources,
     recognizer,
+    report_rejections,
 )
 from wfstasr.errors import InputError
 from wfstasr.extras import import_extra
@@ -88,10 +89,8 @@ def listen(options: argparse.Namespace) -> None:
                 print(WRITERS[options.format](result), end="", flush=True)
             elif result.words:
                 print(result.text, flush=True)
-            else:
-                logging.getLogger("wfstasr").info(
-                    f"rejected at {result.start:.1f} s: {result.guess}"
-                )
+            if options.format != "json":
+                report_rejections(result)
 
     def show(partial: str) -> None:
         if options.partial:

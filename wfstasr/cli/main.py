@@ -1,6 +1,7 @@
 """The `wfstasr` command. Each subcommand imports what it needs only when it runs."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -18,6 +19,7 @@ from wfstasr.cli import (
 )
 from wfstasr.cli.common import BAD_INPUT, Formatter
 from wfstasr.errors import InputError, describe
+from wfstasr.formats.record import recording
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -31,6 +33,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # our readers take only UTF-8, in any locale
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     options = build_parser().parse_args(arguments)
     # Our matrix products are small, and --jobs says how many cores to use.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -39,7 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     log.setLevel(logging.WARNING if options.quiet else logging.INFO)
     try:
-        status = options.run(options) or 0
+        with recording() as options.record:
+            status = options.run(options) or 0
         sys.stdout.flush()
         return int(status)
     except BrokenPipeError:

@@ -1,36 +1,23 @@
 """Where a batch's results go: to stdout, to one file, or to a file for each in a folder."""
 
 import argparse
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import wfstasr
 from wfstasr.cli.cluster import cluster_at
-from wfstasr.cli.common import BAD_INPUT, input_options, reported
+from wfstasr.cli.common import BAD_INPUT, input_options, report_rejections, reported
 from wfstasr.cli.journal import Journal
 from wfstasr.errors import InputError
+from wfstasr.formats.record import note_input
 from wfstasr.results.writers import LINE_FORMATS, SUFFIXES, WRITERS
 
-_MAY_CHANGE = ("run", "quiet", "resume", "jobs", "scheduler")  # between a run and its resumption
-# Files that must not change either.
-_SOURCES = (
-    "graph",
-    "model",
-    "lexicon",
-    "rules",
-    "lm",
-    "grammar",
-    "hotwords",
-    "add_words",
-    "rescore",
-    "tokens",
-    "network",
-    "text",
-)
+# These options may differ between a run and its resumption.
+_MAY_CHANGE = ("run", "record", "quiet", "resume", "jobs", "scheduler")
+# These files are read only once the batch has begun.
+_READ_LATE = ("hotwords", "text", "g2p", "oracle")
 
 
 def add_output_options(parser: argparse.ArgumentParser, default: str) -> None:
@@ -52,38 +39,15 @@ def add_output_options(parser: argparse.ArgumentParser, default: str) -> None:
     )
 
 
-def file_for(folder: str, id: str, suffix: str) -> Path:
-    """Ids come from data files, and must not lead out of the folder."""
-    return Path(folder, re.sub(r"[/\\%\0]", lambda match: f"%{ord(match[0]):02X}", id) + suffix)
-
-
-def write_text(path: Path, text: str) -> None:
-    from wfstasr.formats.files import write_atomically
-
-    with write_atomically(path) as stream:
-        stream.write(text.encode())
-
-
-def _require_safe_output(options: argparse.Namespace) -> None:
-    if options.output_file and Path(options.output_file).is_dir():
-        raise InputError(f"{options.output_file}: this is a folder; give a file, or use -o")
-    if options.output and options.format == "text":
-        folder = Path(options.output).resolve()
-        for source in (Path(each).resolve() for each in options.inputs):
-            if folder in (source, source.parent if source.is_file() else None):
-                raise InputError(
-                    f"{options.output}: .txt files beside recordings are their transcripts, and "
-                    "must not be overwritten; give another folder"
-                )
-
-
 def _settings(options: argparse.Namespace) -> dict[str, object]:
-    """All that a resumed run must share with the stopped one."""
+    """All that a resumed run must share with the stopped one: options, and files read so far."""
+    from wfstasr.cache import content_hashes
+
     settings = {name: value for name, value in vars(options).items() if name not in _MAY_CHANGE}
-    for value in list(filter(None, map(settings.get, _SOURCES))):
-        for source in map(Path, value if isinstance(value, list) else [value]):
-            for path in filter(Path.is_file, [source, *sorted(source.glob("*"))]):
-                settings[f"file {path}"] = path.stat().st_size, path.stat().st_mtime_ns
+    for path, content in sorted(content_hashes(options.record.paths).items()):
+        if content is None and options.resume:
+            raise InputError(f"{path}: --resume cannot tell if a pipe has changed; give a file")
+        settings[f"file {path}"] = content
     return settings
 
 
@@ -91,13 +55,28 @@ class Batch:
     """Where a command's results go, and what an earlier run of it has done."""
 
     def __init__(self, options: argparse.Namespace) -> None:
-        self._options, self._journal = options, None
-        if output := options.output or options.output_file:
-            _require_safe_output(options)
-            self._journal = Journal(output, _settings(options), options.resume)
-        elif options.resume:
+        """Refuse an unsafe output at once. Call `begin` when the graph's sources have been read."""
+        from wfstasr.cli.destinations import reserve_outputs
+
+        self._options = options
+        self._journal: Journal | None = None
+        self.done: list[str] = []
+        if options.resume and not (options.output or options.output_file):
             raise InputError("--resume goes with -o FOLDER or --output-file FILE")
-        self.done = self._journal.done if self._journal else []
+        for name in _READ_LATE:
+            if path := getattr(options, name, None):
+                note_input(path)
+        reserve_outputs(options)
+
+    def begin(self) -> None:
+        """Take up what an earlier run has done, if it read the same files."""
+        from wfstasr.cli.destinations import reserve_outputs
+
+        options = self._options
+        reserve_outputs(options)
+        if output := options.output or options.output_file:
+            self._journal = Journal(output, _settings(options), options.resume)
+            self.done = self._journal.done
 
     @contextmanager
     def arguments(self) -> Iterator[dict[str, Any]]:
@@ -112,7 +91,9 @@ class Batch:
         writer: "Callable[[wfstasr.Result], str] | None" = None,
     ) -> int:
         """Write each result when it is there, so that Ctrl-C loses none. Returns the status."""
+        from wfstasr.cli.destinations import file_for, write_text
         from wfstasr.formats.files import write_atomically
+        from wfstasr.formats.kinds import Kind
         from wfstasr.progress import log, progress_bar
 
         options, journal, write = (
@@ -129,6 +110,8 @@ class Batch:
         ) as bar:
             for result in results:
                 is_good, text = bool(list(reported([result], failures))), ""
+                if options.format != "json":
+                    report_rejections(result)
                 if is_good and options.output:
                     if result.id in written:
                         raise InputError(
@@ -152,7 +135,7 @@ class Batch:
                 written.update([result.id] * is_good)
                 bar.update(result.duration)
         if journal and options.output_file and (not failures or any(journal.texts())):
-            with write_atomically(options.output_file) as stream:
+            with write_atomically(options.output_file, Kind.TEXT) as stream:
                 stream.writelines(journal.texts())
         if journal:
             journal.remove()

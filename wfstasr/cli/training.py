@@ -38,18 +38,19 @@ def train(options: argparse.Namespace) -> int:
     tdnn = given_options(options, (*_TDNN, "model"), "" if options.tdnn else "--tdnn")
     if not options.model and not options.lexicon:
         raise InputError("give the pronunciations with --lexicon")
+    from wfstasr.acoustic.folders import require_writable
+
+    require_writable(options.output)
     if not options.tdnn:
         return _finish(
             wfstasr.train(options.data, options.lexicon, options.output, **shared, **gmm),
             options.output,
         )
-    from wfstasr.acoustic.folders import require_writable
     from wfstasr.training.hybrid import require_trainable
 
     require_trainable(**given_options(options, _TDNN))
     lexicon = options.lexicon
     if not options.model:
-        require_writable(options.output)
         beside = f"{Path(options.output)}-gmm"
         _finish(wfstasr.train(options.data, lexicon, beside, **shared, **gmm), beside)
         tdnn["model"], lexicon = beside, None

@@ -9,6 +9,7 @@ from xopen import xopen
 from wfstasr.arrays import Array, packed_words
 from wfstasr.formats.arpa import Arpa, Ngrams
 from wfstasr.formats.files import COMPRESSED_SUFFIXES, FilePath, write_atomically
+from wfstasr.formats.kinds import Kind
 from wfstasr.kernels import kernel, signed, subkernel
 
 _BLOCK_ROWS = 1 << 16
@@ -72,7 +73,7 @@ def _pieces(arpa: Arpa) -> Iterator[bytes | memoryview]:
 def write_arpa(path: FilePath, arpa: Arpa) -> None:
     """The suffix .gz, .xz or .bz2 compresses the file."""
     suffix = Path(path).suffix
-    with write_atomically(path) as stream:
+    with write_atomically(path, Kind.NGRAMS) as stream:
         if suffix not in COMPRESSED_SUFFIXES:
             stream.writelines(_pieces(arpa))
             return

@@ -16,8 +16,9 @@ from typing import BinaryIO
 from xopen import xopen
 
 from wfstasr.errors import InputError, LimitError
-
-FilePath = str | os.PathLike[str]
+from wfstasr.formats.kinds import Kind, could_be, kind_of
+from wfstasr.formats.record import FilePath as FilePath
+from wfstasr.formats.record import note_input, note_output, note_replaced
 
 MAX_TEXT_BYTES = 1 << 30
 COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
@@ -32,6 +33,7 @@ def each_path(sources: FilePath | Iterable[FilePath]) -> Iterable[FilePath]:
 @contextmanager
 def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
     """Open a file that may be compressed with gzip, xz or bzip2."""
+    note_input(path)
     try:
         with xopen(path, "rb", threads=0) as stream:
             yield stream
@@ -125,9 +127,45 @@ def remove_leftovers(target: Path) -> None:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
+def reserve(path: FilePath, kind: Kind | None) -> None:
+    """Refuse an output that would destroy an input, or a file of another kind than `kind`.
+
+    Call this before long work. While a record is open, the file cannot be read afterwards either.
+    """
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"{path}: this is a folder; give the name of a file")
+    note_output(path)
+    if kind and not could_be(found := kind_of(target), kind):
+        assert found
+        raise InputError(
+            f"{path}: this is {found.value}, which {kind.value} would replace; give another name "
+            "for the output, or remove the file"
+        )
+    if target.is_file() and not os.access(target, os.W_OK):
+        raise InputError(f"{path}: the file is write-protected; give another name for the output")
+
+
+def reserve_word_table(folder: FilePath, written: str) -> Path:
+    """Reserve a folder's `words.txt`, which goes with files that match the pattern `written`.
+
+    Any other table there numbers the words of someone else's files, and must stay.
+    """
+    table = Path(folder, "words.txt")
+    reserve(table, None)
+    others = (path for path in Path(folder).glob("*.fst") if not path.match(written))
+    if table.exists() and (any(others) or not any(Path(folder).glob(written))):
+        raise InputError(f"{table}: this table belongs to other files; give another folder")
+    return table
+
+
 @contextmanager
-def write_atomically(path: FilePath) -> Iterator[BinaryIO]:
-    """Write a file that appears, or replaces the old one, only once it is complete."""
+def write_atomically(path: FilePath, kind: Kind | None = None) -> Iterator[BinaryIO]:
+    """Write a file that appears, or replaces the old one, only once it is complete.
+
+    A replaced file keeps its mode. See `reserve` for the files that are never replaced.
+    """
+    reserve(path, kind)
     target = Path(path)
     if target.exists() and not target.is_file():  # a device or pipe must not be replaced
         with target.open("wb") as stream:
@@ -138,9 +176,12 @@ def write_atomically(path: FilePath) -> Iterator[BinaryIO]:
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("xb") as stream:
+            if target.exists():
+                shutil.copymode(target, partial)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
+        note_replaced(target)
         partial.replace(target)
     except OSError as error:
         if error.filename in (None, str(partial)):

@@ -8,6 +8,7 @@ import numpy as np
 
 from wfstasr.arrays import distinct, require
 from wfstasr.formats.files import FilePath, write_atomically
+from wfstasr.formats.kinds import Kind
 from wfstasr.formats.openfst import Fst, encode_fst, fst_arcs
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def write_lattice(lattice: "Lattice", path: FilePath, id: str) -> None:
         suffix in (".lat", ".slf", ".fst"),
         f"{path}: name it .lat (Kaldi), .slf (HTK) or .fst (OpenFst)",
     )
-    with write_atomically(path) as stream:
+    with write_atomically(path, Kind.FST if suffix == ".fst" else Kind.LATTICE) as stream:
         if suffix == ".fst":
             stream.writelines(encode_fst(lattice_fst(lattice)))
         else:

@@ -20,11 +20,14 @@ import xxhash
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, remove_leftovers, write_atomically
+from wfstasr.formats.kinds import Kind
+from wfstasr.formats.record import note_input
 
 MAGIC = b"WFSTASR\0"
 _PREFIX = struct.Struct("<8s16sIQ")  # magic, kind, version, length of the JSON header
 _ALIGNMENT = 64
 _CHECKSUM_BYTES = 8
+_FILE_KINDS = {"graph": Kind.GRAPH, "g2p": Kind.G2P}  # of the files that users name
 
 Stored = TypeVar("Stored")
 
@@ -99,7 +102,7 @@ def save(path: FilePath, value: Any, kind: str, version: int) -> None:
     start = _PREFIX.pack(MAGIC, kind.encode(), version, len(header)) + header
     digest = xxhash.xxh3_64()
     remove_leftovers(Path(path))
-    with write_atomically(path) as stream:
+    with write_atomically(path, _FILE_KINDS.get(kind)) as stream:
         for part in (memoryview(start), *map(_as_bytes, arrays)):
             for piece in (part, bytes(-len(part) % _ALIGNMENT)):
                 stream.write(piece)
@@ -126,6 +129,7 @@ def checksum(path: FilePath) -> bytes:
 
 
 def load(path: FilePath, cls: type[Stored], kind: str, version: int | None) -> Stored:
+    note_input(path)
     with Path(path).open("rb") as stream:
         if stored_kind(path) != kind:
             raise InputError(f"{path}: not a wfstasr {kind}, or a damaged one; build it again")

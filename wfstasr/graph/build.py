@@ -6,6 +6,7 @@ import math
 import os
 import re
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def _name(lm: NgramModel | Fst | FilePath) -> object:
 
 def _content(source: object) -> object:
     """What stands for a source in a key of the cache."""
-    return cache.content_hash(source) if isinstance(source, str | os.PathLike) else None
+    return Path(source) if isinstance(source, str | os.PathLike) else None
 
 
 def cached_lm(source: NgramModel | Fst | FilePath) -> Fst:
@@ -153,7 +154,7 @@ class Builder:
             rules = RuleSet.read(rules, self.model.phones)
         self.rules = rules or (like.rules if like else None)
         self.pronouncer, self._missing = pronouncer_for(self.model, self.lexicon, g2p), missing
-        self._g2p_key = cache.content_hash(g2p) if isinstance(g2p, str | os.PathLike) else g2p or ""
+        self._g2p_key = Path(g2p) if isinstance(g2p, str | os.PathLike) else g2p or ""
         self._hcl = like.shared_hcl if like and lexicon is None else None
 
     @cached_property

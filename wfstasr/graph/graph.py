@@ -16,7 +16,8 @@ from wfstasr.acoustic.tokens import FREE, SPELLED, WILDCARDS
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.formats import openfst, stored
-from wfstasr.formats.files import FilePath, write_atomically
+from wfstasr.formats.files import FilePath, reserve_word_table, write_atomically
+from wfstasr.formats.kinds import Kind
 from wfstasr.grammar.grammar import Grammar
 from wfstasr.graph import packing
 from wfstasr.graph.compiled import Compiled
@@ -275,10 +276,9 @@ class Graph:
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
 
-        contents = [cache.content_hash(file) for file in (path, words) if file.exists()]
         source = path.resolve().parent
         return cls(
-            loaded, cache.cached("hclg", source, Compiled, convert, loaded.input_labels, *contents)
+            loaded, cache.cached("hclg", source, Compiled, convert, path, loaded.input_labels)
         )
 
     @classmethod
@@ -297,11 +297,13 @@ class Graph:
 
     def export(self, path: FilePath) -> None:
         """Write an OpenFst file if `path` ends in .fst, or else a Kaldi graph folder."""
-        path = Path(path)
-        with write_atomically(path if path.suffix == ".fst" else path / "HCLG.fst") as stream:
+        fst_file, word_table = Path(path), None
+        if fst_file.suffix != ".fst":
+            word_table = reserve_word_table(path, "HCLG.fst")
+            fst_file /= "HCLG.fst"
+        with write_atomically(fst_file, Kind.FST) as stream:
             stream.writelines(openfst.encode_fst(self._arrays()))
-        if path.suffix != ".fst":
-            with write_atomically(path / "words.txt") as stream:
-                stream.write(
-                    "".join(f"{w} {n}\n" for n, w in enumerate(self.compiled.words) if w).encode()
-                )
+        if word_table:
+            lines = (f"{word} {n}\n" for n, word in enumerate(self.compiled.words) if word)
+            with write_atomically(word_table) as stream:
+                stream.write("".join(lines).encode())

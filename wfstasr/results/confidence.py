@@ -41,7 +41,9 @@ def background_options(model: AcousticModel) -> SearchOptions:
     """The loop need only find a good fit, which a narrow beam does."""
     if model.tokens:
         return SearchOptions(beam=0.01, min_active=0, lm_weight=1)
-    return SearchOptions(beam=8, max_active=500, lm_weight=model.defaults.lm_weight / 2)
+    return SearchOptions(
+        beam=8, max_active=500, min_active=20, lm_weight=model.defaults.lm_weight / 2
+    )
 
 
 def _by_frame(path: Path, by_arc: Array) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 from wfstasr.arrays import require
 from wfstasr.errors import InputError, LimitError, some_of
 from wfstasr.formats.files import FilePath, write_atomically
+from wfstasr.formats.kinds import Kind
 from wfstasr.formats.openfst import from_pynini
 from wfstasr.grammar.grammar import Grammar
 from wfstasr.progress import log
@@ -67,7 +68,7 @@ class Diagram:
             suffix in _DOT_SUFFIXES + _PICTURE_SUFFIXES, f"{path}: name it .svg, .png, .pdf or .dot"
         )
         data = self.dot.encode() if suffix in _DOT_SUFFIXES else self._render(suffix[1:])
-        with write_atomically(path) as stream:
+        with write_atomically(path, Kind.PICTURE) as stream:
             stream.write(data)
 
 

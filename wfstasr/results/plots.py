@@ -8,7 +8,8 @@ from typing import Any
 
 from wfstasr.arrays import require
 from wfstasr.extras import import_extra
-from wfstasr.formats.files import FilePath, write_atomically
+from wfstasr.formats.files import FilePath, reserve, write_atomically
+from wfstasr.formats.kinds import Kind
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -20,6 +21,7 @@ def _figures() -> Any:
 def require_plotting(path: FilePath) -> None:
     """Call this before long work that is to end in a picture."""
     require(Path(path).suffix.lower() in _SUFFIXES, f"{path}: name the picture .png, .svg or .pdf")
+    reserve(path, Kind.PICTURE)
     _figures()
 
 
@@ -29,7 +31,7 @@ def new_figure(width: float, height: float) -> Any:
 
 def save_figure(figure: Any, path: FilePath) -> None:
     require_plotting(path)
-    with write_atomically(path) as stream:
+    with write_atomically(path, Kind.PICTURE) as stream:
         figure.savefig(stream, format=Path(path).suffix[1:].lower(), dpi=120)
 
 

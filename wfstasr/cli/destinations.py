@@ -1,0 +1,91 @@
+"""The files that a batch writes, and the checks that they destroy nothing."""
+
+import argparse
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from wfstasr.errors import InputError
+from wfstasr.formats.files import reserve, reserve_word_table, write_atomically
+from wfstasr.formats.kinds import TRANSCRIPT_SUFFIXES, Kind, could_be, kind_of
+from wfstasr.formats.record import is_input, note_input, note_output, recording
+from wfstasr.formats.utterances import Inputs, input_files
+from wfstasr.results.writers import SUFFIXES
+
+
+def file_for(folder: str, id: str, suffix: str) -> Path:
+    """The file for one result. Ids come from data files, and must not lead out of the folder."""
+    name = re.sub(r"[/\\%\0]", lambda match: f"%{ord(match[0]):02X}", id)
+    return Path(folder, os.fsdecode(name.encode()) + suffix)
+
+
+def write_text(path: Path, text: str, kind: Kind | None = Kind.TEXT) -> None:
+    with write_atomically(path, kind) as stream:
+        stream.write(text.encode())
+
+
+def _reserve_apart_from(sources: Iterable[str], output: str, kind: Kind) -> None:
+    """Reserve an output that must not be one of the files of some recordings or data folders."""
+    if Path(output).is_file():
+        with recording(apart=True):
+            note_output(output)
+            for path in input_files(sources):
+                note_input(path)
+    reserve(output, kind)
+
+
+def _reserve_in_folder(sources: list[str], folder: str, suffix: str, kind: Kind) -> None:
+    """Reserve the files that results are going to replace in a folder."""
+    if Path(folder).exists() and not Path(folder).is_dir():
+        raise InputError(f"{folder}: this is a file; give a folder, or use --output-file")
+    existing = list(Path(folder).glob(f"*{suffix}"))
+    if not existing:
+        return
+    at_risk = {path for path in existing if is_input(path) or not could_be(kind_of(path), kind)}
+    with recording(apart=True):
+        for path in input_files(sources):
+            note_input(path)
+        at_risk.update(filter(is_input, existing))
+        if not at_risk:
+            return
+        # A pipe can be read only once, so its utterances are checked as they are written.
+        named = [source for source in sources if any(input_files([source]))]
+        written = (file_for(folder, each.id, suffix) for each in Inputs().utterances(named))
+        clash = next((path for path in written if path in at_risk), None)
+        if clash:
+            note_output(clash)
+    if clash:
+        reserve(clash, kind)
+
+
+def _require_no_recordings_in(folder: str, sources: list[str]) -> None:
+    """A .txt file beside a recording is its transcript, which a result must not pass for."""
+    if not Path(folder).is_dir():
+        return
+    recordings = (path for path in input_files(sources) if path.suffix not in TRANSCRIPT_SUFFIXES)
+    for parent in {path.parent for path in recordings}:
+        if parent.samefile(folder):
+            raise InputError(
+                f"{folder}: .txt files beside recordings are their transcripts, and must not be "
+                "overwritten; give another folder"
+            )
+
+
+def reserve_outputs(options: argparse.Namespace) -> None:
+    """Refuse `--output-file` or `-o` if it would replace an input or a file of another kind."""
+    if options.output_file:
+        if Path(options.output_file).is_dir():
+            raise InputError(f"{options.output_file}: this is a folder; give a file, or use -o")
+        _reserve_apart_from(options.inputs, options.output_file, Kind.TEXT)
+    if options.output:
+        if options.format == "text":
+            _require_no_recordings_in(options.output, options.inputs)
+        _reserve_in_folder(options.inputs, options.output, SUFFIXES[options.format], Kind.TEXT)
+
+
+def reserve_lattices(sources: list[str], folder: str, suffix: str) -> None:
+    """Refuse `--lattices` likewise. Kaldi's lattices come with a table of their words."""
+    _reserve_in_folder(sources, folder, suffix, Kind.FST if suffix == ".fst" else Kind.LATTICE)
+    if suffix == ".lat":
+        reserve_word_table(folder, "*.lat")
