@@ -1,7 +1,6 @@
 """Word lattices, and what can be computed from them."""
 
 import dataclasses
-import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +16,7 @@ from wfstasr.grammar.networks import GARBAGE_WORD
 from wfstasr.graph.graph import Graph
 from wfstasr.kernels import kernel
 from wfstasr.results.diagrams import Diagram
+from wfstasr.results.nbest import best_sentences
 from wfstasr.search.history import Trellis
 from wfstasr.search.word_arcs import Spelling, word_arcs
 from wfstasr.words import caseless
@@ -213,38 +213,11 @@ class Lattice:
     def nbest(self, count: int) -> list[Hypothesis]:
         """The best distinct sentences, each with the costs of its best path."""
         require(1 <= count <= MAX_NBEST, f"nbest must be from 1 to {MAX_NBEST:,}")
-        after, first, arcs = self._best[1].tolist(), self._first.tolist(), self.arcs.tolist()
-        # A* over a node with the words so far, which are numbered as a tree.
-        prefixes: dict[tuple[int, int], int] = {}
-        texts, found, seen = [""], list[Hypothesis](), set()
-        heap = [(after[0], 0, 0, 0, 0.0, 0.0)]
-        while heap and len(found) < count:
-            cost, node, prefix, word, graph, acoustic = heapq.heappop(heap)
-            if word:
-                if (prefix, word) not in prefixes:
-                    prefixes[prefix, word] = len(texts)
-                    texts.append(f"{texts[prefix]} {self.words[word]}".lstrip())
-                prefix = prefixes[prefix, word]
-            if (node, prefix) in seen:
-                continue
-            seen.add((node, prefix))
-            if -node == len(after) - 1:
-                found.append(Hypothesis(texts[prefix], cost, graph, acoustic))
-            for _, target, word, _, more_graph, more_acoustic in arcs[
-                first[-node] : first[1 - node]
-            ]:
-                costs = graph + more_graph, acoustic + more_acoustic
-                heapq.heappush(
-                    heap,
-                    (
-                        costs[0] + costs[1] / self.lm_weight + after[target],
-                        -target,
-                        prefix,
-                        word,
-                        *costs,
-                    ),
-                )
-        return found
+        found = best_sentences(self.arcs, self.costs, self._first, self._best[1], self.words, count)
+        return [
+            Hypothesis(text, cost, cost - acoustic / self.lm_weight, acoustic)
+            for text, cost, acoustic in found
+        ]
 
     def oracle_errors(self, reference: str | Sequence[str]) -> int:
         """The fewest word errors that any path has."""
