@@ -31,6 +31,7 @@ _IPA_OF = dict(zip(_X_SAMPA.split()[::2], _X_SAMPA.split()[1::2]))
 _X_SAMPA_SYMBOL = re.compile("|".join(map(re.escape, sorted(_IPA_OF, key=len, reverse=True))))
 _SILENT_MARKS = re.compile("[ˈˌ./\\[\\]_\u0361\u035c]")  # stress, syllables, brackets and ties
 _FINE_DETAIL = re.compile("[ːˑʰʲʷˠ\u031a\u032a\u032f\u0329\u0303\u0325]")
+_CHANCE_NAMES = 0.1  # the share of an alphabet's symbols that may be a model's names by chance
 
 
 def nfc(text: str) -> str:
@@ -57,6 +58,18 @@ def _english_phone(ipa: str) -> str | None:
     return _ARPABET_OF.get(ipa) or _ARPABET_OF.get(
         _FINE_DETAIL.sub("", unicodedata.normalize("NFD", ipa))
     )
+
+
+def _is_misreading(reading: dict[str, list[int] | None], own: dict[str, list[int] | None]) -> bool:
+    """Whether another alphabet changes symbols that are plainly the model's own.
+
+    Nearly any small letters can be read as IPA, where `aa` is two phones. Alphabets share single
+    letters, but a longer name that the model has is seldom there by chance.
+    """
+    names = [symbol for symbol in own if own[symbol] and re.match("[A-Za-z]{2}", symbol)]
+    changed = sum(reading[name] not in (None, own[name]) for name in names)
+    gained = sum(reading[symbol] is not None for symbol in own if own[symbol] is None)
+    return changed > _CHANCE_NAMES * gained
 
 
 class PhoneReader:
@@ -130,12 +143,13 @@ class PhoneReader:
 
     def read(self, symbols: Iterable[str]) -> dict[str, list[int] | None]:
         """The phones for each symbol, in whichever one alphabet leaves fewest of them unknown."""
-        best = {symbol: self.own(symbol) for symbol in symbols}
-        for alphabet in _TO_IPA if None in best.values() else ():
+        best = own = {symbol: self.own(symbol) for symbol in symbols}
+        for alphabet in _TO_IPA if None in own.values() else ():
             exact = {
-                s: [self._exact[s]] if s in self._exact and len(s) > 2 else None for s in best
+                s: [self._exact[s]] if s in self._exact and len(s) > 2 else None for s in own
             }  # SIL, SPN
-            reading = {symbol: exact[symbol] or self.foreign(symbol, alphabet) for symbol in best}
-            if list(reading.values()).count(None) < list(best.values()).count(None):
+            reading = {symbol: exact[symbol] or self.foreign(symbol, alphabet) for symbol in own}
+            knows_more = list(reading.values()).count(None) < list(best.values()).count(None)
+            if knows_more and not _is_misreading(reading, own):
                 best = reading
         return best

@@ -1,6 +1,7 @@
 """Words and their pronunciations in a model's phones."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,18 @@ from wfstasr.words import WordList
 
 MAX_PHONES_PER_WORD = 250
 _USUAL_SILENCE = (np.nan, 1.0, 1.0)  # NaN stands for the model's probability
+_JOINED = re.compile(r"[^\W\d][,;]([^,;]+)$")
+
+
+def _require_one_separator(entries: list[Entry], phone_names: list[str], source: object) -> None:
+    """Among lines with spaces, `yes,Y EH S` would otherwise be the word `yes,Y`."""
+    for entry in entries:
+        joined = ("," in entry.word or ";" in entry.word) and _JOINED.search(entry.word)
+        if joined and joined[1] in phone_names and joined[1] not in entry.phones[-1:]:
+            raise InputError(
+                f"{source}:{entry.line}: the word '{entry.word[:60]}' ends in a phone; separate "
+                "words from their phones in the same way on every line"
+            )
 
 
 def _phones_of_symbols(
@@ -80,6 +93,7 @@ class Lexicon(WordList):
         entries = to_entries(lines, source, phone_names or ("1",))
         if phone_names is None:
             phone_names = sorted(set(map(nfc, chain.from_iterable(e.phones for e in entries))))
+        _require_one_separator(entries, phone_names, source)
         phones_of = _phones_of_symbols(entries, phone_names, source).__getitem__
         numbers: dict[tuple[str, tuple[int, ...]], list[float]] = {}
         for entry in entries:
@@ -133,25 +147,29 @@ class Lexicon(WordList):
             (self.pronunciation(n), float(np.exp(-self.cost[n]))) for n in self.numbers_of(word)
         ]
 
+    def _columns(self) -> list[list[float]]:
+        """The numbers that each pronunciation has in a file, where 0 stands for "not set"."""
+        chances = np.exp(-self.cost).tolist()
+        if self.silence is None:
+            return [[chance] for chance in chances] if self.cost.any() else [[]] * len(self)
+        silences = np.nan_to_num(self.silence).tolist()
+        return [
+            [chance] if silence == [0, 1, 1] else [chance, *silence]
+            for chance, silence in zip(chances, silences)
+        ]
+
     def lines(self) -> list[str]:
         """As a dictionary file, with a column of probabilities if any is not 1."""
-        columns = (
-            np.exp(-self.cost)[:, None]
-            if self.cost.any() or self.silence is not None
-            else np.zeros((len(self), 0))
-        )
-        if self.silence is not None:
-            columns = np.column_stack([columns, self.silence])
+        columns = self._columns()
         return [
             " ".join(
                 [
                     self.words[self.word[n]],
-                    *(f"{value:#.3g}" for value in values),
+                    *(f"{value:#.3g}" for value in columns[n]),
                     self.pronunciation(n),
                 ]
             )
             for n in self._by_word[1].tolist()
-            for values in [columns[n, :1] if np.isnan(columns[n]).any() else columns[n]]
         ]
 
     def write(self, path: FilePath) -> None:
