@@ -56,9 +56,15 @@ def test_ctc_spells_a_hotword_and_a_part_of_one_earns_nothing(lm):
 @pytest.mark.parametrize(
     ("line", "entry"),
     [
-        ("on 0,5", ("on", 0.5)),
-        ("on, 2", ("on", 2)),
-        ("on:-1", ("on", -1)),
+        ("on\t0,5", ("on", 0.5)),
+        ("on : 2", ("on", 2)),
+        ("on :-1", ("on", -1)),
+        ("Windows 10", ("Windows 10", 1)),
+        ("Python 3.5", ("Python 3.5", 1)),
+        ("route 66 \t 2  # the road", ("route 66", 2)),
+        ("C# # a language", ("C#", 1)),
+        ("gate #2", ("gate #2", 1)),
+        ("lamp, 2 :1", ("lamp, 2", 1)),
         ("10:05", ("10:05", 1)),
         ("1,000", ("1,000", 1)),
     ],
@@ -70,7 +76,12 @@ def test_a_weight_is_told_from_a_phrase(line, entry, tmp_path):
 
 def test_a_bad_weight_is_one_error_and_a_foreign_word_one_warning(cli, tmp_path, home_graph):
     arguments = "decode", KITCHEN, "--graph", home_graph, "--hotwords", tmp_path / "hot"
-    for content, wanted, complaint in (("on\nroute 66", 2, "hot:2: a last"), ("漢字", 0, "'漢字'")):
+    for content, wanted, complaint in (
+        ("on\nroute :66", 2, "hot:2: a number"),
+        ("on,2", 2, "hot:1: if 2 is a weight"),
+        ("on -1", 2, "hot:1: if -1"),
+        ("漢字", 0, "'漢字'"),
+    ):
         (tmp_path / "hot").write_text(content)
         status, _, (message,) = cli(*arguments)
         assert status == wanted and complaint in message

@@ -1,12 +1,15 @@
 """Finding keywords in speech of any length: a grammar of keywords among garbage."""
 
 import dataclasses
+import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from wfstasr.acoustic.observations import Observations, Scores, utterances_of
 from wfstasr.arrays import require
 from wfstasr.batches import decode_each
 from wfstasr.formats.files import FilePath
+from wfstasr.formats.keywords import read_keywords, without_threshold
 from wfstasr.formats.utterances import Utterance
 from wfstasr.grammar import tree
 from wfstasr.grammar.grammar import Grammar
@@ -19,21 +22,37 @@ from wfstasr.searcher import Extras, Search, Searcher, too_short
 from wfstasr.speakers import Speakers
 
 DEFAULT_THRESHOLD = 0.7
+_LIST_SUFFIXES = (".kws", ".list", ".txt")
+
+
+def _listed(keywords: Iterable[str] | FilePath) -> list[str]:
+    if isinstance(keywords, os.PathLike):
+        return read_keywords(keywords)
+    if isinstance(keywords, str):
+        # A bare word stays a keyword, even where a file happens to have its name.
+        is_path = not keywords.isalpha() and Path(keywords).is_file()
+        if is_path or keywords.endswith(_LIST_SUFFIXES):
+            return read_keywords(keywords)
+        keywords = [keywords]
+    return [without_threshold(keyword) for keyword in keywords]
 
 
 class KeywordSpotter:
-    """Keywords may be phrases. Those that the lexicon lacks are guessed."""
+    """Keywords may be phrases. Those that the lexicon lacks are guessed.
+
+    A string is one keyword, unless it names a file. A file has a keyword on each line.
+    """
 
     def __init__(
         self,
-        keywords: Iterable[str],
+        keywords: Iterable[str] | FilePath,
         *,
         model: ModelSource = None,
         lexicon: LexiconSource = None,
         g2p: G2pSource = None,
         threshold: float | None = None,
     ) -> None:
-        listed = [keywords] if isinstance(keywords, str) else keywords
+        listed = _listed(keywords)
         self._phrases = {tuple(tree.plain_words(keyword)) for keyword in listed} - {()}
         require(self._phrases, "give at least one keyword")
         keyword = tree.one_of(*(" ".join(words) for words in sorted(self._phrases)))

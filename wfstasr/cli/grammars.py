@@ -79,9 +79,9 @@ def threshold(options: argparse.Namespace) -> int:
 
 def spot(options: argparse.Namespace) -> int:
     """find keywords in speech, and print 'id start end score keyword' for each"""
-    from wfstasr.formats.files import read_lines
+    from wfstasr.formats.keywords import read_keywords
 
-    listed = [line for _, line in read_lines(options.keywords)] if options.keywords else []
+    listed = read_keywords(options.keywords) if options.keywords else []
     spotter = wfstasr.KeywordSpotter(
         options.keyword + listed,
         model=model_of(options),
@@ -146,7 +146,9 @@ def add_commands(commands: Commands) -> None:
         metavar="WORDS",
         help="a word or phrase; may be repeated",
     )
-    parser.add_argument("--keywords", metavar="F", help="a file with one on each line")
+    parser.add_argument(
+        "--keywords", metavar="F", help="a file with one on each line, such as PocketSphinx's"
+    )
     parser.add_argument(
         "--threshold",
         type=float,

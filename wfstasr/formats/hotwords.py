@@ -1,23 +1,35 @@
-"""Lists of hotwords: a word or phrase on each line, and perhaps a weight after it."""
+"""Lists of hotwords: a word or phrase on each line, and perhaps a weight after a tab or ` :`."""
 
 import re
 
 from wfstasr.errors import InputError
-from wfstasr.formats.files import FilePath, read_lines
+from wfstasr.formats.files import FilePath
+from wfstasr.formats.keywords import without_threshold
+from wfstasr.formats.lists import read_entries
 
 MAX_WEIGHT = 10
-_WEIGHTED = re.compile(r"(.*[^\s:,])(?:\s+:?|(?<!\d)[:,]|\s*[:,]\s+)([-+]?(?:\d+[.,]?\d*|\.\d+))")
+_NUMBER = r"[-+]?(?:\d++(?:[.,]\d*+)?|\.\d++)(?:[eE][-+]?\d++)?"
+_WEIGHT = re.compile(rf"(?:\t *+:?| :) *+({_NUMBER})$")
+# These could be weights or be spoken: "Python 3.5", "lamp:2", "lamp,2" and "lamp -1". Only the
+# first is as likely to be spoken as not, so the others are refused.
+_UNCLEAR = re.compile(rf"(?:(?<!\d)[:,;] *+|\s(?=[-+]))({_NUMBER})$")
 
 
 def read_hotwords(path: FilePath) -> dict[str, float]:
     weights = {}
-    for number, line in read_lines(path):
-        match = _WEIGHTED.fullmatch(line[:1000])
-        phrase, weight = (match[1], float(match[2].replace(",", "."))) if match else (line, 1.0)
+    for number, line in read_entries(path):
+        phrase, weight = without_threshold(line), 1.0
+        if match := _WEIGHT.search(phrase):
+            phrase, weight = phrase[: match.start()].rstrip(), float(match[1].replace(",", "."))
+        elif match := _UNCLEAR.search(phrase):
+            raise InputError(
+                f"{path}:{number}: if {match[1][:20]} is a weight, put a tab or ' :' before it; "
+                "if it is spoken, put ' :1' after it"
+            )
         if abs(weight) > MAX_WEIGHT:
             raise InputError(
-                f"{path}:{number}: a last number is a weight, from -{MAX_WEIGHT} to {MAX_WEIGHT}; "
-                "if it is spoken, write it in words or put a weight after it"
+                f"{path}:{number}: a number after a tab or ' :' is a weight, from -{MAX_WEIGHT} "
+                f"to {MAX_WEIGHT}; if it is spoken, put only a space before it"
             )
         weights[phrase] = weight
     return weights
