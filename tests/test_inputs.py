@@ -98,7 +98,7 @@ def test_feature_files_and_arrays_give_the_result_of_the_audio(
     results.append(recognizer.decode(english.scorer(english.features(cepstra)), scores=True))
     assert [r.id for r in results[:7]] == [
         "binary",
-        "raw",
+        "both.npz/raw",
         "final",
         "packed",
         "plain",

@@ -15,6 +15,7 @@ from wfstasr import cache
 from wfstasr.arrays import require
 from wfstasr.errors import InputError, describe
 from wfstasr.formats import stored
+from wfstasr.formats.ids import as_unicode
 from wfstasr.formats.utterances import Utterance
 from wfstasr.parallel import map_in_order
 from wfstasr.results.result import Result
@@ -84,7 +85,7 @@ def decode_each(
         try:
             return decode(utterance)
         except (InputError, OSError) as error:
-            return Result(utterance.id, error=describe(error), accepted=False)
+            return Result(utterance.id, error=as_unicode(describe(error)), accepted=False)
 
     return map_in_order(attempt, utterances, jobs)
 
@@ -97,7 +98,8 @@ def _tasks(utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
             yield task
             task = []
         task.append(utterance)
-    yield from [task] * bool(task)
+    if task:
+        yield task
 
 
 def _listed(work: Callable[..., Iterable[Result]], arguments: tuple) -> list[Result]:

@@ -8,7 +8,7 @@ from wfstasr.acoustic.observations import Observations
 from wfstasr.arrays import Array, require
 from wfstasr.features.extractor import Extractor
 from wfstasr.features.running import RunningPipeline
-from wfstasr.formats.audio import as_samples, require_rate
+from wfstasr.formats.audio import SampleConverter, require_rate
 from wfstasr.grammar.networks import GARBAGE_WORD
 from wfstasr.options import SearchOptions
 from wfstasr.results.result import Result, Word, joined
@@ -22,6 +22,7 @@ _IDLE_SECONDS, _LONG_SECONDS, _LONGEST_SECONDS = 5.0, 25.0, 60.0
 _ENDING_COST = 6.0  # how much dearer than going on it may be to end
 _PAUSE_WHEN_LONG = 0.15
 _FED_FRAMES = 2048
+_JUDGED_SECONDS = 3  # less audio than this may be a quiet start, not samples on the wrong scale
 
 
 class Stream:
@@ -40,6 +41,7 @@ class Stream:
         self._setting, self._observations, self._pause, self._id = setting, observations, pause, id
         self._model = model = setting()[0].graph.model
         self._extractor = None
+        self._converter = SampleConverter()
         if sample_rate is not None:
             require_rate(sample_rate)
             self._extractor = Extractor(observations.frontend(), sample_rate)
@@ -88,16 +90,18 @@ class Stream:
             chunk = np.frombuffer(chunk, "<i2")
         array = np.asarray(chunk)
         require(self._extractor or array.ndim != 1, "a stream of audio needs its sample_rate")
-        return self._advance(
-            self._observations.checked(
-                self._extractor.push(as_samples(array)) if self._extractor else array
-            )
-        )
+        if self._extractor:
+            samples = self._converter.convert(array)
+            if self.seconds > _JUDGED_SECONDS:
+                self._converter.require_audible()
+            array = self._extractor.push(samples)
+        return self._advance(self._observations.checked(array))
 
     def finish(self) -> list[Result]:
         """End the stream, and return the utterances that were still open."""
         results, is_open, self._is_finished = list[Result](), not self._is_finished, True
         if is_open and self._extractor:
+            self._converter.require_audible()
             results += self._advance(self._extractor.push(np.zeros(0, np.float32), is_last=True))
         if is_open and self._pipeline and self._model.features:
             results += self._search_frames(

@@ -30,7 +30,8 @@ class Transcriber:
         (searcher, options), observations = self._setting(), self._observations
         pieces, read = observations.pieces(utterance), list[Array]()
         for piece in pieces:
-            read += [piece] * bool(len(piece))
+            if len(piece):
+                read.append(piece)
             is_long = observations.seconds(sum(map(len, read))) > LONG_SECONDS
             if is_long and not observations.are_scores:
                 stream = Stream(

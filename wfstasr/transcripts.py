@@ -1,55 +1,69 @@
 """Finding the transcripts of utterances."""
 
 import copy
-import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from wfstasr.errors import InputError, some_of
+from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, read_text
+from wfstasr.formats.ids import as_field
 from wfstasr.formats.transcripts import read_transcripts
-from wfstasr.formats.utterances import Utterance
+from wfstasr.formats.utterances import TRANSCRIPT_SUFFIXES, Utterance
 from wfstasr.grammar.tree import plain_words
 
 
+def _texts_in(table: FilePath) -> dict[str, str]:
+    return {id: " ".join(words) for id, words in read_transcripts(table).items()}
+
+
 class Transcripts:
-    """What utterances say: by id, or else in a data folder's `text` or a file beside each."""
+    """What utterances say: by id, or else in a file beside each or in its own folder's `text`."""
 
     def __init__(
         self, sources: list[FilePath], texts: Mapping[str, str] | FilePath | None = None
     ) -> None:
-        self._looks_beside = texts is None
-        self._by_id = dict(texts) if isinstance(texts, Mapping) else {}
-        folders = (Path(source) for source in sources if Path(source, "text").is_file())
-        tables = [texts] if isinstance(texts, str | os.PathLike) else []
-        for table in (folder / "text" for folder in folders) if texts is None else tables:
-            said = {id: " ".join(words) for id, words in read_transcripts(table).items()}
-            if twice := [id for id, text in said.items() if self._by_id.get(id, text) != text]:
-                raise InputError(
-                    f"{table}: another data folder has other words for the ids {some_of(twice)}; "
-                    "give each utterance an id of its own"
-                )
-            self._by_id |= said
+        self._are_given = texts is not None
+        # The keys are those that `_place` gives.
+        self._texts: dict[tuple[Path | None, str], str] = {}
+        if texts is not None:
+            given = texts if isinstance(texts, Mapping) else _texts_in(texts)
+            for id, text in given.items():
+                # A mapping may name a file or an array with its spaces, which no id has.
+                field = as_field(id)
+                self._texts[None, id if field in given else field] = text
+            return
+        for folder in map(Path, sources):
+            if (folder / "text").is_file():
+                said = _texts_in(folder / "text")
+                self._texts |= {(folder, key): text for key, text in said.items()}
 
-    @property
-    def ids(self) -> set[str]:
-        return set(self._by_id)
+    def _place(self, utterance: Utterance) -> tuple[Path | None, str]:
+        if self._are_given:
+            return None, utterance.id
+        return Path(utterance.source), utterance.key
+
+    def unused_by(self, utterances: Iterable[Utterance]) -> list[str]:
+        """The ids of the transcripts that belong to none of the utterances."""
+        return sorted(id for _, id in self._texts.keys() - map(self._place, utterances))
 
     def of_only(self, utterances: list[Utterance]) -> "Transcripts":
         some = copy.copy(self)
-        some._by_id = {
-            each.id: self._by_id[each.id] for each in utterances if each.id in self._by_id
-        }
+        places = map(self._place, utterances)
+        some._texts = {place: self._texts[place] for place in places if place in self._texts}
         return some
 
     def words(self, utterance: Utterance) -> list[str]:
-        if self._looks_beside and utterance.path:
-            for path in map(utterance.path.with_suffix, (".txt", ".lab", ".TXT", ".LAB")):
+        if not self._are_given and utterance.path and utterance.path.name:
+            for path in map(utterance.path.with_suffix, TRANSCRIPT_SUFFIXES):
                 if path.is_file():
                     return plain_words(read_text(path))
-        if utterance.id not in self._by_id:
+        text = self._texts.get(self._place(utterance))
+        if text is None:
             utterance.load()  # its own error, if it has one, says more
+            if self._are_given:
+                raise InputError(f"it has no transcript; add one with the id '{utterance.id}'")
             raise InputError(
-                "it has no transcript; put one in a .txt file beside it, or give --text"
+                "it has no transcript; put one in a .txt file beside it or in its data folder's "
+                "text, or give --text (texts in Python)"
             )
-        return plain_words(self._by_id[utterance.id])
+        return plain_words(text)

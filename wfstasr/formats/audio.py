@@ -1,22 +1,47 @@
 """Audio files, through soundfile."""
 
 import io
+import re
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from wfstasr.arrays import Array
+from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError, LimitError
 
 SAMPLE_RATES = range(1000, 768_001)
 MAX_HOURS = 24
 _LOUDEST = np.float64(1e10)
+_LOUDEST_FLOAT = 100  # 40 dB over full scale, which leaves room for audio scaled to unit variance
 _BLOCK_SAMPLES = 1 << 20
+_UNKNOWN_FRAMES = 2**63 - 1  # libsndfile's length for a stream whose header has none
+_SLACK_SECONDS = 0.02  # some programs count the header as data, or estimate the length
+# These fields of libsndfile's log hold a file's length in bytes; the last one found is the best.
+_LENGTH_FIELDS = {
+    "WAV": "RIF[FX]|data",
+    "WAVEX": "RIF[FX]|data",
+    "RF64": "Riff size",
+    "W64": "riff",
+    "AIFF": "FORM|SSND",
+    "AU": "Data Size",
+}
+
+
+class Part(NamedTuple):
+    """A part of a recording, in seconds. Channels count from 0, and None stands for their mean."""
+
+    start: float = 0
+    end: float | None = None
+    channel: int | None = None
+
+
+WHOLE = Part()
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +64,17 @@ class Audio:
             raise InputError(
                 f"audio of shape {samples.shape} has more channels than samples; transpose it"
             )
-        starts = range(0, len(samples) or 1, _BLOCK_SAMPLES) if samples.ndim else [0]
-        return cls(
-            lambda: (as_samples(np.atleast_1d(samples)[n : n + _BLOCK_SAMPLES]) for n in starts),
-            rate,
-        )
+        samples = np.atleast_1d(samples)
+        require_rate(rate)
+        _require_length(len(samples), rate)
+
+        def blocks() -> Iterator[Array]:
+            converter = SampleConverter()
+            for start in range(0, len(samples) or 1, _BLOCK_SAMPLES):
+                yield converter.convert(samples[start : start + _BLOCK_SAMPLES])
+            converter.require_audible()
+
+        return cls(blocks, rate)
 
 
 def require_rate(rate: int) -> None:
@@ -51,17 +82,61 @@ def require_rate(rate: int) -> None:
         raise LimitError(f"the sample rate is {rate} Hz; it must be 1,000 to 768,000")
 
 
-def as_samples(samples: Array) -> Array:
-    """From integers or floats, as [sample] or [sample, channel]."""
-    if samples.ndim not in (1, 2) or samples.dtype not in ("i2", "i4", "f2", "f4", "f8"):
-        raise InputError(
-            f"audio must be int16, int32 or float, as [sample] or [sample, channel]; this is "
-            f"{samples.dtype} with shape {samples.shape}"
-        )
-    if not (np.abs(samples) < _LOUDEST).all() and samples.dtype.kind == "f":
-        raise InputError("the audio has NaN or infinite samples; export it again")
-    full_scale = np.iinfo(samples.dtype).max + 1 if samples.dtype.kind == "i" else 1
-    return _mono(samples.astype(np.float32) / np.float32(full_scale))
+def _require_length(frames: int, rate: int) -> None:
+    if frames > MAX_HOURS * 3600 * rate:
+        raise LimitError(f"it is over the limit of {MAX_HOURS} hours; split it")
+
+
+class SampleConverter:
+    """Converts one recording's blocks, and refuses values that are on another type's scale."""
+
+    def __init__(self) -> None:
+        self.count = 0  # of samples so far
+        self._peak = 0.0  # in steps of a 32-bit integer
+        self._may_be_unscaled = True
+        self._uses_low_bits = False
+
+    def convert(self, samples: Array) -> Array:
+        """Integers or floats, as [sample] or [sample, channel], become one channel of floats."""
+        if samples.ndim not in (1, 2) or samples.dtype not in ("i2", "i4", "f2", "f4", "f8"):
+            raise InputError(
+                f"audio must be int16, int32 or float, as [sample] or [sample, channel]; this is "
+                f"{samples.dtype} with shape {samples.shape}"
+            )
+        if samples.dtype.kind == "f" and not (np.abs(samples) < _LOUDEST).all():
+            raise InputError("the audio has NaN or infinite samples; export it again")
+        full_scale = np.iinfo(samples.dtype).max + 1 if samples.dtype.kind == "i" else 1
+        scaled = samples.astype(np.float32) / np.float32(full_scale)
+        self._measure(scaled)
+        return _mono(scaled)
+
+    def _measure(self, scaled: Array) -> None:
+        peak = float(np.abs(scaled).max(initial=0))
+        if peak > _LOUDEST_FLOAT:
+            bits = next((bits for bits in (16, 24) if peak <= 2 ** (bits - 1)), 32)
+            raise InputError(
+                f"float audio has full scale 1, but these samples reach {peak:.0f}, as {bits}-bit "
+                f"integers do; divide them by {2 ** (bits - 1)}"
+            )
+        self.count += len(scaled)
+        self._peak = max(self._peak, peak * 2**31)
+        self._may_be_unscaled &= self._peak < 2**16
+        if self._may_be_unscaled:
+            steps = scaled * 2**31
+            self._may_be_unscaled = not (steps % 1).any()
+            self._uses_low_bits |= bool((steps % 256).any())
+
+    def require_audible(self) -> None:
+        """Refuse the samples so far if they are 16-bit values on a 32-bit scale.
+
+        Real silence differs: as floats it is not whole steps, and as 24-bit audio it is large ones.
+        """
+        if self._may_be_unscaled and self._uses_low_bits and self._peak > 100:
+            raise InputError(
+                f"the samples reach only {self._peak / 2**31:.1g} of full scale, as 16-bit values "
+                "do when they are stored as int32 or divided by 32768 twice; give them as int16, "
+                "or as floats with full scale 1"
+            )
 
 
 def _mono(samples: Array) -> Array:
@@ -79,6 +154,22 @@ def _with_length_filled_in(wav: bytes) -> bytes | None:
     return b"RIFF" + total + wav[8 : start - 4] + data + wav[start:]
 
 
+@cache
+def _sound_file_class() -> Any:
+    import soundfile
+
+    class SoundFile(soundfile.SoundFile):
+        def seekable(self) -> bool:
+            # soundfile seeks after each read, which fails at the end of a file of unknown length.
+            return self.frames != _UNKNOWN_FRAMES and bool(super().seekable())
+
+    return SoundFile
+
+
+def _stream_of(source: Path | bytes) -> BinaryIO:
+    return source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
+
+
 @contextmanager
 def _opened(source: Path | bytes, name: object) -> Iterator[Any]:
     import soundfile
@@ -88,43 +179,105 @@ def _opened(source: Path | bytes, name: object) -> Iterator[Any]:
             f"{name}: raw samples do not say their rate; convert it to WAV, "
             "or pipe it to wfstasr listen"
         )
-    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as stream:
+    with _stream_of(source) as stream:
         try:
-            yield soundfile.SoundFile(stream)
+            yield _sound_file_class()(stream)
         except soundfile.LibsndfileError as error:
             raise InputError(
                 f"{name}: cannot read this as audio ({error.error_string.rstrip('.')}); "
-                "convert it to WAV or FLAC"
+                "copy it again if it is cut short, or else convert it to WAV or FLAC"
             ) from None
         except InputError as error:
             raise type(error)(f"{name}: {error}") from None
 
 
-def read_audio(source: Path | bytes, start: float = 0, end: float | None = None) -> Audio:
-    """The audio from `start` to `end` seconds, with its channels averaged."""
-    name = source if isinstance(source, Path) else "the command's output"
+def _is_placeholder(length: int) -> bool:
+    """A program that writes to a pipe cannot know the length, and puts nearly the largest."""
+    return any(abs(length - 2**bits) <= 2**24 for bits in (31, 32, 63, 64)) or length < 0
+
+
+def _is_cut_short(sound: Any, source: Path | bytes) -> bool:
+    """libsndfile takes the length from the file's size, and only logs that the header differs."""
+    slack = _SLACK_SECONDS * sound.samplerate
+    if sound.format == "NIST":
+        with _stream_of(source) as stream:
+            count = re.search(rb"sample_count -i (\d{1,18})", stream.read(1024))
+        # Some corpora count the samples of all channels together.
+        is_whole = not count or int(count[1]) == sound.frames * sound.channels
+        return bool(count and not is_whole and int(count[1]) > sound.frames + slack)
+    if sound.format not in _LENGTH_FIELDS:
+        return False
+    pattern = rf"^ *(?:{_LENGTH_FIELDS[sound.format]}) *: (-?\d+)(?: \(should be (\d+)\))?"
+    lengths = re.findall(pattern, sound.extra_info, re.MULTILINE)
+    if not lengths or not lengths[-1][1]:
+        return False
+    declared, present = map(int, lengths[-1])
+    if _is_placeholder(declared) or declared <= present:
+        return False
+    return not sound.frames or sound.frames * (declared - present) > slack * present
+
+
+def _skip(sound: Any, frames: int) -> int:
+    """Move on from the start, and return how far that was possible."""
+    if sound.seekable():
+        return int(sound.seek(min(frames, sound.frames)))
+    skipped = 0  # GSM, and a stream of unknown length, must be read through
+    while skipped < frames and len(block := sound.read(min(frames - skipped, 1 << 16), "int16")):
+        skipped += len(block)
+    return skipped
+
+
+def _blocks(source: Path | bytes, name: object, part: Part) -> Iterator[Array]:
+    with _opened(source, name) as sound:
+        rate = sound.samplerate
+        first = round(part.start * rate)
+        if first and (skipped := _skip(sound, first)) < first:
+            raise InputError(f"it ends at {skipped / rate:.2f} s, before {part.start} s")
+        wanted = _UNKNOWN_FRAMES if part.end is None else round(part.end * rate) - first
+        size = max(1, _BLOCK_SAMPLES // sound.channels)
+        converter = SampleConverter()
+        while wanted and len(block := sound.read(min(size, wanted), "float32")):
+            wanted -= len(block)
+            if part.channel is not None and block.ndim == 2:
+                block = block[:, part.channel]
+            _require_length(converter.count + len(block), rate)
+            yield converter.convert(block)
+        converter.require_audible()
+
+
+def read_audio(
+    source: Path | bytes,
+    start: float = 0,
+    end: float | None = None,
+    channel: int | None = None,
+    *,
+    name: object = None,
+) -> Audio:
+    """The audio from `start` to `end` seconds, of one channel or else of their mean.
+
+    `name` stands for a source of bytes in errors.
+    """
+    name = source if isinstance(source, Path) else name or "the audio"
     if isinstance(source, Path) and not source.is_file():  # a pipe can be read only once
         source = source.read_bytes()
     with _opened(source, name) as sound:
-        rate, is_empty = sound.samplerate, not sound.frames
+        rate, frames = sound.samplerate, sound.frames
         require_rate(rate)
-    if is_empty:
+        require(
+            channel is None or channel < sound.channels,
+            f"it has no channel {channel}; it has {sound.channels}, counted from 0",
+        )
+        reaches_end = end is None or end * rate > frames
+        if frames != _UNKNOWN_FRAMES:
+            last = frames if end is None or reaches_end else round(end * rate)
+            _require_length(last - round(start * rate), rate)
+        if reaches_end and _is_cut_short(sound, source):
+            raise InputError(
+                f"it is cut short: its header promises more than the {frames / rate:.2f} s that "
+                "are there; copy it again, or convert it to keep what is left"
+            )
+    if not frames:
         data = source.read_bytes() if isinstance(source, Path) else source
-        source = _with_length_filled_in(data) or data
-
-    def blocks() -> Iterator[Array]:
-        with _opened(source, name) as sound:
-            first = round(start * rate)
-            if first > sound.frames:
-                raise InputError(f"it ends at {sound.frames / rate:.2f} s, before {start} s")
-            if first:
-                sound.seek(first)
-            wanted = MAX_HOURS * 3600 * rate + 1 if end is None else round(end * rate) - first
-            size = max(1, _BLOCK_SAMPLES // sound.channels)
-            while wanted and len(block := sound.read(min(size, wanted), dtype="float32")):
-                wanted -= len(block)
-                yield as_samples(block)
-            if end is None and not wanted:
-                raise LimitError(f"it is over the limit of {MAX_HOURS} hours; split it")
-
-    return Audio(blocks, rate)
+        if (whole := _with_length_filled_in(data)) and whole != data:
+            return read_audio(whole, start, end, channel, name=name)
+    return Audio(partial(_blocks, source, name, Part(start, end, channel)), rate)

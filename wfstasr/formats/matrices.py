@@ -1,11 +1,14 @@
 """Files of feature or score matrices: Kaldi archives, HTK, Sphinx and NumPy."""
 
 import mmap
+import os
 import re
 import struct
+import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
@@ -14,35 +17,85 @@ import numpy as np
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.formats.files import COMPRESSED_SUFFIXES, FilePath, open_bytes, read_lines
+from wfstasr.formats.ids import as_unicode
 from wfstasr.formats.kaldi_stream import KaldiStream
 
 _KEY = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[ \t][^\n]*\n)*(\S+)(\s?)")
+_LONGEST_KEY = 1000
+_WAV_HEADER_BYTES = 44
+_ZIP_LOCK = threading.Lock()
 _HTK_HEADER = struct.Struct(">iihH")
 _HTK_COMPRESSED, _HTK_CHECKSUM = 0o2000, 0o10000
 
 
+def _version(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@lru_cache(maxsize=2)
+def _unpacked(path: Path, _: tuple[int, ...]) -> bytes:
+    """The last few are kept, since an archive is asked for once for each of its entries."""
+    with open_bytes(path) as stream:
+        return stream.read()
+
+
 def archive_bytes(path: Path) -> bytes:
     """A file's content, mapped where it can be, since an archive may be larger than memory."""
-    if path.suffix in COMPRESSED_SUFFIXES or not path.is_file() or not path.stat().st_size:
+    if not path.is_file() or not path.stat().st_size:
         with open_bytes(path) as stream:
             return stream.read()
+    if path.suffix in COMPRESSED_SUFFIXES:
+        return _unpacked(path, _version(path))
     with path.open("rb") as stream:
         return cast(bytes, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
 
 
+def wave_end(data: bytes, position: int) -> int | None:
+    """Where the WAV recording at a position ends, by its header; None if there is none."""
+    header = data[position : position + 8]
+    if not header.startswith(b"RIFF"):
+        return None
+    return position + 8 + int.from_bytes(header[4:], "little")
+
+
+def _entry_end(data: bytes, position: int, name: object) -> int:
+    if end := wave_end(data, position):
+        require(
+            position + _WAV_HEADER_BYTES <= end <= len(data),
+            f"{name}: the recording is cut short, or its header lacks its length; copy the file "
+            "again, or write it with wav-copy",
+        )
+        return end
+    with KaldiStream(data, position).reading(name) as stream:
+        stream.skip_matrix()
+    return stream.position
+
+
 def index_archive(data: bytes, name: object) -> Iterator[tuple[str, int, int]]:
-    """Where each matrix of an archive starts and ends. None after a damaged one can be found."""
+    """Where each matrix or recording starts and ends. None after a damaged one can be found."""
     position = 0
     while match := _KEY.match(data, position):
-        key = match[1][:200].decode(errors="replace")
-        stream = KaldiStream(data, match.end())
+        key = as_unicode(match[1][:_LONGEST_KEY].decode(errors="surrogateescape"))
         try:
-            with stream.reading(name):
-                stream.skip_matrix()
+            position = _entry_end(data, match.end(), name)
         except InputError as error:
             raise InputError(f"{error} (in the entry {key[:60]!r})") from None
-        yield key, match.end(), stream.position
-        position = stream.position
+        yield key, match.end(), position
+
+
+@lru_cache(maxsize=64)
+def _positions(path: Path, _: tuple[int, ...]) -> dict[str, int]:
+    positions: dict[str, int] = {}
+    for key, start, _end in index_archive(archive_bytes(path), path):
+        require(key not in positions, f"{path}: it has '{key}' twice; name one as file:offset")
+        positions[key] = start
+    return positions
+
+
+def archive_positions(path: Path) -> dict[str, int]:
+    """Where each entry starts. This is kept, since every line of a table may ask for it."""
+    return _positions(path, _version(path))
 
 
 def read_kaldi_matrix(data: bytes, position: int, name: object) -> Array:
@@ -111,16 +164,22 @@ def read_vector(path: FilePath) -> Array:
     return np.array(values)
 
 
-def read_npz(path: Path) -> Iterator[tuple[str, Array | InputError]]:
-    """Each array by name, or the reason that it cannot be read."""
-    with _reading_numpy(path):
-        archive = zipfile.ZipFile(path)
-    with archive:
-        for name in archive.namelist():
-            entry: Array | InputError
-            try:
-                with _reading_numpy(path / name), archive.open(name) as stream:
-                    entry = np.lib.format.read_array(stream, allow_pickle=False)
-            except InputError as error:
-                entry = error
-            yield name.removesuffix(".npy"), entry
+def index_npz(path: Path) -> list[tuple[str, str]]:
+    """Each array's key, and the name of the member of the zip file that holds it."""
+    with _reading_numpy(path), zipfile.ZipFile(path) as archive:
+        return [(member.removesuffix(".npy"), member) for member in archive.namelist()]
+
+
+@lru_cache(maxsize=2)
+def _zip_file(path: Path, _: tuple[int, ...], _process: int) -> zipfile.ZipFile:
+    """Opening one takes time for each member. A forked process must not share its position."""
+    return zipfile.ZipFile(path)
+
+
+def read_npz_member(path: Path, member: str) -> Array:
+    with (
+        _reading_numpy(path / member),
+        _ZIP_LOCK,
+        _zip_file(path, _version(path), os.getpid()).open(member) as stream,
+    ):
+        return np.lib.format.read_array(stream, allow_pickle=False)

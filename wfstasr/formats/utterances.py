@@ -1,10 +1,10 @@
 """Turning what users name as input (files, folders, Kaldi tables) into a stream of utterances."""
 
 import dataclasses
-import errno
 import os
 import re
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,23 +12,25 @@ from functools import partial
 from pathlib import Path
 
 from wfstasr.arrays import Array
-from wfstasr.errors import InputError
-from wfstasr.formats import matrices
-from wfstasr.formats.audio import Audio, read_audio
-from wfstasr.formats.files import COMPRESSED_SUFFIXES, FilePath, read_table, run_command
+from wfstasr.errors import InputError, some_of
+from wfstasr.formats import entries, matrices
+from wfstasr.formats.audio import Audio, Part
+from wfstasr.formats.entries import TableLine, suffix_of
+from wfstasr.formats.files import FilePath, decode_text, read_table, run_command, table_of
+from wfstasr.formats.ids import Origin, path_text, place_of, unique_ids
+from wfstasr.progress import log
 
 Loader = Callable[[], Audio | Array]
 
-_HTK = {".htk", ".mfc", ".mfcc", ".fbk", ".fbank", ".plp", ".fea"}
-_MATRIX = _HTK | {".npy", ".npz", ".ark"}
+TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
+_MATRIX = entries.HTK_SUFFIXES | {".npy", ".npz", ".ark"}
 _AUDIO = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".sph", ".caf"}
 # Listed so that a folder's recordings in these formats are reported, not passed over.
 _OTHER_AUDIO = {".w64", ".rf64", ".m4a", ".aac", ".wma", ".webm", ".amr", ".raw", ".pcm"}
+_INPUT_SUFFIXES = _MATRIX | _AUDIO | _OTHER_AUDIO
 _TABLES = ("wav.scp", "feats.scp")
 _SIDE_TABLES = ("segments", "utt2spk", "text")
-TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
 _SPECIFIER = re.compile(r"(ark|scp)(?:,\w+)*:(.+)", re.DOTALL)
-_TABLE_ENTRY = re.compile(r"(.+?)(?::(\d{1,18}))?(?:\[(\d+:\d+|:)?(?:,(\d+:\d+|:))?\])?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,19 @@ class Utterance:
     same_speaker: "list[Utterance]" = field(default_factory=list, repr=False)  # itself included
     speaker: str | None = None
     path: Path | None = None  # if it is a file of its own
+    source: str = ""  # the input that has it, as that was given
+    key: str = ""  # its id when that input is the only one, which the input's own tables use
+
+
+@dataclass(frozen=True)
+class _Found:
+    """An utterance that has no id yet, since ids depend on the whole batch."""
+
+    origin: Origin
+    load: Loader
+    path: Path | None = None
+    key: str = ""
+    speaker: str | None = None
 
 
 def _given(value: Audio | Array | Exception) -> Audio | Array:
@@ -53,75 +68,79 @@ def ready(id: str, value: Audio | Array | Exception) -> Utterance:
     return Utterance(id, partial(_given, value))
 
 
-def _suffix(path: Path) -> str:
-    plain = path.with_suffix("") if path.suffix in COMPRESSED_SUFFIXES else path
-    return plain.suffix.lower()
+def _until_fault(found: Iterable[_Found], source: FilePath) -> Iterator[_Found]:
+    """A source that cannot be read to its end has one bad utterance in place of the rest."""
+    try:
+        yield from found
+    except (InputError, OSError) as error:
+        yield _Found(Origin((), path_text(source)), partial(_given, error))
 
 
-def file_id(path: Path) -> str:
-    return "_".join(path.with_suffix("").as_posix().split())  # a space would end the id in output
+def _not_empty(found: Iterator[_Found], name: FilePath) -> Iterator[_Found]:
+    first = next(found, None)
+    if first is None:
+        raise InputError(f"{name}: there is no audio and there are no features in it")
+    yield first
+    yield from found
 
 
-def _read_file(path: Path) -> Audio | Array:
-    if _suffix(path) in _HTK:
-        return matrices.read_htk(path)
-    if _suffix(path) == ".mat":
-        return _read_archive_entry(path, 0)
-    return matrices.read_npy(path) if _suffix(path) == ".npy" else read_audio(path)
+def _kind_and_name(source: str) -> tuple[str, str]:
+    """The kind is "ark" or "scp" if the source has such a prefix, and otherwise empty."""
+    specifier = _SPECIFIER.fullmatch(source)
+    return (specifier[1], specifier[2]) if specifier else ("", source)
 
 
-def _read_archive_entry(path: Path, position: int) -> Array:
-    return matrices.read_kaldi_matrix(matrices.archive_bytes(path), position, path)
+def _files_below(top: Path) -> list[tuple[Path, OSError | None]]:
+    """The audio and feature files in a folder and below it, and the folders that cannot be read.
 
-
-def _inclusive(bounds: str | None, size: int) -> slice:
-    if not bounds or bounds == ":":
-        return slice(None)
-    first, last = map(int, bounds.split(":"))
-    if not first <= last < size + 3:  # Kaldi allows for rounding at the end
-        raise InputError(f"the range [{bounds}] is outside a matrix of size {size}")
-    return slice(first, last + 1)
-
-
-def _with_speakers(utterances: list[Utterance], table: Path) -> Iterator[Utterance]:
-    speakers = {id: speaker for id, (_, speaker) in read_table(table).items() if speaker}
-    groups: dict[str, list[Utterance]] = {}
-    for n, utterance in enumerate(utterances):
-        if speaker := speakers.get(utterance.id):
-            group = groups.setdefault(speaker, [])
-            utterances[n] = dataclasses.replace(utterance, same_speaker=group, speaker=speaker)
-            group.append(utterances[n])
-    return iter(utterances)
-
-
-def _files_below(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.rglob("*")):
-        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if not is_hidden and _suffix(path) in _MATRIX | _AUDIO | _OTHER_AUDIO:
-            yield path
+    Each folder is entered once, and linked ones last, so that it goes by its own name if it can.
+    """
+    files: list[tuple[Path, OSError | None]] = []
+    entered = set(top.resolve().parents)  # a link to one of these is a loop too
+    waiting = deque([top])
+    while waiting:
+        folder = waiting.popleft()
+        if folder.resolve() in entered:
+            continue
+        entered.add(folder.resolve())
+        try:
+            paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        except OSError as error:
+            files.append((folder, error))
+            continue
+        for path in paths:
+            try:
+                if path.is_dir() and path.is_symlink():
+                    waiting.append(path)
+                elif path.is_dir():
+                    waiting.appendleft(path)
+                elif suffix_of(path) in _INPUT_SUFFIXES:
+                    files.append((path, None))
+                elif not path.suffix:
+                    path.stat()  # this raises for a link whose folder has gone
+            except OSError as error:
+                files.append((path, error))
+    return sorted(files, key=lambda file: file[0])
 
 
 def _named_in(table: Path) -> Iterator[Path]:
     yield table
     if table.is_file():  # a pipe can be read only once
         with suppress(InputError, OSError):
-            entries = (_TABLE_ENTRY.fullmatch(entry) for _, entry in read_table(table).values())
-            for name in dict.fromkeys(parts[1] for parts in entries if parts):
-                yield Path(name)
-                yield table.parent / name
+            for _, entry in read_table(table).values():
+                yield from entries.possible_files(entry, Path(), table.parent)
 
 
 def _possible_inputs(source: str) -> Iterator[Path]:
-    specifier = _SPECIFIER.fullmatch(source)
-    kind, name = specifier.groups() if specifier else (_suffix(Path(source))[1:], source)
+    kind, name = _kind_and_name(source)
     path = Path(name)
-    if not specifier and path.is_dir():
+    if not kind and path.is_dir():
         yield from (path / name for name in _SIDE_TABLES)
         tables = [path / name for name in _TABLES if (path / name).exists()]
         for table in tables:
             yield from _named_in(table)
-        files = [] if tables else list(_files_below(path))
-    elif kind == "scp":
+        files = [] if tables else [file for file, _ in _files_below(path)]
+    elif kind == "scp" or (not kind and suffix_of(path) == ".scp"):
         yield from _named_in(path)
         files = []
     else:
@@ -133,14 +152,28 @@ def _possible_inputs(source: str) -> Iterator[Path]:
 
 
 def input_files(sources: Iterable[FilePath]) -> Iterator[Path]:
-    """Every existing file that decoding or aligning the sources may read, some more than once.
+    """Every existing file that decoding or aligning the sources may read.
 
     Only tables are read, and faults are left for decoding to report.
     """
     for source in sources:
         with suppress(OSError):
             # Path.is_file would raise on a name that is too long, and so hide the later ones.
-            yield from filter(os.path.isfile, _possible_inputs(os.fspath(source)))
+            yield from filter(os.path.isfile, dict.fromkeys(_possible_inputs(os.fspath(source))))
+
+
+def _segment(fields: list[str]) -> Part:
+    """`fields` are those of a line of `segments` after the recording."""
+    with suppress(ValueError, IndexError):
+        start, end = float(fields[0]), float(fields[1])
+        channel = int(fields[2]) if fields[2:] else None
+        is_timed = 0 <= start < 1e7 and (end == -1 or start <= end < 1e7)
+        if is_timed and len(fields) <= 3 and (channel is None or channel >= 0):
+            return Part(start, None if end == -1 else end, channel)
+    raise InputError(
+        "expected 'utterance recording start end', in seconds and the start first, and then at "
+        "most a channel, counted from 0"
+    )
 
 
 @dataclass(frozen=True)
@@ -150,145 +183,151 @@ class Inputs:
     allow_commands: bool = False
     prefer_features: bool = False
     root: Path = Path()  # where relative paths start; workers have another working directory
+    # Training lists its inputs several times, and one warning is enough.
+    _checked_tables: set[Path] = field(default_factory=set, init=False, compare=False)
 
     def utterances(self, sources: Iterable[FilePath]) -> Iterator[Utterance]:
         """Every utterance of every source. A source that cannot be read is one bad utterance."""
-        seen: set[str] = set()
+        listed: list[tuple[str, list[_Found]]] = []
         for given in sources:
             if not isinstance(given, str | os.PathLike):
                 raise InputError(
                     f"inputs must be paths, not {type(given).__name__}; decode takes arrays"
                 )
             source = os.fspath(given)
-            short = file_id(Path(Path(source).name or "_"))
-            id = (
-                file_id(Path(source)) if short in seen and Path(source).name else short
-            )  # one name in two folders
-            seen.add(short)
-            try:
-                yield from self._source(source, id)
-            except (InputError, OSError) as error:
-                yield ready(source, error)
+            listed.append((source, list(_until_fault(self._source(source), source))))
+        ids = iter(unique_ids([each.origin for _, found in listed for each in found]))
+        for source, found in listed:
+            utterances = []
+            groups: dict[str, list[Utterance]] = {}
+            for each in found:
+                group = groups.setdefault(each.speaker, []) if each.speaker else []
+                utterances.append(
+                    Utterance(
+                        next(ids), each.load, group, each.speaker, each.path, source, each.key
+                    )
+                )
+                if each.speaker:
+                    group.append(utterances[-1])
+            yield from utterances
 
-    def _source(self, source: str, id: str) -> Iterator[Utterance]:
-        specifier = _SPECIFIER.fullmatch(source)
-        kind, name = specifier.groups() if specifier else (_suffix(Path(source))[1:], source)
+    def _source(self, source: str) -> Iterator[_Found]:
+        kind, name = _kind_and_name(source)
         path = self.root / name
-        if not specifier and path.is_dir():
+        if not kind and path.is_dir():
             found = self._folder(path)
         elif kind == "ark":
             found = self._archive(name)
-        elif kind == "scp":
-            found = iter(self._table(path).values())
+        elif kind == "scp" or suffix_of(path) == ".scp":
+            found = self._table(name)
         else:
-            found = self._file(path, id)
-        first = next(found, None)
-        if first is None:
-            raise InputError(f"{name}: there is no audio and there are no features in it")
-        yield first
-        yield from found
+            found = self._file(Path(name).parent, Path(Path(name).name))
+        yield from _not_empty(found, name)
 
-    def _archive(self, name: str) -> Iterator[Utterance]:
-        path = self.root / name
+    def _piped(self, name: str) -> bytes | None:
+        """The content of standard input or of a command's output, if the name is not a file's."""
         if name.rstrip().endswith("|"):
-            data = run_command(name.rstrip(), self.allow_commands, self.root)
-        else:
-            data = sys.stdin.buffer.read() if name == "-" else matrices.archive_bytes(path)
+            return run_command(name.rstrip(), self.allow_commands, self.root)
+        return sys.stdin.buffer.read() if name == "-" else None
+
+    def _archive(self, name: str) -> Iterator[_Found]:
+        path = self.root / name
+        data = self._piped(name)
+        is_file = data is None and path.is_file()
+        place = place_of(path)
+        if data is None:
+            data = matrices.archive_bytes(path)
         for key, start, end in matrices.index_archive(data, name):
-            if isinstance(data, bytes):
-                yield Utterance(key, partial(matrices.read_kaldi_matrix, data[start:end], 0, name))
-            else:  # a mapped file
-                yield Utterance(key, partial(_read_archive_entry, path, start))
+            if is_file:
+                load = partial(entries.read_archive_entry, path, start)
+            else:
+                load = partial(entries.read_object, data[start:end], 0, name)
+            yield _Found(Origin(place, key), load)
 
-    def _file(self, path: Path, id: str) -> Iterator[Utterance]:
-        if _suffix(path) == ".npz":
-            for key, matrix in matrices.read_npz(path):
-                yield ready(id if key == "arr_0" else key, matrix)
+    def _file(self, folder: Path, file: Path) -> Iterator[_Found]:
+        """`file` is a path within the folder, which becomes its id."""
+        path = self.root / folder / file
+        origin = Origin.of_file(self.root / folder, file)
+        if suffix_of(path) == ".ark":
+            yield from self._archive(os.fspath(folder / file))
+        elif suffix_of(path) == ".npz":
+            place = place_of(path)
+            for key, member in matrices.index_npz(path):
+                load = partial(matrices.read_npz_member, path, member)
+                if key == "arr_0":  # numpy.savez was given no name for it
+                    yield _Found(origin, load, path)
+                else:
+                    yield _Found(Origin(place, key), load)
         else:
-            yield Utterance(id, partial(_read_file, path), path=path)
+            yield _Found(origin, partial(entries.read_file, path), path)
 
-    def _folder(self, folder: Path) -> Iterator[Utterance]:
-        tables = ["feats.scp", "wav.scp"] if self.prefer_features else ["wav.scp", "feats.scp"]
-        for table in (folder / name for name in tables):
-            if table.exists():
-                yield from self._data_folder(table)
-                return
-        files, speakers = self._files_in(folder), folder / "utt2spk"
-        yield from _with_speakers(list(files), speakers) if speakers.exists() else files
+    def _folder(self, folder: Path) -> Iterator[_Found]:
+        names = reversed(_TABLES) if self.prefer_features else _TABLES
+        table = next((folder / name for name in names if (folder / name).exists()), None)
+        found = list(self._data_folder(table) if table else self._files_in(folder))
+        keys = unique_ids([each.origin for each in found])
+        speakers = self._speakers(folder / "utt2spk", keys)
+        for each, key in zip(found, keys):
+            yield dataclasses.replace(each, key=key, speaker=speakers.get(key))
 
-    def _files_in(self, folder: Path) -> Iterator[Utterance]:
-        for path in sorted(folder.rglob("*")):
+    def _speakers(self, table: Path, keys: list[str]) -> dict[str, str]:
+        if not table.exists():
+            return {}
+        speakers = {key: speaker for key, (_, speaker) in read_table(table).items() if speaker}
+        unlisted = [key for key in keys if key not in speakers]
+        if unlisted and table not in self._checked_tables:
+            self._checked_tables.add(table)
+            share = "any" if len(unlisted) == len(keys) else f"{len(unlisted):,}"
+            log.warning(
+                f"{table}: it has no speaker for {share} of the {len(keys):,} utterances, so each "
+                f"of those is its own speaker; it needs lines of 'id speaker' for "
+                f"{some_of(unlisted, 3)}"
+            )
+        return speakers
+
+    def _files_in(self, folder: Path) -> Iterator[_Found]:
+        for path, error in _files_below(folder):
             inside = path.relative_to(folder)
-            if any(part.startswith(".") for part in inside.parts) or path.is_dir():
-                continue
-            if _suffix(path) in (".ark", ".npz"):
-                yield from self.utterances([path])
-            elif _suffix(path) in _MATRIX | _AUDIO | _OTHER_AUDIO:
-                yield from self._file(path, file_id(inside))
+            if error:
+                yield _Found(Origin.of_file(folder, inside), partial(_given, error))
+            else:
+                yield from _until_fault(_not_empty(self._file(folder, inside), path), path)
 
-    def _data_folder(self, table: Path) -> Iterable[Utterance]:
-        segments, utt2spk = table.with_name("segments"), table.with_name("utt2spk")
-        is_segmented = table.name == "wav.scp" and segments.exists()
-        utterances = self._segments(segments, table) if is_segmented else self._table(table)
-        listed = list(utterances.values())
-        return _with_speakers(listed, utt2spk) if utt2spk.exists() else listed
-
-    def _table(self, table: Path) -> dict[str, Utterance]:
-        return {
-            id: Utterance(id, partial(self._entry, table, line, entry))
-            for id, (line, entry) in read_table(table).items()
-        }
-
-    def _segments(self, segments: Path, table: Path) -> dict[str, Utterance]:
-        recordings = read_table(table)
-
-        def utterance(id: str, line: int, fields: list[str]) -> Utterance:
+    def _data_folder(self, table: Path) -> Iterator[_Found]:
+        lines = self._lines(table, read_table(table))
+        place = place_of(table.parent)
+        segments = table.with_name("segments")
+        if table.name != "wav.scp" or not segments.exists():
+            yield from (_Found(Origin(place, key), line.read) for key, line in lines.items())
+            return
+        for key, (number, text) in read_table(segments).items():
+            fields = text.split()
             try:
-                start, end = float(fields[1]), float(fields[2])
-                if not (0 <= start <= end < 1e7 or (end == -1 and 0 <= start < 1e7)):
-                    raise ValueError
-            except (ValueError, IndexError):
-                problem = "expected 'utterance recording start end', in seconds and the start first"
-                return ready(id, InputError(f"{segments}:{line}: {problem}"))
-            if fields[0] not in recordings:
-                problem = f"the recording '{fields[0]}' is not in {table}"
-                return ready(id, InputError(f"{segments}:{line}: {problem}"))
-            span = start, None if end < 0 else end
-            return Utterance(id, partial(self._entry, table, *recordings[fields[0]], span))
+                part = _segment(fields[1:])
+                if fields[0] not in lines:
+                    raise InputError(f"the recording '{fields[0]}' is not in {table}")
+                load = partial(lines[fields[0]].read, part)
+            except InputError as error:
+                load = partial(_given, InputError(f"{segments}:{number}: {error}"))
+            yield _Found(Origin(place, key), load)
 
+    def _table(self, name: str) -> Iterator[_Found]:
+        data = self._piped(name)
+        if data is None:
+            table = self.root / name
+            rows = read_table(table)
+        else:
+            table = self.root / ("-" if name == "-" else "the command's output")
+            lines = enumerate(map(str.strip, decode_text(data, name).splitlines()), 1)
+            rows = table_of(
+                ((n, line) for n, line in lines if line and line.split()[0].strip("#")), name
+            )
+        place = place_of(table)
+        for key, line in self._lines(table, rows).items():
+            yield _Found(Origin(place, key), line.read)
+
+    def _lines(self, table: Path, rows: dict[str, tuple[int, str]]) -> dict[str, TableLine]:
         return {
-            id: utterance(id, line, text.split())
-            for id, (line, text) in read_table(segments).items()
+            key: TableLine(table, number, key, entry, self.root, self.allow_commands)
+            for key, (number, entry) in rows.items()
         }
-
-    def _entry(
-        self, table: Path, line: int, entry: str, span: tuple[float, float | None] | None = None
-    ) -> Audio | Array:
-        try:
-            return self._read_entry(table.parent, entry, span)
-        except InputError as error:
-            raise InputError(f"{table}:{line}: {error}") from None
-        except OSError as error:
-            raise InputError(f"{table}:{line}: {entry}: {error.strerror}") from None
-
-    def _read_entry(
-        self, folder: Path, entry: str, span: tuple[float, float | None] | None
-    ) -> Audio | Array:
-        if entry.endswith("|"):
-            data = run_command(entry, self.allow_commands, self.root)
-            if data.startswith(b"\0B") or data[:64].lstrip().startswith(b"["):
-                return matrices.read_kaldi_matrix(data, 0, entry)
-            return read_audio(data, *span or ())
-        parts = _TABLE_ENTRY.fullmatch(entry)
-        if not parts or "\0" in entry:
-            raise InputError("expected an id and a file name")
-        name, offset, rows, columns = parts.groups()
-        path = next((p for p in (self.root / name, folder / name) if p.exists()), None)
-        if path is None:
-            raise FileNotFoundError(errno.ENOENT, f"no such file here or in {folder}")
-        if span:
-            return read_audio(path, *span)
-        value = _read_archive_entry(path, int(offset)) if offset else _read_file(path)
-        if isinstance(value, Audio) or value.ndim != 2:
-            return value
-        return value[_inclusive(rows, len(value)), _inclusive(columns, value.shape[1])]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from wfstasr.formats.ids import as_field
 from wfstasr.results.subtitles import as_srt, as_vtt
 
 if TYPE_CHECKING:
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def as_text(result: "Result") -> str:
-    return f"{result.id} {result.text}".rstrip() + "\n"
+    return f"{as_field(result.id)} {result.text}".rstrip() + "\n"
 
 
 def _fields(result: "Result", with_posteriors: bool) -> dict[str, Any]:
@@ -46,8 +47,9 @@ def _spans(result: "Result", level: str) -> list[tuple[str, float, float]]:
 
 def as_ctm(result: "Result", level: str = "words") -> str:
     """`level` is "words", "phones" or "states"."""
+    id = as_field(result.id) or "utterance"  # an array has no id, but CTM needs the field
     lines = [
-        f"{result.id} 1 {start:.2f} {end - start:.2f} {name}"
+        f"{id} 1 {start:.2f} {end - start:.2f} {as_field(name)}"
         for name, start, end in _spans(result, level)
     ]
     for n, word in enumerate(result.words if level == "words" else ()):
@@ -62,9 +64,13 @@ def _intervals(spans: list[tuple[str, float, float]], end: float) -> list[tuple[
         if stop <= at and covered:  # a word with no time of its own joins the one before
             covered[-1] = (f"{covered[-1][0]} {name}", *covered[-1][1:])
             continue
-        covered += [("", at, start)] * (start > at) + [(name, max(at, start), stop)]
+        if start > at:
+            covered.append(("", at, start))
+        covered.append((name, max(at, start), stop))
         at = stop
-    return covered + [("", at, end)] * (end > at)
+    if end > at:
+        covered.append(("", at, end))
+    return covered
 
 
 def as_textgrid(result: "Result") -> str:

@@ -85,10 +85,13 @@ class Corpus:
             except (InputError, OSError) as error:
                 return utterance, [], describe(error)
 
-        speakers, means, start, seen = dict[object, int](), dict[object, int](), 0, set()
+        speakers: dict[object, int] = {}
+        means: dict[object, int] = {}
+        seen: list[Utterance] = []
+        start = 0
         with progress_bar("reading", " utterances") as bar:
             for utterance, words, frames in map_in_order(read, utterances, jobs):
-                seen.add(utterance.id)
+                seen.append(utterance)
                 if isinstance(frames, str):
                     self.refuse(utterance.id, frames)
                     continue
@@ -106,10 +109,8 @@ class Corpus:
                 start += len(frames)
                 bar.update()
         self._file.flush()
-        if unheard := said.ids - seen:
-            log.warning(
-                f"{len(unheard):,} transcripts have no recording: {some_of(sorted(unheard))}"
-            )
+        if unheard := said.unused_by(seen):
+            log.warning(f"{len(unheard):,} transcripts have no recording: {some_of(unheard)}")
         require(self.items, "no utterance has both speech and a transcript")
         self.items.sort(key=lambda item: item.speaker)
 
