@@ -13,6 +13,7 @@ import soundfile
 from conftest import KITCHEN, KITCHEN_TEXT
 
 import wfstasr
+from wfstasr.formats import matrices, record
 from wfstasr.formats.utterances import Inputs, input_files
 from wfstasr.results.result import Result, Word
 from wfstasr.transcripts import Transcripts
@@ -182,6 +183,20 @@ def test_wave_archives(monkeypatch):
     write("d/wav.scp", f"a wav.ark:2\nb wav.ark:{archive.rindex(b'RIFF')}\n")
     write("d/segments", "one a 0.05 -1\ntwo b 0 0.15\n")
     assert marks("d") == {"one": 400, "two": 1200}
+
+
+def test_files_are_recorded_each_time_that_they_are_read():
+    write("a.wav", recording(1))
+    write("b.ark", "b [ 1 ]")
+    write("c.ark.gz", gzip.compress(b"c [ 1 ]"))
+    np.savez("d.npz", np.ones((1, 1)))
+    np.save("priors.npy", np.ones(2))
+    sources = ["a.wav", "b.ark", "c.ark.gz", "d.npz"]
+    for _ in range(2):
+        with record.recording() as read:
+            marks(*sources)
+            matrices.read_vector("priors.npy")
+        assert {path.name for path in read.paths} == {*sources, "priors.npy"}
 
 
 def test_a_table_on_standard_input(monkeypatch):

@@ -14,6 +14,7 @@ import numpy as np
 
 from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError, LimitError
+from wfstasr.formats.record import note_input
 
 SAMPLE_RATES = range(1000, 768_001)
 MAX_HOURS = 24
@@ -258,8 +259,10 @@ def read_audio(
     `name` stands for a source of bytes in errors.
     """
     name = source if isinstance(source, Path) else name or "the audio"
-    if isinstance(source, Path) and not source.is_file():  # a pipe can be read only once
-        source = source.read_bytes()
+    if isinstance(source, Path):
+        note_input(source)
+        if not source.is_file():  # a pipe can be read only once
+            source = source.read_bytes()
     with _opened(source, name) as sound:
         rate, frames = sound.samplerate, sound.frames
         require_rate(rate)

@@ -50,7 +50,7 @@ def read_object(data: bytes, position: int, name: object, part: Part = WHOLE) ->
 
 
 def read_archive_entry(path: Path, position: int, part: Part = WHOLE) -> Audio | Array:
-    return read_object(matrices.archive_bytes(path), position, path, part)
+    return read_object(matrices.kept_archive_bytes(path), position, path, part)
 
 
 def _is_matrix(data: bytes) -> bool:
@@ -110,7 +110,7 @@ class TableLine:
         if offset:
             value = read_archive_entry(path, int(offset), part)
         elif suffix_of(path) == ".ark":
-            is_bare = _is_matrix(matrices.archive_bytes(path))
+            is_bare = _is_matrix(matrices.kept_archive_bytes(path))
             position = 0 if is_bare else self._own(matrices.archive_positions(path), path)
             value = read_archive_entry(path, position, part)
         elif suffix_of(path) == ".npz":

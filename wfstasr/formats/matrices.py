@@ -19,6 +19,7 @@ from wfstasr.errors import InputError
 from wfstasr.formats.files import COMPRESSED_SUFFIXES, FilePath, open_bytes, read_lines
 from wfstasr.formats.ids import as_unicode
 from wfstasr.formats.kaldi_stream import KaldiStream
+from wfstasr.formats.record import note_input
 
 _KEY = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[ \t][^\n]*\n)*(\S+)(\s?)")
 _LONGEST_KEY = 1000
@@ -33,22 +34,27 @@ def _version(path: Path) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
-@lru_cache(maxsize=2)
-def _unpacked(path: Path, _: tuple[int, ...]) -> bytes:
-    """The last few are kept, since an archive is asked for once for each of its entries."""
-    with open_bytes(path) as stream:
-        return stream.read()
-
-
 def archive_bytes(path: Path) -> bytes:
     """A file's content, mapped where it can be, since an archive may be larger than memory."""
-    if not path.is_file() or not path.stat().st_size:
+    if path.suffix in COMPRESSED_SUFFIXES or not path.is_file() or not path.stat().st_size:
         with open_bytes(path) as stream:
             return stream.read()
-    if path.suffix in COMPRESSED_SUFFIXES:
-        return _unpacked(path, _version(path))
+    note_input(path)
     with path.open("rb") as stream:
         return cast(bytes, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+@lru_cache(maxsize=2)
+def _unpacked(path: Path, _: tuple[int, ...]) -> bytes:
+    return archive_bytes(path)
+
+
+def kept_archive_bytes(path: Path) -> bytes:
+    """Like `archive_bytes`, but a compressed file is not unpacked again for each of its entries."""
+    if path.suffix in COMPRESSED_SUFFIXES and path.is_file():
+        note_input(path)
+        return _unpacked(path, _version(path))
+    return archive_bytes(path)
 
 
 def wave_end(data: bytes, position: int) -> int | None:
@@ -87,7 +93,7 @@ def index_archive(data: bytes, name: object) -> Iterator[tuple[str, int, int]]:
 @lru_cache(maxsize=64)
 def _positions(path: Path, _: tuple[int, ...]) -> dict[str, int]:
     positions: dict[str, int] = {}
-    for key, start, _end in index_archive(archive_bytes(path), path):
+    for key, start, _end in index_archive(kept_archive_bytes(path), path):
         require(key not in positions, f"{path}: it has '{key}' twice; name one as file:offset")
         positions[key] = start
     return positions
@@ -143,6 +149,7 @@ def _reading_numpy(path: Path) -> Iterator[None]:
 
 
 def read_npy(path: Path) -> Array:
+    note_input(path)
     with _reading_numpy(path), path.open("rb") as stream:
         return np.lib.format.read_array(stream, allow_pickle=False)
 
@@ -166,6 +173,7 @@ def read_vector(path: FilePath) -> Array:
 
 def index_npz(path: Path) -> list[tuple[str, str]]:
     """Each array's key, and the name of the member of the zip file that holds it."""
+    note_input(path)
     with _reading_numpy(path), zipfile.ZipFile(path) as archive:
         return [(member.removesuffix(".npy"), member) for member in archive.namelist()]
 

@@ -236,7 +236,7 @@ class Inputs:
         is_file = data is None and path.is_file()
         place = place_of(path)
         if data is None:
-            data = matrices.archive_bytes(path)
+            data = matrices.kept_archive_bytes(path)
         for key, start, end in matrices.index_archive(data, name):
             if is_file:
                 load = partial(entries.read_archive_entry, path, start)
