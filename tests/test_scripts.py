@@ -2,6 +2,8 @@
 
 import pytest
 
+from wfstasr import ngram
+from wfstasr.ngram.text import Corpus
 from wfstasr.words import CaselessIndex, plain_words
 
 
@@ -46,3 +48,25 @@ def test_punctuation_is_dropped_in_every_script(written, words):
 def test_lookup_ignores_case_but_not_spelling(word, listed, found):
     number = CaselessIndex(listed.split()).find(word)
     assert [*listed.split(), None][number] == found
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("开灯。关门！好，是．走", "开灯|关门|好 是|走"),
+        ("یہ ہے۔ ሰላም። Բարև։ ok", "یہ ہے|ሰላም|բարև|ok"),
+        ("\u200fمی\u200cروم ශ්\u200dරී 👩\u200d💻 ❤\ufe0f", "می\u200cروم ශ්\u200dරී"),
+        ("col·legi צה״ל น้ำ\u200bดี co\u2060op", "col·legi צה״ל น้ำ ดี coop"),
+        ("İzmir'de IŞIK, Irmak ılık", "izmir'de ışık ırmak ılık"),
+        ("It is in İzmir, I think, with its big city", "it is in izmir i think with its big city"),
+        ("Straße STRASSE Maße Masse MASSE", "straße straße maße masse masse"),
+    ],
+)
+def test_text_for_a_language_model_is_read_in_every_script(written, meant):
+    corpus = Corpus.read([written])
+    assert " ".join(corpus.words[t] for t in corpus.tokens[1:-1]).replace(" </s> ", "|") == meant
+
+
+def test_a_vocabulary_in_capitals_keeps_the_words_of_the_text():
+    model = ngram.train(["ışık izmir straße yok"], vocabulary=["IŞIK", "İZMİR", "STRASSE"])
+    assert model.words[3:] == ["izmir", "straße", "ışık"]

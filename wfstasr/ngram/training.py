@@ -14,6 +14,7 @@ from wfstasr.arrays import Array, changes, require
 from wfstasr.formats.arpa import MAX_ORDER
 from wfstasr.ngram.model import END, START, UNKNOWN, Level, NgramModel, to_log10
 from wfstasr.ngram.text import BOUNDARY, Corpus, Text
+from wfstasr.words import CaselessIndex, lower_case
 
 _FALLBACK_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
 
@@ -151,7 +152,10 @@ def train(
     require(len(corpus.tokens) > 1, f"{names or 'the text'}: there are no words in it")
     require(max_words is None or max_words > 0, "max_words must be at least 1")
     frequency = dict(zip(corpus.words, np.bincount(corpus.tokens).tolist()))
-    words = frequency if vocabulary is None else (w if raw else w.lower() for w in vocabulary)
+    words = corpus.words if vocabulary is None else list(vocabulary)
+    if vocabulary is not None and not raw:
+        found = map(CaselessIndex(corpus.words).find, words)
+        words = [corpus.words[n] if n >= 0 else lower_case(w) for w, n in zip(words, found)]
     ranked = sorted(
         set(words) - {corpus.words[BOUNDARY], START, UNKNOWN},
         key=lambda w: (-frequency.get(w, 0), w),
