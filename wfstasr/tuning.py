@@ -20,7 +20,7 @@ from wfstasr.parallel import map_in_order
 from wfstasr.progress import log
 from wfstasr.recognizer import Recognizer
 from wfstasr.results.plots import plot_beams
-from wfstasr.results.scoring import Score, Transcripts, score, words_by_id
+from wfstasr.results.scoring import Score, Transcripts, score, texts_by_id
 from wfstasr.searcher import Extras, Searcher
 from wfstasr.speakers import Speakers
 
@@ -140,7 +140,7 @@ def tune(
             len(listed) == 1 and reference.exists(),
             "say what was said with --text, as lines of 'id words'",
         )
-    said, model = words_by_id(reference), recognizer.graph.model
+    said, model = texts_by_id(reference), recognizer.graph.model
     searcher, trials = (
         Recognizer(graph=recognizer.graph, confidence=False),
         dict[SearchOptions, Trial](),
@@ -156,7 +156,7 @@ def tune(
         for error in errors:
             log.error(error)
         require(table.blocks, "no utterance could be read")
-        wanted = {id: " ".join(words) for id, words in said.items() if id in table.blocks}
+        wanted = {id: text for id, text in said.items() if id in table.blocks}
 
         def decode(id: str) -> tuple[str, float]:
             started = time.thread_time()

@@ -7,6 +7,7 @@ from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, read_lines, table_of
 
 _TRN = re.compile(r"(.*)\(([^\s()]+)(?: -?\d+)?\)")
+_JSON = re.compile(r'\{\s*"')  # a brace alone may open an alternation
 _SPHINX_MARKS = ("<s>", "</s>", "<sil>")
 
 
@@ -19,8 +20,8 @@ def _from_json(line: str, place: str) -> str:
 
 
 def read_transcripts(path: FilePath) -> dict[str, list[str]]:
-    lines = list(read_lines(path))
-    if all(line.startswith("{") for _, line in lines):
+    lines = [(number, line) for number, line in read_lines(path) if not line.startswith(";;")]
+    if all(_JSON.match(line) for _, line in lines):
         lines = [(number, _from_json(line, f"{path}:{number}")) for number, line in lines]
     elif all(_TRN.fullmatch(line) for _, line in lines):
         lines = [(number, _TRN.sub(r"\2 \1", line, count=1)) for number, line in lines]

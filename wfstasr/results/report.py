@@ -58,7 +58,7 @@ class ErrorReport:
         return (
             100
             * sum(Levenshtein.distance(*pair) for pair in texts)
-            / sum(len(said) for said, _ in texts)
+            / max(sum(len(said) for said, _ in texts), 1)
         )
 
     @cached_property
