@@ -11,6 +11,7 @@ from wfstasr.cli.common import Commands, add_command, add_group
 if TYPE_CHECKING:
     from wfstasr.ngram import NgramModel
 
+_DEFAULT = "'default' for the English model"
 _SMOOTHINGS = ("kneser-ney", "witten-bell", "laplace", "maximum-likelihood")
 
 
@@ -42,7 +43,9 @@ def interpolate(options: argparse.Namespace) -> None:
     """mix models, with weights that are given, or fitted on held-out text"""
     models, weights = list(map(wfstasr.NgramModel.read, options.models)), options.weights
     if options.held_out:
-        weights = wfstasr.ngram.fit_weights(models, options.held_out, raw=options.raw)
+        weights = wfstasr.ngram.fit_weights(
+            models, options.held_out, raw=options.raw, min_weight=options.min_weight
+        )
         for path, weight in zip(options.models, weights):
             print(f"{weight:.4f} {path}")
     _write(wfstasr.ngram.interpolate(models, weights), options)
@@ -100,8 +103,8 @@ def add_commands(commands: Commands) -> None:
     parsers = {run: add_command(group, run.__name__, run) for run in every}
 
     for run in (prune, limit, convert, perplexity, score, sample):
-        kinds = "ARPA, Sphinx .lm.bin" + (" or KenLM binary" if run in (perplexity, score) else "")
-        parsers[run].add_argument("model", metavar="LM", help=kinds)
+        kinds = "ARPA, Sphinx, KenLM binary" if run in (perplexity, score) else "ARPA, Sphinx"
+        parsers[run].add_argument("model", metavar="LM", help=f"{kinds} or {_DEFAULT}")
     for run in (train, perplexity, score):
         parsers[run].add_argument("text", metavar="TEXT", nargs="+", help="ordinary text")
     for run in (train, interpolate, perplexity, score):
@@ -128,11 +131,16 @@ def add_commands(commands: Commands) -> None:
     parsers[train].add_argument(
         "--smoothing", choices=_SMOOTHINGS, default=_SMOOTHINGS[0], help="(default: %(default)s)"
     )
-    parsers[interpolate].add_argument("models", metavar="LM", nargs="+")
+    parsers[interpolate].add_argument(
+        "models", metavar="LM", nargs="+", help=f"ARPA, Sphinx or {_DEFAULT}"
+    )
     weights = parsers[interpolate].add_mutually_exclusive_group()
     weights.add_argument("--weights", type=float, nargs="+", metavar="W", help="(default: equal)")
     weights.add_argument(
         "--held-out", metavar="TEXT", help="fit the weights on this, and print them"
+    )
+    parsers[interpolate].add_argument(
+        "--min-weight", type=float, metavar="W", help="the least weight to fit (default: 0.1)"
     )
     amount = parsers[prune].add_mutually_exclusive_group(required=True)
     amount.add_argument(

@@ -20,6 +20,8 @@ _BYTES_FOR_EACH_NGRAM = 60
 _BLOCK_BYTES = 1 << 22
 _COUNT = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 _SECTION = re.compile(rb"\\(\d{1,9})-grams:?")
+# IRSTLM's own formats. The first looks like ARPA, but its numbers mean something else.
+_IRSTLM = re.compile(rb"(iarpa|qarpa|q?blmti?)(?:\s+\d+)*")
 _NEWLINE, _SPACE, _BACKSLASH, _HASH, _MINUS, _PLUS, _DOT, _ZERO, _E, _I = b"\n \\#-+.0ei"
 _FINE, _BAD_NUMBER, _BAD_FIELD_COUNT, _UNKNOWN_WORD = range(4)
 _POWERS_OF_TEN = 10.0 ** np.arange(-300, 301)
@@ -213,6 +215,11 @@ def _read_counts(reader: _Reader) -> list[int]:
             return counts
         elif counts:
             raise reader.error(f"expected 'ngram {len(counts) + 1}=COUNT' or '\\1-grams:'")
+        elif _IRSTLM.fullmatch(line):
+            raise reader.error(
+                f"this is IRSTLM's {reader.current_line().decode('utf-8-sig').split()[0]} format, "
+                "not ARPA; convert it with IRSTLM's 'compile-lm --text=yes IN OUT.arpa'"
+            )
         else:
             after_mark = line == b"\\data\\"
     raise InputError(

@@ -1,4 +1,4 @@
-"""Sphinx's binary n-gram trie, `.lm.bin`."""
+"""Sphinx's binary n-gram trie, `.lm.bin`, and telling it from the older `.DMP`."""
 
 import math
 import struct
@@ -9,8 +9,11 @@ from wfstasr.arrays import Array, require, require_below, require_numbers
 from wfstasr.errors import InputError
 from wfstasr.formats.arpa import MAX_ORDER, Arpa, Ngrams
 from wfstasr.formats.files import FilePath, open_bytes
+from wfstasr.formats.sphinx_dmp import MAGICS as DMP_MAGICS
+from wfstasr.formats.sphinx_dmp import parse_dmp
 
 MAGIC = b"Trie Language Model"
+MAGICS = (MAGIC, *DMP_MAGICS)
 _UNIGRAM = np.dtype([("probability", "<f4"), ("backoff", "<f4"), ("first", "<u4")])
 _CODE_BITS = 16
 _LOG10_PER_UNIT = np.float32(math.log10(1.0001))
@@ -69,7 +72,7 @@ def read_sphinx_lm(path: FilePath) -> Arpa:
     with open_bytes(path) as stream:
         data = stream.read()
     try:
-        return _parse(data)
+        return _parse(data) if data.startswith(MAGIC) else parse_dmp(data)
     except (ValueError, IndexError, struct.error) as error:
         raise InputError(
             f"{path}: the Sphinx language model is damaged ({error}); copy it again"

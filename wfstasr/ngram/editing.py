@@ -14,6 +14,7 @@ from wfstasr.ngram.text import Corpus, Text
 
 Source = NgramModel | FilePath
 
+MIN_WEIGHT = 0.1
 _TINY = 1e-6  # sums of float32 logarithms' powers are no more exact than this
 
 
@@ -56,8 +57,31 @@ def _subset(model: NgramModel, kept: list[Array]) -> NgramModel:
     )
 
 
-def fit_weights(models: Sequence[Source], *held_out: Text, raw: bool = False) -> list[float]:
-    """The interpolation weights that best predict some text, by expectation-maximisation."""
+def _at_least(shares: Array, floor: float) -> Array:
+    """Weights in proportion to the shares, but for those that must be raised to the floor."""
+    is_raised = np.zeros(len(shares), bool)
+    weights = shares / shares.sum()
+    while (is_low := ~is_raised & (weights < floor)).any():
+        is_raised |= is_low
+        rest = 1 - floor * is_raised.sum()
+        weights = np.where(is_raised, floor, shares * rest / shares[~is_raised].sum())
+    return weights
+
+
+def fit_weights(
+    models: Sequence[Source], *held_out: Text, raw: bool = False, min_weight: float | None = None
+) -> list[float]:
+    """The interpolation weights that best predict some text, by expectation-maximisation.
+
+    Held-out text from a narrow domain has no use for a general model, but speakers stray from the
+    domain. So no weight falls below `min_weight`, which is 0.1, or less for over five models.
+    """
+    require(models, "give at least one model")
+    floor = min(MIN_WEIGHT, 0.5 / len(models)) if min_weight is None else min_weight
+    require(
+        0 <= floor < 1 / len(models),
+        f"the least weight of {len(models)} models must be from 0 to below {1 / len(models):.3g}",
+    )
     corpus = Corpus.read(*held_out, raw=raw)
     scored = (token_scores(NgramModel.of(model), corpus) for model in models)
     table = np.array([from_log10(scores) * ~is_unknown for scores, is_unknown in scored]).T
@@ -65,7 +89,8 @@ def fit_weights(models: Sequence[Source], *held_out: Text, raw: bool = False) ->
     require(len(table), "the models have none of the held-out text's words")
     weights = np.full(len(models), 1 / len(models))
     for _ in range(1000):
-        before, weights = weights, weights * (table.T @ (1 / (table @ weights))) / len(table)
+        before = weights
+        weights = _at_least(weights * (table.T @ (1 / (table @ weights))), floor)
         if np.abs(weights - before).max() < 1e-6:
             break
     return list(weights.tolist())

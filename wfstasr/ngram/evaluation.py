@@ -12,6 +12,7 @@ from wfstasr.extras import import_extra
 from wfstasr.formats.files import FilePath
 from wfstasr.ngram.model import KENLM_MAGIC, START, UNKNOWN, NgramModel, magic_of
 from wfstasr.ngram.text import BOUNDARY, Corpus, Text
+from wfstasr.words import lower_case
 
 _NO_UNKNOWN = -100.0  # KenLM's log10 probability of an unknown word, if the model has no <unk>
 _BLOCK_TOKENS = 1 << 20
@@ -33,7 +34,8 @@ class KenModel:
 
     def spelling(self, word: str) -> str:
         """The word in the letter case that the model has it in, if any."""
-        return next((w for w in (word, word.lower(), word.upper()) if w in self.model), word)
+        spellings = (word, lower_case(word), word.upper(), word.replace("i", "İ").upper())
+        return next((spelling for spelling in spellings if spelling in self.model), word)
 
 
 def is_kenlm_binary(path: FilePath) -> bool:
@@ -44,7 +46,7 @@ LanguageModel = NgramModel | KenModel
 
 
 def read(model: LanguageModel | FilePath) -> LanguageModel:
-    """Open an ARPA file, a Sphinx .lm.bin, or a KenLM binary."""
+    """Open an ARPA file, a Sphinx .lm.bin or .DMP, a KenLM binary, or "default"."""
     if isinstance(model, LanguageModel):
         return model
     return KenModel(model) if is_kenlm_binary(model) else NgramModel.read(model)

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wfstasr.acoustic.load import english_lm
 from wfstasr.arrays import Array, changes, find, require
 from wfstasr.errors import InputError
 from wfstasr.formats.arpa import Arpa, Ngrams, read_arpa
 from wfstasr.formats.arpa_writer import write_arpa
 from wfstasr.formats.files import FilePath, open_bytes
-from wfstasr.formats.sphinx_lm import MAGIC as SPHINX_MAGIC
+from wfstasr.formats.sphinx_lm import MAGICS as SPHINX_MAGICS
 from wfstasr.formats.sphinx_lm import read_sphinx_lm
 from wfstasr.words import WordList
 
@@ -26,6 +27,12 @@ def from_log10(values: Array) -> Array:
 
 def to_log10(probabilities: Array) -> Array:
     return np.log10(np.maximum(probabilities, 10.0**NEVER)).astype(np.float32)
+
+
+def lm_file(name: FilePath) -> FilePath:
+    """The file that a name stands for: `default` is the English model, unless a file has it."""
+    is_default = isinstance(name, str) and name == "default"
+    return english_lm() if is_default and not Path(name).is_file() else name
 
 
 def magic_of(path: Path) -> bytes:
@@ -63,13 +70,14 @@ class NgramModel(WordList):
 
     @classmethod
     def read(cls, path: FilePath) -> "NgramModel":
-        """Read an ARPA file, which may be compressed, or a Sphinx .lm.bin."""
+        """Read an ARPA file, which may be compressed, a Sphinx .lm.bin or .DMP, or "default"."""
+        path = lm_file(path)
         magic = magic_of(Path(path))
         require(
             not magic.startswith(KENLM_MAGIC),
             f"{path}: a KenLM binary can only score text; give the ARPA file that it was made from",
         )
-        arpa = read_sphinx_lm(path) if magic.startswith(SPHINX_MAGIC) else read_arpa(path)
+        arpa = read_sphinx_lm(path) if magic.startswith(SPHINX_MAGICS) else read_arpa(path)
         require(arpa.words, f"{path}: there are no words in it")
         try:
             return cls.from_arpa(arpa)

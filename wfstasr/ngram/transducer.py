@@ -4,6 +4,7 @@ import numpy as np
 
 from wfstasr.arrays import find, join_records
 from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
+from wfstasr.ngram.backoff import with_safe_backoffs
 from wfstasr.ngram.model import END, NEVER, START, UNKNOWN, NgramModel
 
 UNIGRAM_STATE = 0
@@ -27,6 +28,10 @@ def ngram_fst(model: NgramModel) -> Fst:
 
     As in Kaldi, a path may back off even where the longer n-gram exists.
     """
+    return with_safe_backoffs(_plain_fst(model), UNIGRAM_STATE)
+
+
+def _plain_fst(model: NgramModel) -> Fst:
     size = len(model.words)
     start_word, end_word = (model.words.index(w) if w in model.words else -1 for w in (START, END))
     # Per state: its back-off state and cost. Per n-gram: its key by state, where it leads,
