@@ -171,7 +171,7 @@ def test_the_w3c_suite(shared):
         meta = {name: html.unescape(value) for name, _, value in found}
         for name in (name for name in meta if name.startswith("in")):
             try:
-                match = Grammar.read(path).match(meta[name])
+                match = Grammar.read(path, strict=True).match(meta[name])
             except wfstasr.InputError:
                 match = None
             is_right = (repr(match.parse) if match else "REJECT") == meta[f"out{name[2:]}"]
@@ -222,7 +222,7 @@ def test_imports(tmp_path):
         main.format("public <r> = <size> <hue> <sizes.hue> <digits> <m.more>; <more> = x;")
     )
     assert Grammar.read(tmp_path / "m.gram").match("big blue grey one two x").slots == {
-        "digits": 12
+        "digits": "12"
     }
     (tmp_path / "m.gram").write_text(main.format("import <sizes.*>; public <r> = <hue>;"))
     with pytest.raises(wfstasr.InputError, match="several grammars"):

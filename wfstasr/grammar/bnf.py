@@ -117,8 +117,9 @@ class _JsgfReader(_Reader):
     def operator(self, item: Node) -> Node | None:
         if match := self.accept("[*+]"):
             return tree.repeat(item, int(match[0] == "+"))
+        place = self.place
         match = self.accept(r"\{((?:[^}\\]|\\.)*+)\}")
-        return match and tree.tag(item, re.sub(r"\\([\\}])", r"\1", match[1]))
+        return match and tree.tag(item, re.sub(r"\\([\\}])", r"\1", match[1]), place)
 
     def group(self, depth: int, closing: str) -> Node:
         return self.expansion(depth)
@@ -157,7 +158,7 @@ class _AbnfReader(_Reader):
         if match := self.accept(r"\$" + self._URI):
             return Node("ref", f"<{match[1]}>", data=[match[2]], place=place)
         if match := self.accept(self._TAG):
-            return Node("tag", match[1] or match[2] or "")
+            return Node("tag", match[1] or match[2] or "", place=place)
         if match := self.accept(r'"([^"]*)"'):
             return tree.token(match[1])
         match = self.accept(r'[^\s;=|*+?<>()\[\]{}"/$!]+')
@@ -199,7 +200,9 @@ class _AbnfReader(_Reader):
             self.expect(r"is\b", "'is'")
             value = self.expect(self._QUOTED, "a quoted value")
             document.settings[f"meta {name[1] or name[2]}"] = value[1] or value[2] or "", place
-        elif not self.accept(self._TAG):
+        elif match := self.accept(self._TAG):
+            document.header_tags.append(Node("tag", match[1] or match[2] or "", place=place))
+        else:
             return False
         return bool(self.expect(";", "';'"))
 

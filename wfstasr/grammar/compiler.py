@@ -91,14 +91,17 @@ def calls_of(rules: Mapping[str, Node]) -> dict[str, list[str]]:
 
 
 def renamed(
-    node: Node, change: Callable[[Node], Node], known: dict[int, Node] | None = None
+    node: Node,
+    change: Callable[[Node], Node],
+    known: dict[int, Node] | None = None,
+    kind: str = "ref",
 ) -> Node:
-    """The tree with each reference changed."""
+    """The tree with each reference, or each node of another `kind`, changed."""
     known = {} if known is None else known
-    if node.kind == "ref":
+    if node.kind == kind:
         return change(node)
     if node.items and id(node) not in known:
-        items = tuple([renamed(item, change, known) for item in node.items])
+        items = tuple([renamed(item, change, known, kind) for item in node.items])
         known[id(node)] = (
             node
             if items == node.items

@@ -19,6 +19,7 @@ class Document:
     public: list[str] = field(default_factory=list)
     imports: list[tuple[str, str]] = field(default_factory=list)  # a name, and its place
     settings: dict[str, tuple[str, str]] = field(default_factory=dict)  # a value, and its place
+    header_tags: list[Node] = field(default_factory=list)  # those outside any rule
 
     def setting(self, name: str, default: str = "") -> str:
         return self.settings.get(name, (default, ""))[0]
@@ -40,11 +41,11 @@ class Document:
         self.rules[name] = body
         self.public += [name] * is_public
 
-    def check_srgs(self, start: str) -> None:
+    def check_srgs(self, start: str, needs_language: bool = True) -> None:
         mode, place = self.settings.get("mode", ("voice", start))
         if mode not in ("voice", "dtmf"):
             raise InputError(f"{place}: the mode must be voice or dtmf")
-        if mode == "voice" and not self.setting("language"):
+        if needs_language and mode == "voice" and not self.setting("language"):
             example = 'xml:lang="en-US"' if self.syntax == XML else "language en-US;"
             raise InputError(f"{start}: SRGS requires a language; add {example}")
         root, place = self.settings.get("root", ("", start))

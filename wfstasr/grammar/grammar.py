@@ -6,23 +6,25 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wfstasr.arrays import require
 from wfstasr.errors import InputError, LimitError, some_of
 from wfstasr.formats import openfst
-from wfstasr.formats.files import FilePath, read_lines
+from wfstasr.formats.files import FilePath, read_text
 from wfstasr.formats.openfst import Fst
 from wfstasr.grammar import machines, reading, tree
 from wfstasr.grammar.compiler import MAX_ARCS_WITH_NGRAMS, Compiler, calls_of
 from wfstasr.grammar.document import PLAIN, Document
 from wfstasr.grammar.networks import DICTATION_WORD
 from wfstasr.grammar.parsing import Parse, Parser
+from wfstasr.grammar.phrase_lists import phrase_list, placed_lines
+from wfstasr.grammar.plain_tags import as_literal
 from wfstasr.grammar.structure import reachable
-from wfstasr.grammar.tags import Value, as_literal, meanings
+from wfstasr.grammar.tag_formats import with_tag_formats
+from wfstasr.grammar.tags import Value, meanings
 from wfstasr.grammar.tree import Item, Node, Phrases
-from wfstasr.shipped import shipped
+from wfstasr.words import plain_words
 
 if TYPE_CHECKING:
     import pynini
@@ -61,8 +63,10 @@ class Grammar:
         )
 
     @classmethod
-    def _of(cls, document: Document, path: FilePath | None, depth: int | None) -> "Grammar":
-        rules, root = reading.Linker(document, path).rules, document.setting("root")
+    def _of(
+        cls, document: Document, path: FilePath | None, depth: int | None, strict: bool = False
+    ) -> "Grammar":
+        rules, root = reading.Linker(document, path, strict).rules, document.setting("root")
         # With a root, a public rule that the root uses is a part of sentences, not one itself.
         used = (
             {callee for callees in calls_of(rules).values() for callee in callees}
@@ -79,11 +83,13 @@ class Grammar:
         return cls(rules, tuple(tops), depth=depth)
 
     @classmethod
-    def read(cls, path: FilePath, *, depth: int | None = None) -> "Grammar":
-        """Read JSGF, SRGS, FSG, OpenFst or a list of phrases; or a shipped grammar by its name."""
-        if not Path(path).is_file() and path in reading.shipped_names():
-            path = shipped(f"graphs/{path}.gram")
-        return cls._of(reading.read_document(Path(path)), path, depth)
+    def read(cls, path: FilePath, *, depth: int | None = None, strict: bool = False) -> "Grammar":
+        """Read JSGF, SRGS, FSG, OpenFst or a list of phrases; or a shipped grammar by its name.
+
+        With `strict`, SRGS XML must declare its namespace and language, as the standard requires.
+        """
+        found = reading.find_grammar(path)
+        return cls._of(reading.read_document(found, strict), found, depth, strict)
 
     @classmethod
     def from_text(cls, text: str, *, depth: int | None = None) -> "Grammar":
@@ -93,7 +99,8 @@ class Grammar:
     @classmethod
     def from_phrases(cls, phrases: Iterable[str]) -> "Grammar":
         phrases = [phrases] if isinstance(phrases, str) else phrases
-        return cls._of(reading.single_rule(reading.phrase_list(phrases)), None, None)
+        body = phrase_list(("", phrase) for phrase in phrases)
+        return cls._of(reading.single_rule(body), None, None)
 
     @classmethod
     def from_rules(
@@ -122,7 +129,8 @@ class Grammar:
             return source if depth is None else dataclasses.replace(source, depth=depth)
         if isinstance(source, str | os.PathLike):
             is_text = isinstance(source, str) and (
-                source.lstrip().startswith(("#JSGF", "#ABNF", "<?xml")) or "\n" in source
+                source.lstrip().startswith(("#JSGF", "#ABNF", "<?xml", "<grammar"))
+                or "\n" in source
             )
             return (
                 cls.from_text(str(source), depth=depth)
@@ -181,10 +189,11 @@ class Grammar:
             )
             body = tree.one_of(*tagged)
         elif isinstance(phrases, str | os.PathLike):
-            body = reading.phrase_list(line for _, line in read_lines(phrases))
+            body = phrase_list(placed_lines(read_text(phrases), phrases))
         else:
-            body = reading.phrase_list(phrases)
-        return dataclasses.replace(self, rules=self.rules | {name: body})
+            body = phrase_list(("", phrase) for phrase in phrases)
+        filled = with_tag_formats(Document(PLAIN, rules={name: body}))
+        return dataclasses.replace(self, rules={**self.rules, **filled})
 
     @cached_property
     def _compiler(self) -> Compiler:
@@ -248,7 +257,7 @@ class Grammar:
 
     def match(self, sentence: str) -> Match | None:
         """How the grammar reads a typed sentence, in any letter case. None if it does not."""
-        for words in (sentence.split(), tree.plain_words(sentence)):
+        for words in (sentence.split(), plain_words(sentence)):
             if parse := self.parse(words):
                 return Match(parse.rule, parse, {m.name: m.value for m in meanings(parse, words)})
         return None

@@ -8,6 +8,7 @@ import numpy as np
 
 from wfstasr.errors import InputError, LimitError
 from wfstasr.formats.openfst import Fst
+from wfstasr.grammar.phrase_lists import without_comment
 from wfstasr.grammar.tree import NetworkArc, Node
 
 MAX_NETWORK_ARCS = 300_000
@@ -122,26 +123,68 @@ def read_text_fst(lines: Lines, source: object, symbols: list[str] | None) -> No
     return _network(abs(int(lines[0][1][0])), arcs, finals)
 
 
+def is_fsg(lines: Lines) -> bool:
+    return any(fields[0].upper() == "FSG_BEGIN" for _, fields in lines)
+
+
+def _fsg_body(lines: Lines, source: object) -> Lines:
+    """Sphinx ignores whatever comes before FSG_BEGIN and after FSG_END."""
+    keys = [fields[0].upper() for _, fields in lines]
+    begin = keys.index("FSG_BEGIN")
+    if "FSG_END" not in keys[begin:]:
+        raise InputError(f"{source}:{lines[-1][0]}:1: the FSG is cut short: it has no FSG_END")
+    end = keys.index("FSG_END", begin)
+    if "FSG_BEGIN" in keys[end:]:
+        number = lines[keys.index("FSG_BEGIN", end)][0]
+        raise InputError(
+            f"{source}:{number}:1: a second FSG begins here; give it a file of its own"
+        )
+    return lines[begin : end + 1]
+
+
+def _transition(row: list[str], place: str) -> tuple[int, int, str, float]:
+    """The states, word and probability of a transition. A word may be `#`, as on a keypad."""
+    probability = float(row[2])
+    if not 0 < probability < math.inf:
+        raise InputError(
+            f"{place}: the probability must be above 0, not {row[2][:20]}; "
+            "remove a transition that is never taken"
+        )
+    words = row[3:]
+    if len(words) > 1:
+        words = without_comment(" ".join(words)).split()
+    if len(words) > 1:
+        raise InputError(f"{place}: a transition has one word; add a state between these")
+    return abs(int(row[0])), abs(int(row[1])), "".join(words), probability
+
+
 def read_fsg(lines: Lines, source: object) -> Node:
+    """Where a state has a probability above 1, its transitions are read as relative weights."""
+    lines = _fsg_body(lines, source)
     _require_small(len(lines), source)
-    arcs, states = [], {}
+    transitions, states = [], {}
     for number, (key, *row) in lines:
         try:
-            if key.upper() in ("T", "TRANSITION") and len(row) <= 4 and 0 < float(row[2]) <= 1:
-                word = "".join(row[3:])
-                arcs.append(
-                    (abs(int(row[0])), abs(int(row[1])), word, word, -math.log(float(row[2])))
-                )
+            if key.upper() in ("T", "TRANSITION"):
+                transitions.append(_transition(row, f"{source}:{number}:1"))
             elif key.upper() in ("S", "START_STATE", "F", "FINAL_STATE"):
                 states[key[0].upper()] = abs(int(row[0]))
             elif key.upper() not in ("FSG_BEGIN", "FSG_END", "N", "NUM_STATES"):
                 raise ValueError
+        except InputError:
+            raise
         except (ValueError, IndexError):
             raise InputError(
                 f"{source}:{number}:1: expected 'TRANSITION from to probability [word]', or a state"
             ) from None
-    if len(states) < 2 or lines[-1][1][0].upper() != "FSG_END":
-        raise InputError(
-            f"{source}:{lines[-1][0]}:1: an FSG needs START_STATE, FINAL_STATE and FSG_END"
-        )
+    if len(states) < 2:
+        raise InputError(f"{source}:{lines[-1][0]}:1: an FSG needs START_STATE and FINAL_STATE")
+    totals = {state: 0.0 for state, _, _, weight in transitions if weight > 1}
+    for state, _, _, weight in transitions:
+        if state in totals:
+            totals[state] += weight
+    arcs = (
+        (state, target, word, word, math.log(totals.get(state, 1)) - math.log(weight))
+        for state, target, word, weight in transitions
+    )
     return _network(states["S"], arcs, [(states["F"], 0.0)])

@@ -108,7 +108,7 @@ class RuleNetwork:
         for n in range(len(items) - 1, -1, -1):
             step = (states[n], states[n + 1])
             if items[n].kind == "tag":
-                self.arcs.append(Arc(*step, TAG, items[n].text, 0.0 if n else cost))
+                self.arcs.append(Arc(*step, TAG, items[n], 0.0 if n else cost))
             else:
                 self._pending.append((items[n], *step, 0.0 if n else cost))
 

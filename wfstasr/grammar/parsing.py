@@ -23,9 +23,10 @@ from wfstasr.grammar.networks import (
     RuleNetwork,
 )
 from wfstasr.grammar.tree import Node
-from wfstasr.words import caseless
+from wfstasr.words import CaselessIndex, caseless
 
 _WILDCARD_COST = 20.0  # for each word that garbage or dictation takes, so that real matches win
+LITERAL, SCRIPT = "literal", "script"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class TagSpan:
     text: str
     start: int
     end: int
+    format: str = field(default="", repr=False)  # LITERAL, SCRIPT, or empty for a plain tag
+    place: str = field(default="", repr=False)  # where a script is in its file
+    header: str = field(default="", repr=False)  # the script that declares its file's variables
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,6 +51,13 @@ class Parse:
     cost: float = 0.0  # minus the log probability of its choices; given for the outermost rule
     children: list["Parse | TagSpan | str"] = field(default_factory=list)
     free_words: list[int] = field(default_factory=list)  # those that its dictation or garbage took
+    key: str = field(default="", compare=False)  # the rule among the grammar's `rules`
+
+    @property
+    def name(self) -> str:
+        """The rule's own name, without the grammar or the URI that it was referred to by."""
+        is_uri = self.rule.startswith("<") and self.key
+        return (self.key.partition(" ")[0] if is_uri else self.rule).rpartition(".")[2]
 
     def walk(self) -> Iterator[tuple["Parse", "Parse | TagSpan | str | None"]]:
         """Each child below here in order, with its parent; a parent's last is None."""
@@ -93,7 +104,24 @@ class Parser:
                     table[loop, None] = [Arc(loop, arc.target, EPSILON, None, 0.0)]
             return table
 
+        @cache
+        def spellings(name: str) -> tuple[list[str], CaselessIndex]:
+            leaving = (arc for group in arcs(name).values() for arc in group)
+            words = [arc.value for arc in leaving if arc.kind == WORD]
+            return words, CaselessIndex(words)
+
         self._arcs = arcs
+        self._spellings = spellings
+
+    def _keys(self, name: str, word: str) -> dict[str, float]:
+        """The keys of the rule's arcs that can take a word, each with what that costs."""
+        if word == GARBAGE_WORD:
+            return {GARBAGE_WORD: 0.0}
+        keys = {caseless(word): 0.0}
+        words, index = self._spellings(name)
+        if (number := index.find(word)) >= 0:  # it finds "straße" for "STRASSE" too
+            keys[caseless(words[number])] = 0.0
+        return keys | {DICTATION_WORD: _WILDCARD_COST, GARBAGE_WORD: 2 * _WILDCARD_COST}
 
     def _chart(self, rule: str, words: Sequence[str]) -> dict[_Item, _Link]:
         links: dict[_Item, _Link] = {}
@@ -101,6 +129,7 @@ class Parser:
         done: dict[tuple[str, int], list[tuple[_Item, float]]] = {}
         heap: list[tuple[int, float, int, _Item, _Link]] = []
         order = count()
+        keys_of = cache(self._keys)
 
         def offer(before: _Item, arc: Arc, at: int, cost: float, detail: Any) -> None:
             item = (before[0], arc.target, before[2], at)
@@ -130,16 +159,7 @@ class Parser:
                 for callee, inner in done.get(call, ()):
                     offer(item, arc, at, cost + inner, callee)
             for word in words[at : at + 1]:
-                keys = (
-                    {GARBAGE_WORD: 0.0}
-                    if word == GARBAGE_WORD
-                    else {
-                        caseless(word): 0.0,
-                        DICTATION_WORD: _WILDCARD_COST,
-                        GARBAGE_WORD: 2 * _WILDCARD_COST,
-                    }
-                )
-                for key, extra in keys.items():
+                for key, extra in keys_of(name, word).items():
                     for arc in arcs.get((state, key), ()):
                         offer(item, arc, at + 1, cost + extra, word)
         return links
@@ -157,12 +177,15 @@ class Parser:
             for arc, detail, at in reversed(steps):
                 cost += arc.cost
                 if arc.kind == CALL:
-                    parse.children.append(child := Parse(arc.value.data[0], detail[2], at))
+                    child = Parse(arc.value.data[0], detail[2], at, key=arc.value.text)
+                    parse.children.append(child)
                     pending.append((child, detail))
                 elif arc.kind == OPEN:
                     opened.append(at)
                 elif arc.kind == TAG:
-                    parse.children.append(TagSpan(arc.value, opened.pop(), at))
+                    parse.children.append(
+                        TagSpan(arc.value.text, opened.pop(), at, *arc.value.data)
+                    )
                 elif arc.kind == TOKEN:
                     parse.children.append(arc.value)
                 elif arc.value in (DICTATION_WORD, GARBAGE_WORD):

@@ -3,7 +3,7 @@
 import codecs
 import difflib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -14,7 +14,9 @@ from wfstasr.grammar import machines, tree
 from wfstasr.grammar.bnf import read_abnf, read_jsgf
 from wfstasr.grammar.compiler import renamed
 from wfstasr.grammar.document import ABNF, JSGF, PLAIN, XML, Document
+from wfstasr.grammar.phrase_lists import phrase_list, placed_lines
 from wfstasr.grammar.srgs_xml import read_xml
+from wfstasr.grammar.tag_formats import with_tag_formats
 from wfstasr.grammar.tree import Node
 from wfstasr.shipped import shipped
 
@@ -30,6 +32,29 @@ def shipped_names() -> list[str]:
     return sorted(path.stem for path in shipped("graphs").glob("*.gram"))
 
 
+def _shipped_hint(name: str) -> str:
+    """The end of a message about a grammar that was not found."""
+    close = difflib.get_close_matches(name[:100].lower(), shipped_names(), 1)
+    listed = f"shipped grammars are: {some_of(shipped_names(), 20)}"
+    return f"did you mean '{close[0]}'? The {listed}" if close else f"the {listed}"
+
+
+def find_grammar(path: FilePath) -> Path:
+    """The file at a path or, if there is none, the shipped grammar of that name."""
+    given = Path(path)
+    if not given.is_file() and path in shipped_names():
+        return shipped(f"graphs/{path}.gram")
+    is_name = str(path) == given.name and (not given.suffix or given.stem in shipped_names())
+    if is_name and not given.exists():
+        raise InputError(f"{path}: there is no such file or grammar; {_shipped_hint(given.stem)}")
+    return given
+
+
+def _start_of(path: Path) -> bytes:
+    with open_bytes(path) as stream:
+        return stream.read(65536)
+
+
 def _text(data: bytes, source: object) -> str:
     """Both standards have a grammar say its encoding, by a byte-order mark or in its header."""
     declared = _DECLARED_ENCODING.match(data)
@@ -43,22 +68,13 @@ def _text(data: bytes, source: object) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def phrase_list(lines: Iterable[str]) -> Node:
-    """A phrase a line, each with an optional {tag} after it."""
-    parts = (re.fullmatch(r"(.*?)(?:\{(.*)\})?", line.strip(), re.DOTALL) for line in lines)
-    phrases = {(match[1].strip(), match[2]): None for match in parts if match and match[1]}
-    nodes = (
-        tree.phrase(text) if tag is None else tree.tag(tree.phrase(text), tag)
-        for text, tag in phrases
-    )
-    return tree.one_of(*nodes)
-
-
 def single_rule(body: Node) -> Document:
     return Document(PLAIN, rules={MAIN: body}, public=[MAIN])
 
 
-def parse_document(data: bytes | str, source: object, folder: Path | None) -> Document:
+def parse_document(
+    data: bytes | str, source: object, folder: Path | None, strict: bool = False
+) -> Document:
     def symbols() -> list[str] | None:
         table = folder / "words.txt" if folder else None
         return openfst.read_symbols(table) if table and table.is_file() else None
@@ -71,38 +87,40 @@ def parse_document(data: bytes | str, source: object, folder: Path | None) -> Do
         else data[:400].replace(b"\0", b"").decode("ascii", "ignore")
     )
     if re.match(r"\ufeff?\s*<(\?xml|!|(\w+:)?grammar(?!>\s*=)\b)", start):
-        return read_xml(data.lstrip() if start[0].isspace() else data, source)
+        return read_xml(data.lstrip() if start[0].isspace() else data, source, strict)
     text = _text(data, source) if isinstance(data, bytes) else data.removeprefix("\ufeff")
-    if not re.match(r"(?i)\s*#JSGF", text) and _ABNF_SIGN.search(text):
-        return read_abnf(text, source)
-    if _JSGF_SIGN.search(text) or Path(str(source)).suffix in _JSGF_SUFFIXES:
-        return read_jsgf(text, source)
+    is_jsgf = re.match(r"(?i)\s*#JSGF", text)
     lines = [
         (n, line.split())
         for n, line in enumerate(text.split("\n"), 1)
         if line.strip() and not line.lstrip().startswith("#")
     ]
-    if lines and lines[0][1][0].upper() == "FSG_BEGIN":
+    if not is_jsgf and machines.is_fsg(lines):
         return single_rule(machines.read_fsg(lines, source))
+    if not is_jsgf and _ABNF_SIGN.search(text):
+        return read_abnf(text, source)
+    if _JSGF_SIGN.search(text) or Path(str(source)).suffix in _JSGF_SUFFIXES:
+        return read_jsgf(text, source)
     if machines.is_text_fst(lines):
         return single_rule(machines.read_text_fst(lines, source, symbols()))
-    for number, fields in lines:
-        if mark := re.search(r"[|<>\[\]=]", re.sub(r"^([^{]*+)\{.*\}$", r"\1", " ".join(fields))):
+    phrases = list(placed_lines(text, source))
+    for place, line in phrases:
+        if mark := re.search(r"[|<>\[\]=]", re.sub(r"^([^{]*+)\{.*\}$", r"\1", line)):
             raise InputError(
-                f"{source}:{number}:1: a list of phrases cannot have '{mark[0]}'; "
+                f"{place}: a list of phrases cannot have '{mark[0]}'; "
                 "for rules, begin the file with '#JSGF V1.0;'"
             )
-    if not lines:
+    if not phrases:
         raise InputError(f"{source}:1:1: there are no phrases or rules in it")
-    return single_rule(phrase_list(" ".join(fields) for _, fields in lines))
+    return single_rule(phrase_list(phrases))
 
 
-def read_document(path: Path) -> Document:
+def read_document(path: Path, strict: bool = False) -> Document:
     with open_bytes(path) as stream:
         data = stream.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise LimitError(f"{path}: a grammar file may have {MAX_BYTES:,} bytes")
-    document = parse_document(data, path, path.parent)
+    document = parse_document(data, path, path.parent, strict)
     # Stray bytes do no harm in a comment, but a word or tag with one is not what was meant.
     if not data.startswith(openfst.MAGIC) and any(
         "\ufffd" in node.text for body in document.rules.values() for node in body.walk()
@@ -114,7 +132,8 @@ def read_document(path: Path) -> Document:
 class Linker:
     """Gathers the rules of a document and of those it refers to, each under a key of its own."""
 
-    def __init__(self, document: Document, path: FilePath | None) -> None:
+    def __init__(self, document: Document, path: FilePath | None, strict: bool = False) -> None:
+        self._strict = strict
         self.rules: dict[str, Node] = {}
         self._by_path: dict[Path, tuple[Document, str]] = {}
         self._pending = [(document, "", Path(path).parent if path else Path())]
@@ -129,14 +148,15 @@ class Linker:
                 return self._resolve(ref, each, prefix, folder, imported)  # noqa: B023
 
             self.rules |= {
-                prefix + name: renamed(body, resolve) for name, body in each.rules.items()
+                prefix + name: renamed(body, resolve)
+                for name, body in with_tag_formats(each).items()
             }
 
     def _open(self, path: Path, place: str) -> tuple[Document, str]:
         if path.resolve() not in self._by_path:
             if len(self._by_path) >= MAX_FILES:
                 raise LimitError(f"{place}: a grammar may refer to {MAX_FILES} files")
-            document, prefix = read_document(path), f"{path.stem}."
+            document, prefix = read_document(path, self._strict), f"{path.stem}."
             while prefix in (taken for _, taken in self._by_path.values()):
                 prefix = "_" + prefix
             self._by_path[path.resolve()] = document, prefix
@@ -156,7 +176,7 @@ class Linker:
         siblings = sorted(
             p for suffix in _JSGF_SUFFIXES for p in folder.glob(f"*{suffix}") if p.is_file()
         )
-        yield from (path for path in siblings if declaration.search(path.read_bytes()[:65536]))
+        yield from (path for path in siblings if declaration.search(_start_of(path)))
         if package in ([], ["wfstasr"]):
             yield shipped(f"graphs/{simple}.gram")
 
@@ -173,7 +193,7 @@ class Linker:
         if not path:
             raise InputError(
                 f"{place}: cannot find the grammar of <{name}>; put it in this grammar's folder, "
-                f"or use a shipped one: {some_of(shipped_names(), 20)}"
+                f"or use a shipped one; {_shipped_hint(grammar)}"
             )
         document, prefix = self._open(path, place)
         if rule != "*" and rule not in document.public:
@@ -193,6 +213,9 @@ class Linker:
         except ValueError:
             raise InputError(f"{ref.place}: '{uri}' is not a URI") from None
         is_shipped = scheme == "builtin" and name.removeprefix("grammar/") in shipped_names()
+        if scheme == "builtin" and not is_shipped:
+            hint = _shipped_hint(name.removeprefix("grammar/"))
+            raise InputError(f"{ref.place}: there is no grammar '{uri[:60]}'; {hint}")
         if not is_shipped and (scheme not in ("", "file") or host):
             raise InputError(
                 f"{ref.place}: '{uri}' is not a local file, and URLs are never fetched; "

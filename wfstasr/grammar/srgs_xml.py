@@ -36,17 +36,24 @@ class _Element:
             self.fail(f"{name} must be a number")
 
 
-def _elements(data: bytes | str, source: object) -> _Element:
+def _elements(data: bytes | str, source: object, strict: bool) -> _Element:
     parser = expat.ParserCreate(namespace_separator=" ")
     stack = [_Element("", {}, "")]
+    lacks_namespace = False
 
     def place() -> str:
         return f"{source}:{parser.CurrentLineNumber}:{parser.CurrentColumnNumber + 1}"
 
     def start(name: str, attributes: dict[str, str]) -> None:
+        nonlocal lacks_namespace
+        if len(stack) == 1:
+            lacks_namespace = " " not in name
         if len(stack) > tree.MAX_NESTING:
             raise LimitError(f"{place()}: elements may be nested {tree.MAX_NESTING} deep")
-        name = name.removeprefix(f"{NAMESPACE} ") if " " in name else f" {name}"
+        if " " in name:
+            name = name.removeprefix(f"{NAMESPACE} ")
+        elif strict or not lacks_namespace:
+            name = f" {name}"  # the space marks an element that is not SRGS's
         element = _Element(
             name, {k.replace(_OWN_ATTRIBUTES, "xml:"): v for k, v in attributes.items()}, place()
         )
@@ -106,13 +113,20 @@ def _reference(element: _Element) -> Node:
     return Node("ref", name, data=[element.attributes.get("type")], place=element.place)
 
 
+def _with_tag_attribute(node: Node, element: _Element) -> Node:
+    """Nuance's grammars write tags as attributes, as the drafts of SRGS did."""
+    if "tag" not in element.attributes:
+        return node
+    return tree.tag(node, element.attributes["tag"], element.place)
+
+
 def _node(element: _Element, is_dtmf: bool) -> Node:
     if element.name == "token":
         return tree.token(element.text)
     if element.name == "tag":
-        return Node("tag", element.text)
+        return Node("tag", element.text, place=element.place)
     if element.name == "ruleref":
-        return _reference(element)
+        return _with_tag_attribute(_reference(element), element)
     if element.name == "one-of":
         items = [child for child in element.children if isinstance(child, _Element)]
         if not items or element.text.strip() or any(item.name != "item" for item in items):
@@ -126,6 +140,7 @@ def _node(element: _Element, is_dtmf: bool) -> Node:
             f"<{element.name.rpartition(' ')[2]}> is not an element of SRGS that may stand here"
         )
     body = Node("sequence", items=tuple(_content(element, is_dtmf)))
+    body = _with_tag_attribute(body, element)
     if "repeat" not in element.attributes:
         return body
     counts = _REPEAT.fullmatch(element.attributes["repeat"])
@@ -137,8 +152,9 @@ def _node(element: _Element, is_dtmf: bool) -> Node:
     )
 
 
-def read_xml(data: bytes | str, source: object) -> Document:
-    root, document = _elements(data, source), Document(XML)
+def read_xml(data: bytes | str, source: object, strict: bool = False) -> Document:
+    """Unless `strict`, the file may lack its namespace and its language, as many do."""
+    root, document = _elements(data, source, strict), Document(XML)
     if root.name != "grammar" or root.attributes.get("version") != "1.0":
         root.fail(f'the outer element must be <grammar version="1.0" xmlns="{NAMESPACE}" ...>')
     for name, attribute in (
@@ -146,6 +162,7 @@ def read_xml(data: bytes | str, source: object) -> Document:
         ("base", "xml:base"),
         ("mode", "mode"),
         ("root", "root"),
+        ("tag-format", "tag-format"),
     ):
         if attribute in root.attributes:
             document.declare(name, root.attributes[attribute], root.place)
@@ -167,7 +184,9 @@ def read_xml(data: bytes | str, source: object) -> Document:
             document.define(
                 element.attributes["id"], tree.sequence(*items), is_public, element.place
             )
-        elif element.name not in ("metadata", "lexicon", "tag") and " " not in element.name:
+        elif element.name == "tag":
+            document.header_tags.append(_node(element, False))
+        elif element.name not in ("metadata", "lexicon") and " " not in element.name:
             element.fail(f"<{element.name}> must be inside a <rule>")
-    document.check_srgs(root.place)
+    document.check_srgs(root.place, needs_language=strict)
     return document

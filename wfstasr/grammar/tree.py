@@ -1,15 +1,14 @@
 """The one tree that every grammar syntax parses to, and the functions that build it in Python."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from wfstasr.errors import InputError, LimitError
+from wfstasr.words import plain_words
 
 MAX_NESTING = 100
-_PUNCTUATION = ',;:!?"()“”…'
 MAX_REPEATS = 10_000
 
 NetworkArc = tuple[int, int, str, str, float]  # source, target, word, tag, cost
@@ -20,7 +19,7 @@ class Node:
     """
     kind        text            items         data
     token       its words
-    tag         its content
+    tag         its content                   [format, place, header], or less; see TagSpan
     ref         the rule's key                [its name in parses]
     sequence                    in order
     choice                      the options   their weights
@@ -113,9 +112,9 @@ def optional(item: Item, probability: float = 0.5) -> Node:
     return repeat(item, 0, 1, probability)
 
 
-def tag(item: Item, text: str) -> Node:
+def tag(item: Item, text: str, place: str = "") -> Node:
     """`item` with a tag, such as "room" or "room=kitchen"."""
-    return Node("sequence", items=(as_node(item), Node("tag", text)))
+    return Node("sequence", items=(as_node(item), Node("tag", text, place=place)))
 
 
 def rule(name: str) -> Node:
@@ -124,15 +123,6 @@ def rule(name: str) -> Node:
 
 
 Phrases = Iterable[str] | Mapping[str, str | float]
-
-
-def plain_words(text: str) -> list[str]:
-    """Words as people type them, without their commas, brackets and sentence marks."""
-    words = (
-        re.sub(r"^([^.]{2,})\.+$", r"\1", word.strip(_PUNCTUATION)).strip(_PUNCTUATION)
-        for word in text.split()
-    )
-    return [word for word in words if word.strip("-–—.")]
 
 
 def phrase(text: str) -> Node:
