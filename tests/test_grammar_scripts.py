@@ -4,6 +4,7 @@ import html
 import json
 
 import pytest
+from conftest import KITCHEN
 
 import wfstasr
 from wfstasr.grammar import Grammar
@@ -68,7 +69,7 @@ def test_a_rule_replaces_the_slots_that_it_is_made_from():
 
 
 def test_a_recursive_rule_has_variables_of_its_own():
-    grammar = abnf("$r = x {var n = 1} [$r {n += rules.r}] {out = n};")
+    grammar = abnf("$r = {var n = 1} [$r {n += rules.r}] x {out = n};")
     assert grammar.match("x " * 1500).slots == {"r": 1500}
 
 
@@ -189,7 +190,7 @@ def test_a_decoded_slot_has_the_words_that_it_came_from():
         """$r = turn on the light in the $room {out.rooms = [rules.room]};
         $room = kitchen {out = 'K'} | hall {out = 'H'};"""
     )
-    result = wfstasr.Recognizer(grammar=grammar).decode("examples/kitchen.wav")
+    result = wfstasr.Recognizer(grammar=grammar).decode(KITCHEN)
     assert [(tag.name, tag.value, tag.words) for tag in result.tags] == [
         ("rooms", ["K"], "kitchen")
     ]

@@ -13,7 +13,6 @@ from wfstasr.errors import InputError, some_of
 from wfstasr.features.running import LONG_SECONDS
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.utterances import Utterance
-from wfstasr.grammar.tree import plain_words
 from wfstasr.graph.graph import Graph
 from wfstasr.options import SearchOptions
 from wfstasr.recognizer import Recognizer
@@ -22,7 +21,7 @@ from wfstasr.results.rescoring import word_costs
 from wfstasr.results.result import Result
 from wfstasr.searcher import Extras, Search, Searcher
 from wfstasr.speakers import Speakers
-from wfstasr.words import caseless
+from wfstasr.words import caseless, plain_words
 
 _MOST_BEAM, _MOST_ACTIVE = 60, 100_000
 

@@ -134,8 +134,8 @@ def combine(sign: str, left: Any, right: Any) -> Any:
         return _are_equal(left, right) == (sign == "==")
     left, right = _own_value(left), _own_value(right)
     if sign in _ORDERINGS:
-        if isinstance(left, str) and isinstance(right, str):
-            return _ORDERINGS[sign](left, right)
+        if isinstance(left, str | list) and isinstance(right, str | list):
+            return _ORDERINGS[sign](as_text(left), as_text(right))
         return _ORDERINGS[sign](as_number(left), as_number(right))
     if sign == "+" and isinstance(left, Record) and not left:
         # `out += x` often comes before anything sets `out`. Nobody means "[object Object]" by it.
