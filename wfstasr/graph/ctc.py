@@ -64,7 +64,7 @@ class Letters:
         letters = cls(edges[reads], edges[~reads], lexicon.final, is_hub, is_hub.copy())
         letters._expand_wildcards(tokens)
         if tokens.space >= 0:
-            letters._require_spaces(tokens.space)
+            letters._add_spaces(tokens)
         return letters
 
     def _add_states(self, final: Array, are_hubs: bool) -> Array:
@@ -86,17 +86,62 @@ class Letters:
             self.epsilons = np.append(self.epsilons, _changed(endings, source=loop))
         self.edges = join_records(parts)
 
-    def _require_spaces(self, space: int) -> None:
-        """Words end in a copy of their hub, from which only a space or the end leads on."""
+    def _copy_states(self, states: Array) -> Array:
+        """Copy some states with their edges, but not their ε arcs. Returns each state's copy."""
+        copy = np.arange(len(self.final))
+        copy[states] = self._add_states(self.final[states], are_hubs=False)
+        self.has_gates[copy[states]] = self.has_gates[states]
+        edges = self.edges[np.isin(self.edges["source"], states)]
+        self.edges = join_records([self.edges, _changed(edges, source=copy[edges["source"]])])
+        return copy
+
+    def _after_unspaced(self, unspaced: list[int]) -> Array:
+        """Give unspaced letters states that no other letter leads to, and return those."""
+        is_unspaced, targets = np.isin(self.edges["symbol"], unspaced), self.edges["next"]
+        shared = np.intersect1d(targets[is_unspaced], targets[~is_unspaced])
+        copy = self._copy_states(shared)
+        endings = self.epsilons[np.isin(self.epsilons["source"], shared)]
+        endings = _changed(endings, source=copy[endings["source"]])
+        self.epsilons = join_records([self.epsilons, endings])
+        is_unspaced = np.isin(self.edges["symbol"], unspaced)
+        self.edges["next"][is_unspaced] = copy[self.edges["next"][is_unspaced]]
+        return distinct(self.edges["next"][is_unspaced])
+
+    def _allow_inner_spaces(self, states: Array, space: int) -> None:
+        """A space may interrupt a word at these states, as some models space all Han characters."""
+        inner = np.intersect1d(states[~self.has_gates[states]], self.edges["source"])
+        spaced = self._copy_states(inner)[inner]
+        sources, targets = np.append(inner, spaced), np.tile(spaced, 2)
+        spaces = records(_EDGE, len(sources), source=sources, next=targets, symbol=space)
+        self.edges = join_records([self.edges, spaces])
+
+    def _add_spaces(self, tokens: Tokens) -> None:
+        """Words end in a twin of their hub, which needs a space unless an unspaced letter is next.
+
+        A word whose last letter is unspaced ends in the hub itself, where any word may follow.
+        """
+        space, unspaced = tokens.space, sorted(tokens.unspaced)
+        loose = self._after_unspaced(unspaced)
+        self._allow_inner_spaces(loose, space)
         hubs, twin = np.flatnonzero(self.is_hub), np.arange(len(self.final))
         speaking = np.intersect1d(hubs, self.edges["source"])
+        starts = self.edges[self.is_hub[self.edges["source"]]]
+        starts = starts[np.isin(starts["symbol"], unspaced)]
         twin[hubs] = self._add_states(self.final[hubs], are_hubs=True)
         epsilons, from_hub = self.epsilons, self.is_hub[self.epsilons["source"]]
         sources, targets = np.append(speaking, twin[speaking]), np.tile(speaking, 2)
-        spaces = records(_EDGE, len(sources), source=sources, next=targets, symbol=space)
-        self.edges = join_records([self.edges, spaces, _changed(epsilons[~from_hub], symbol=space)])
-        unspaced = _changed(epsilons, source=twin[epsilons["source"]], next=twin[epsilons["next"]])
-        self.epsilons = join_records([epsilons[from_hub], unspaced])
+        self.edges = join_records(
+            [
+                self.edges,
+                records(_EDGE, len(sources), source=sources, next=targets, symbol=space),
+                _changed(epsilons[~from_hub], symbol=space),
+                _changed(starts, source=twin[starts["source"]]),
+            ]
+        )
+        is_loose = np.isin(epsilons["source"], loose)
+        strict = epsilons[~is_loose]
+        strict = _changed(strict, source=twin[strict["source"]], next=twin[strict["next"]])
+        self.epsilons = join_records([epsilons[from_hub | is_loose], strict])
 
 
 def _token_tree(tokens: Tokens) -> tuple[Array, Array, Array]:

@@ -49,8 +49,8 @@ def garbage_word(lexicon: Lexicon, model: AcousticModel, word: str) -> Lexicon:
 
 def phone_loop(model: AcousticModel, lexicon: Lexicon | None) -> Graph:
     """Its words are the lexicon's phones in their contexts, or any that a CTC model can spell."""
-    if model.tokens:  # where nothing marks a word's edges, the cost keeps the letters together
-        own = wildcard_word(model, UNKNOWN, FREE, _WORD_COST * (model.tokens.space < 0))
+    if model.tokens:  # where a word may end without a space, the cost keeps its letters together
+        own = wildcard_word(model, UNKNOWN, FREE, 0 if model.tokens.needs_spaces else _WORD_COST)
     else:
         own = phone_words(lexicon, model)
     words, labels = [EPSILON, *own.words], 1 + np.arange(len(own), dtype=np.int32)
