@@ -34,6 +34,7 @@ def pocketsphinx_decoder(changes, **options):
     "changes",
     [
         {},
+        {"lifter": 23},
         {"transform": "legacy", "lifter": 0, "nfilt": 40, "remove_noise": False},
         {"transform": "htk", "round_filters": False, "unit_area": False, "remove_dc": True},
     ],

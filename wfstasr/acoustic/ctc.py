@@ -25,7 +25,7 @@ from wfstasr.features.frontend import SampleFrontend
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
 from wfstasr.formats.audio import require_rate
 from wfstasr.formats.files import FilePath
-from wfstasr.formats.tokens import read_tokens
+from wfstasr.formats.tokens import Declaration, read_declaration, read_tokens
 from wfstasr.options import SearchOptions
 
 DEFAULTS = SearchOptions(
@@ -83,6 +83,7 @@ def ctc_model(
     frame_seconds: float = 0.02,
     sample_rate: int = 16000,
     output: str = "logits",
+    language: str | None = None,
 ) -> AcousticModel:
     """A CTC model whose columns are `tokens`: a list, or a file of them.
 
@@ -90,13 +91,17 @@ def ctc_model(
     ONNX file, a PyTorch module or a function from [1, sample], with mean 0 and variance 1, to
     [1, frame, token]. `blank` is a token or a column, where its name does not give it away.
     `units` is "letters" (or pieces) or "phones", where the tokens do not give that away.
+    `language` picks a table of an MMS model's vocab.json.
     """
     require(units in (None, "letters", "phones"), "the units must be 'letters' or 'phones'")
-    source = tokens if isinstance(tokens, str | os.PathLike) else "the tokens"
-    names = read_tokens(tokens) if isinstance(tokens, str | os.PathLike) else list(tokens)
+    if isinstance(tokens, str | os.PathLike):
+        source, names, declared = tokens, read_tokens(tokens, language), read_declaration(tokens)
+    else:
+        require(not language, "a list of tokens has no languages; leave out the language")
+        source, names, declared = "the tokens", list(tokens), Declaration()
     try:
         model = _without_network(
-            Tokens.of(names, blank, None if units is None else units == "phones"),
+            Tokens.of(names, blank, None if units is None else units == "phones", declared),
             frame_seconds,
             Path(source).name,
         )
@@ -114,11 +119,11 @@ def ctc_model(
     return _hearing(model, SampleScorer(loaded, width, size, sample_rate, output))
 
 
-def load_hub_model(name: str) -> AcousticModel:
-    network, tokenizer = HubNetwork.fetch(name)
+def load_hub_model(name: str, language: str | None = None) -> AcousticModel:
+    network, parts = HubNetwork.fetch(name, language)
     size, width = _probe(network)
-    named = {column: token for token, column in tokenizer.get_vocab().items()}
+    named = {column: token for token, column in parts.columns.items()}
     names = [named.get(column, f"<unused {column}>") for column in range(width)]
-    tokens = Tokens.of(names, tokenizer.pad_token_id)
+    tokens = Tokens.of(names, parts.blank, declared=parts.declared)
     model = _without_network(tokens, size / network.rate, Path(name).name)
     return _hearing(model, SampleScorer(network, width, size, network.rate, "logits"))

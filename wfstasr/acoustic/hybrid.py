@@ -49,9 +49,12 @@ def _pipeline(model: AcousticModel, features: str | int) -> FeaturePipeline:
         return FeaturePipeline(None, WindowMap.splice(0, 0, features), subtract_mean=False)
     require(features in ("final", "base"), "the features must be 'final', 'base' or a dimension")
     if not model.features:
+        problem = (
+            model.frontend_problem or f"the model '{model.name}' has no mfcc.conf or fbank.conf"
+        )
         raise InputError(
-            f"the model '{model.name}' has no mfcc.conf or fbank.conf; copy it into the model's "
-            "folder, or give the dimension of ready-made features"
+            f"{problem}; copy the model's own into its folder as mfcc.conf or fbank.conf, or give "
+            "the dimension of ready-made features"
         )
     plain = WindowMap.splice(0, 0, model.features.base_dimension)
     return (
@@ -109,7 +112,8 @@ def hybrid_model(
     pipeline = _pipeline(base, features)
     frontend = base.features and base.features.frontend
     seconds = frontend.frame_seconds if frontend else _USUAL_FRAME_SECONDS
-    is_chain = base.frame_seconds > 1.5 * seconds
+    has_chain_states = not base.scorer and (base.hmms.pdf != base.hmms.loop_pdf).any()
+    is_chain = bool(has_chain_states) or base.frame_seconds > 1.5 * seconds
     stride = round(base.frame_seconds / seconds) if subsampling is None else subsampling
     output = output or ("log-likelihoods" if is_chain and priors is None else "logits")
     is_divided = output == "log-likelihoods"

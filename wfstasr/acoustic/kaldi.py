@@ -1,6 +1,8 @@
 """Loading a Kaldi model folder, as shared on its own or as a recipe leaves it in exp/."""
 
 import dataclasses
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,18 +15,21 @@ from wfstasr.acoustic.hmms import NO_HMM, Hmms, Tying, distinct_rows
 from wfstasr.acoustic.model import INPUT_LABEL, AcousticModel, Pauses
 from wfstasr.acoustic.phones import PLACES, SUFFIXES, Place, placed
 from wfstasr.arrays import Array, find, offsets, require
-from wfstasr.errors import InputError
+from wfstasr.errors import InputError, some_of
 from wfstasr.features.kaldi import KaldiFrontend, read_kaldi_frontend
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
-from wfstasr.features.settings import with_options
+from wfstasr.features.settings import KALDI_COMMON, with_options, without_harmless
 from wfstasr.formats import kaldi_model
-from wfstasr.formats.files import read_text
+from wfstasr.formats.files import read_lines, read_text
 from wfstasr.formats.kaldi_model import KaldiModel, Split, Tree
 from wfstasr.formats.openfst import read_symbols
 from wfstasr.options import SearchOptions
+from wfstasr.progress import log
 
 _SILENCE_NAMES = ("sil", "<sil>", "sp", "silence", "pau")
-_CHAIN_SUBSAMPLING = 3
+_CHAIN_SUBSAMPLING = 3  # for a folder that does not say
+_USUAL_CEPSTRA = 13
+_USUAL_STEPS = {"skip_dims": "", "reverse": "false", "truncate": "0"}
 _DEFAULTS = SearchOptions(max_active=2000, look_ahead=3.0)
 
 
@@ -53,28 +58,43 @@ def _find(folder: Path, *patterns: str) -> Path | None:
     return next(matches, None)
 
 
-def _frontend(folder: Path) -> KaldiFrontend | None:
-    path = _find(folder, "mfcc.conf", "fbank.conf", "conf/mfcc.conf", "conf/fbank.conf")
-    return read_kaldi_frontend(path) if path else None
-
-
-def _pipeline(folder: Path, dimension: int | None) -> FeaturePipeline | None:
-    """Without the Gaussians' `dimension`, it ends at the base features."""
+def _steps(folder: Path) -> _StepOptions:
     steps = _StepOptions()
     for path in (folder / name for name in ("splice_opts", "delta_opts", "cmvn_opts")):
         if path.exists():
-            steps = with_options(steps, kaldi_model.read_options(path))
-    frontend = _frontend(folder)
+            options = kaldi_model.read_options(path)
+            options = without_harmless(options, (*KALDI_COMMON, "utt2spk"), _USUAL_STEPS)
+            steps = with_options(steps, options)
+    return steps
+
+
+def _spliced(folder: Path, steps: _StepOptions, dimension: int, expected: int) -> WindowMap:
+    """Splicing and LDA. Kaldi's default context is trusted only if it fits `expected` features."""
+    matrix = kaldi_model.read_matrix(folder / "final.mat")
+    base, spare = divmod(matrix.shape[1], steps.left_context + 1 + steps.right_context)
+    if not (folder / "splice_opts").exists() and (base != expected or spare > 1):
+        context = max(matrix.shape[1] // expected - 1, 0) // 2
+        raise InputError(
+            f"{folder}: there is no splice_opts to say which frames final.mat joins; copy it from "
+            f"the training folder (it may say --left-context={context} --right-context={context})"
+        )
+    fits = base and spare <= 1 and len(matrix) == dimension
+    require(fits, f"{folder}: final.mat does not fit splice_opts and final.mdl")
+    return WindowMap.splice(steps.left_context, steps.right_context, base).then(matrix)
+
+
+def _pipeline(
+    folder: Path, frontend: KaldiFrontend | None, dimension: int | None
+) -> FeaturePipeline | None:
+    """Without the Gaussians' `dimension`, it ends at the base features."""
+    steps = _steps(folder)
     if dimension is None:
         if not frontend:
             return None
         window = WindowMap.splice(0, 0, frontend.dimension)
     elif (folder / "final.mat").exists():
-        matrix = kaldi_model.read_matrix(folder / "final.mat")
-        base, spare = divmod(matrix.shape[1], steps.left_context + 1 + steps.right_context)
-        fits = base and spare <= 1 and len(matrix) == dimension
-        require(fits, f"{folder}: final.mat does not fit splice_opts and final.mdl")
-        window = WindowMap.splice(steps.left_context, steps.right_context, base).then(matrix)
+        expected = frontend.dimension if frontend else _USUAL_CEPSTRA
+        window = _spliced(folder, steps, dimension, expected)
     else:
         order = 0 if frontend and frontend.dimension == dimension else steps.delta_order
         require(
@@ -85,6 +105,56 @@ def _pipeline(folder: Path, dimension: int | None) -> FeaturePipeline | None:
     if frontend and frontend.dimension != window.weights.shape[1]:
         frontend = None  # such as a model with pitch features; it still decodes feature files
     return FeaturePipeline(frontend, window, steps.norm_means, steps.norm_vars)
+
+
+def _rivals(path: Path, dimension: int | None) -> list[str]:
+    """The recipe's other settings, which might be those of a model with this base `dimension`."""
+    own, names = read_kaldi_frontend(path), []
+    for other in sorted({*path.parent.glob("*mfcc*.conf"), *path.parent.glob("*fbank*.conf")}):
+        with suppress(InputError):
+            frontend = read_kaldi_frontend(other)
+            if frontend != own and dimension in (None, frontend.dimension):
+                names.append(other.name)
+    return names
+
+
+def _with_features(model: AcousticModel, folder: Path) -> AcousticModel:
+    """A recipe's conf/ serves all its models, so what is found there may be another model's."""
+    path = _find(folder, "mfcc.conf", "fbank.conf", "conf/mfcc.conf", "conf/fbank.conf")
+    frontend = read_kaldi_frontend(path) if path else None
+    features = _pipeline(folder, frontend, model.scorer.dimension if model.scorer else None)
+    if not path or not frontend or not features:
+        return dataclasses.replace(model, features=features)
+    seconds = frontend.frame_seconds * round(model.frame_seconds / 0.01)
+    if not features.frontend:
+        problem = (
+            f"{path} makes {frontend.dimension} features, but the model takes "
+            f"{features.base_dimension}, so the file is another model's or pitch was added"
+        )
+        return dataclasses.replace(model, features=features, frontend_problem=problem)
+    if not path.is_relative_to(folder):
+        rivals = _rivals(path, frontend.dimension if model.scorer else None)
+        if rivals and not model.scorer:
+            problem = f"the network's features may be those of {path}, or of {some_of(rivals)}"
+            return dataclasses.replace(model, frame_seconds=seconds, frontend_problem=problem)
+        if rivals or not (folder / "log").is_dir():  # training leaves its logs in the folder
+            log.warning(
+                f"{folder} has no {path.name}, so the recipe's {path} is used; copy the file "
+                "that this model was trained with into its folder"
+            )
+    return dataclasses.replace(model, features=features, frame_seconds=seconds)
+
+
+def _subsampling(folder: Path) -> int | None:
+    path = folder / "frame_subsampling_factor"
+    if not path.exists():
+        return None
+    text = " ".join(line for _, line in read_lines(path))
+    require(
+        re.fullmatch("[1-9][0-9]?", text),
+        f"{path}: expected a whole number from 1 to 99, such as 3, but found '{text[:40]}'",
+    )
+    return int(text)
 
 
 def _phones(names: list[str], model: KaldiModel) -> tuple[list[str], Array]:
@@ -199,12 +269,18 @@ def model_from_kaldi(
     names: list[str],
     silence_names: list[str] | None,
     loop_scale: float = 0.1,
+    subsampling: int | None = None,
 ) -> AcousticModel:
     """Its features are taken as they are. `names` are those of phones.txt."""
     bases, numbers = _phones(names, model)
     pauses, scorer = _pauses(silence_names, bases, numbers), _scorer(model)
     states = [state for entry in model.topology.values() for state in entry[:-1]]
-    is_chain = not scorer and any(state.pdf_class != state.loop_pdf_class for state in states)
+    has_chain_states = any(state.pdf_class != state.loop_pdf_class for state in states)
+    if has_chain_states and subsampling:
+        scorer = None  # a chain recipe's tree folder has Gaussians, but they were never trained
+    is_chain = has_chain_states and not scorer
+    if scorer or not subsampling:
+        subsampling = _CHAIN_SUBSAMPLING if is_chain else 1
     narrow = tree.centre in (0, 1) and 0 < tree.width - tree.centre <= 2
     require(narrow, "contexts wider than triphones are not supported")
     require(all(s.pdf_class >= 0 for s in states), "only an HMM's last state may be non-emitting")
@@ -224,13 +300,17 @@ def model_from_kaldi(
         if scorer
         else None,
         scorer=scorer,
-        frame_seconds=0.01 * (_CHAIN_SUBSAMPLING if is_chain else 1),
+        frame_seconds=0.01 * subsampling,
         defaults=SearchOptions(lm_weight=1.0) if is_chain else _DEFAULTS,
     )
 
 
 def _read_core(
-    paths: list[Path], tree_path: Path, phones_path: Path, silence_names: list[str] | None
+    paths: list[Path],
+    tree_path: Path,
+    phones_path: Path,
+    silence_names: list[str] | None,
+    subsampling: int | None,
 ) -> AcousticModel:
     """All that comes from the large files."""
     (plain, *adapted), names = map(kaldi_model.read_model, paths), read_symbols(phones_path)
@@ -240,7 +320,7 @@ def _read_core(
         f"{phones_path}: it lacks phones of final.mdl; use the one the model was trained with",
     )
     try:
-        model = model_from_kaldi(plain, tree, names, silence_names)
+        model = model_from_kaldi(plain, tree, names, silence_names, subsampling=subsampling)
         scorer = _scorer(adapted[0]) if adapted else None
         return dataclasses.replace(model, adaptation=Adaptation(scorer, True) if scorer else None)
     except (ValueError, OverflowError) as error:
@@ -265,22 +345,27 @@ def load_kaldi_model(folder: Path) -> AcousticModel:
     )
     files, names = (folder / "tree", phones), read_text(silence).split() if silence else None
     name, contents = folder.resolve().name, map(cache.content_hash, (*paths, *files))
+    subsampling = _subsampling(folder)
     core = cache.cached(
         "model",
         name,
         AcousticModel,
-        lambda: _read_core(paths, *files, names),
+        lambda: _read_core(paths, *files, names, subsampling),
         names or [],
+        str(subsampling),
         *contents,
     )
-    features = _pipeline(folder, core.scorer.dimension if core.scorer else None)
-    lexicon = _find(folder, "lexicon.txt", "lexiconp.txt", "data/local/dict*/lexicon.txt")
+    lexicon = _find(
+        folder,
+        "lexiconp.txt",
+        "lexicon.txt",
+        "data/local/dict*/lexicon.txt",
+        "data/local/dict*/lexiconp.txt",
+    )
+    if lexicon and lexicon.with_name("lexiconp.txt").exists():  # prepare_lang.sh prefers it too
+        lexicon = lexicon.with_name("lexiconp.txt")
     return dataclasses.replace(
-        core,
-        features=features,
-        frame_seconds=features.frontend.frame_seconds * round(core.frame_seconds / 0.01)
-        if features and features.frontend
-        else core.frame_seconds,
+        _with_features(core, folder),
         name=name,
         lexicon_path=str(lexicon.resolve()) if lexicon else None,
     )

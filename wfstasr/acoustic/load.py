@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from wfstasr.acoustic.model import AcousticModel
+from wfstasr.arrays import require
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath
 
@@ -32,13 +33,20 @@ def _is_hub_name(name: str) -> bool:
     return bool(_HUB_NAME.fullmatch(name)) and not Path(name).parent.exists()
 
 
-def load_model(model: ModelSource = None) -> AcousticModel:
-    """Load a trained, Kaldi, Sphinx or Hugging Face CTC model. The default is the English one."""
+def load_model(model: ModelSource = None, *, language: str | None = None) -> AcousticModel:
+    """Load a trained, Kaldi, Sphinx or Hugging Face CTC model. The default is the English one.
+
+    `language` picks the adapter of an MMS model, such as "fra". The default is the model's own.
+    """
+    no_languages = "only a Hugging Face model with adapters takes a language; leave it out"
     if isinstance(model, AcousticModel):
+        require(not language, no_languages)
         return model
     folder = english_folder() / "en-us" if model is None else Path(model)
     if folder.name in ("final.mdl", "mdef", "config.json"):
         folder = folder.parent
+    if any((folder / name).exists() for name in (SETTINGS, "final.mdl", "mdef")):
+        require(not language, f"{folder}: {no_languages}")
     if (folder / SETTINGS).exists():
         from wfstasr.acoustic.folders import load_folder
 
@@ -56,7 +64,7 @@ def load_model(model: ModelSource = None) -> AcousticModel:
     if (folder / "config.json").exists() or (isinstance(model, str) and _is_hub_name(model)):
         from wfstasr.acoustic.ctc import load_hub_model
 
-        return load_hub_model(str(folder.resolve() if folder.exists() else model))
+        return load_hub_model(str(folder.resolve() if folder.exists() else model), language)
     problem = "this is not an acoustic model" if folder.exists() else "there is no such folder"
     raise InputError(
         f"{folder}: {problem}; give a Kaldi folder with final.mdl and tree, a Sphinx folder with "

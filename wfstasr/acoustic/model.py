@@ -57,6 +57,7 @@ class AcousticModel:
     lexicon_path: str | None = None  # the lexicon that came with the model
     lm_path: str | None = None
     adaptation: Adaptation | None = None  # for a second pass, with features mapped for the speaker
+    frontend_problem: str = ""  # why the feature settings that were found cannot be used
 
     def __post_init__(self) -> None:
         if isinstance(self.tying, Tokens):

@@ -5,21 +5,17 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from wfstasr.acoustic.hub import HubParts, first_line, load_parts
 from wfstasr.arrays import Array, require, require_array
 from wfstasr.errors import InputError
 from wfstasr.extras import import_extra
 from wfstasr.formats.files import FilePath, open_bytes
 
 NetworkSource = FilePath | Callable[[Any], Any]
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:300]
 
 
 def torch_device(torch: Any) -> str:
@@ -46,7 +42,7 @@ class OnnxNetwork:
             session = runtime.InferenceSession(self.content.tobytes(), options, providers)
         except Exception as error:  # onnxruntime's errors share no other base
             raise InputError(
-                f"cannot load the network ({_first_line(error)}); export it as one ONNX file, "
+                f"cannot load the network ({first_line(error)}); export it as one ONNX file, "
                 "with its weights inside"
             ) from None
         require(len(session.get_inputs()) == 1, "the network must have one input; export it again")
@@ -92,18 +88,19 @@ class HubNetwork:
 
     name: str
     rate: int
+    adapter: str | None = None  # the language of an MMS model
 
     @classmethod
-    def fetch(cls, name: str) -> tuple["HubNetwork", Any]:
-        """Also returns its tokenizer."""
-        extractor, model, tokenizer = _from_hub(name, local_only=False)
-        network = cls(name, int(extractor.sampling_rate))
-        vars(network)["_parts"] = extractor, model
-        return network, tokenizer
+    def fetch(cls, name: str, language: str | None = None) -> tuple["HubNetwork", HubParts]:
+        """The network comes with its parts, which describe its tokens."""
+        parts = load_parts(name, language, local_only=False)
+        network = cls(name, int(parts.extractor.sampling_rate), parts.adapter)
+        vars(network)["_parts"] = _on_device(parts)
+        return network, parts
 
     @cached_property
-    def _parts(self) -> tuple[Any, ...]:
-        return _from_hub(self.name, local_only=True)[:2]
+    def _parts(self) -> tuple[Any, Any]:
+        return _on_device(load_parts(self.name, self.adapter, local_only=True))
 
     def __call__(self, batch: Array) -> Array:
         extractor, model = self._parts
@@ -112,35 +109,8 @@ class HubNetwork:
             return np.asarray(model(**inputs.to(model.device)).logits.cpu())
 
 
-def _from_hub(name: str, local_only: bool) -> tuple[Any, Any, Any]:
-    purpose, packages = "a Hugging Face model", "torch transformers"
-    torch = import_extra("torch", "transformers", purpose, packages)
-    transformers = import_extra("transformers", "transformers", purpose, packages)
-    options = {"local_files_only": local_only, "trust_remote_code": False}
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        model, loading = transformers.AutoModelForCTC.from_pretrained(
-            name, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **options
-        )
-        untrained = [key for key in loading["missing_keys"] if "masked_spec_embed" not in key]
-        require(not untrained, "some of its weights are missing, so it was not trained for CTC")
-        extractor = transformers.AutoFeatureExtractor.from_pretrained(name, **options)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
-    except Exception as error:  # the hub's, the network's and the files' errors share no other base
-        fix = (
-            "give it with --model"
-            if local_only
-            else "give a CTC model's folder with config.json, model.safetensors and its tokenizer"
-            if Path(name).exists()
-            else f"check the name, or where the hub can be reached run: hf download {name} "
-            "--local-dir FOLDER, and give --model FOLDER"
-        )
-        raise InputError(f"{name}: cannot load this model ({_first_line(error)}); {fix}") from None
-    finally:
-        transformers.logging.set_verbosity(verbosity)
-    return extractor, model.to(torch_device(torch)).eval(), tokenizer
+def _on_device(parts: HubParts) -> tuple[Any, Any]:
+    return parts.extractor, parts.model.to(torch_device(sys.modules["torch"])).eval()
 
 
 def load_network(source: NetworkSource) -> OnnxNetwork | FunctionNetwork:

@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 
 from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.plausibility import FeatureCheck
 from wfstasr.acoustic.scores import as_matrix, checked_scores, require_all
 from wfstasr.acoustic.scoring import Scoring
 from wfstasr.arrays import Array, require
@@ -74,6 +75,7 @@ class Observations:
         )
         self._moments: weakref.WeakKeyDictionary[Utterance, Array] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
+        self._check_kind = FeatureCheck(model)
 
     def _pipeline(self) -> FeaturePipeline:
         model = self._model
@@ -87,10 +89,12 @@ class Observations:
     def frontend(self) -> AnyFrontend:
         pipeline = self._pipeline()
         if not pipeline.frontend:
-            raise InputError(
+            problem = self._model.frontend_problem or (
                 f"the model '{self._model.name}' has no mfcc.conf or fbank.conf that makes its "
-                f"{pipeline.base_dimension} features; copy it into the model's folder, or decode "
-                "feature files"
+                f"{pipeline.base_dimension} features"
+            )
+            raise InputError(
+                f"{problem}; copy the model's own into its folder, or decode feature files"
             )
         return pipeline.frontend
 
@@ -122,7 +126,7 @@ class Observations:
                 for utterance in utterances:
                     # A bad utterance is reported when its own turn comes.
                     with contextlib.suppress(InputError, OSError):
-                        frames = self._features(utterance.load())
+                        frames = self.checked(utterance.load())
                         if frames.shape[1] == pipeline.base_dimension:
                             total += pipeline.moments(frames)
                 self._moments[utterances[0]] = total
@@ -143,9 +147,14 @@ class Observations:
         fix = "add --probabilities (scores='probabilities' in Python)"
         return checked_scores(value, self._are_probabilities, fix)
 
-    def checked(self, value: Audio | Array) -> Array:
-        """Scores, or base or final features."""
-        return self._scores(value) if self.are_scores else self._features(value)
+    def checked(self, value: Audio | Array, is_from_audio: bool = False) -> Array:
+        """Scores, or base or final features. Those that were made from audio are the right kind."""
+        if self.are_scores:
+            return self._scores(value)
+        frames = self._features(value)
+        if not is_from_audio and not isinstance(value, Audio):
+            self._check_kind(frames)
+        return frames
 
     def are_base(self, frames: Array) -> bool:
         pipeline = self._model.features

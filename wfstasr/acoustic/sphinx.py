@@ -13,7 +13,7 @@ from wfstasr.acoustic.phones import PLACES, Place, placed
 from wfstasr.arrays import Array, distinct, records, require, require_below
 from wfstasr.errors import InputError
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
-from wfstasr.features.settings import with_options
+from wfstasr.features.settings import Options, with_options, without_harmless
 from wfstasr.features.sphinx import SphinxFrontend
 from wfstasr.formats import sphinx_model
 from wfstasr.formats.sphinx_model import POSITIONS, ModelDefinition
@@ -27,15 +27,55 @@ _SILENCE_COST = -math.log(0.005) / DEFAULTS.lm_weight
 _FILLER_COST = -math.log(1e-8) / DEFAULTS.lm_weight
 _VARIANCE_FLOOR, _WEIGHT_FLOOR, _TRANSITION_FLOOR = 1e-4, 1e-7, 1e-4
 _POSITION_OF_PLACE = [POSITIONS.index(letter) for letter in "biess"]
-# Options that describe PocketSphinx's own shortcuts or input, not the model.
-_IGNORED = ("model", "cmninit", "dither", "seed", "remove_silence", "ceplen", "topn", "verbose")
-_UNSUPPORTED = {"agc": "none", "doublebw": "no", "logspec": "no", "smoothspec": "no"}
+# These options describe PocketSphinx's search, shortcuts or input, and not the model.
+_IGNORED = (
+    *("model", "cmninit", "dither", "seed", "ceplen", "lda", "ldadim", "agcthresh", "warp_type"),
+    *("remove_silence", "vad_prespeech", "vad_postspeech", "vad_startspeech", "vad_threshold"),
+    *("input_endian", "mach_endian", "raw", "mswav", "nist", "adcin", "adchdr", "blocksize"),
+    *("nchans", "whichchan", "verbose", "debug", "loglevel", "logfn", "logbase", "mmap"),
+    *("topn", "topn_beam", "ds", "aw", "compallsen", "varfloor", "mixwfloor", "tmatfloor"),
+    *("beam", "wbeam", "pbeam", "lpbeam", "lponlybeam", "maxhmmpf", "maxwpf", "pl_window"),
+    *("fwdtree", "fwdflat", "fwdflatbeam", "fwdflatwbeam", "fwdflatlw", "bestpath", "bestpathlw"),
+    *("lw", "wip", "pip", "uw", "ascale", "silprob", "fillprob", "backtrace", "dictcase"),
+)
+_USUAL = {"agc": "none", "doublebw": "no", "logspec": "no", "smoothspec": "no", "warp_params": ""}
+_BOOLEANS = (
+    *("remove_dc", "round_filters", "unit_area", "remove_noise"),
+    *("varnorm", "doublebw", "logspec", "smoothspec"),
+)
 
 # Over frames t-4 to t+4.
 _CEPSTRUM = (0, 0, 0, 0, 1, 0, 0, 0, 0)
 _DELTA = (0, 0, -1, 0, 0, 0, 1, 0, 0)
 _LONG_DELTA = (-1, 0, 0, 0, 0, 0, 0, 0, 1)
 _SECOND_DELTA = (0, 1, 0, -1, 0, -1, 0, 1, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class _StepOptions:
+    """What `feat.params` says of the steps after the cepstra."""
+
+    feat: str = "1s_c_d_dd"
+    svspec: str = ""
+    cmn: str = "live"
+    varnorm: bool = False
+
+    def __post_init__(self) -> None:
+        kinds = ("none", "batch", "current", "live", "prior")
+        require(self.cmn in kinds, f"-cmn must be one of {', '.join(kinds)}")
+
+
+def _read_options(path: Path) -> Options:
+    require(
+        path.exists(),
+        f"{path.parent}: there is no feat.params to say how its features are made; copy the "
+        "model's own here, or make an empty one if it was trained with Sphinx's defaults",
+    )
+    options = sphinx_model.read_parameters(path)
+    for name, (text, place) in options.items():
+        if name in _BOOLEANS and text[0] in "yt1nf0":  # Sphinx reads only the first character
+            options[name] = text[0], place
+    return without_harmless(options, _IGNORED, _USUAL)
 
 
 def _layout(kind: str, cepstra: int) -> list[int]:
@@ -64,29 +104,25 @@ def _subvector_columns(specification: str) -> list[int]:
 
 def _pipeline(folder: Path, dimension: int) -> FeaturePipeline:
     path = folder / "feat.params"
-    options = sphinx_model.read_parameters(path) if path.exists() else {}
-    for name, usual in _UNSUPPORTED.items():
-        value, place = options.pop(name, (usual, ""))
-        require(value == usual, f"{place}: -{name} {value} is not supported")
-    steps = {name: options.pop(name, ("", ""))[0] for name in ("feat", "svspec", "cmn", "varnorm")}
-    for name in (*_IGNORED, "lda", "ldadim"):
-        options.pop(name, None)
+    options = _read_options(path)
+    later = {name: options.pop(name) for name in vars(_StepOptions()) if name in options}
+    steps = with_options(_StepOptions(), later)
     frontend = with_options(SphinxFrontend(), options)
     filters = np.array([_CEPSTRUM, _DELTA, _LONG_DELTA, _SECOND_DELTA])
     window = WindowMap.from_filters(filters, 4, frontend.ncep)
     try:
-        matrix = np.eye(len(window.bias))[_layout(steps["feat"] or "1s_c_d_dd", frontend.ncep)]
+        matrix = np.eye(len(window.bias))[_layout(steps.feat, frontend.ncep)]
         if (folder / "feature_transform").exists():
             matrix = sphinx_model.read_cube(folder / "feature_transform")[0, :dimension] @ matrix
-        if steps["svspec"]:
-            matrix = matrix[_subvector_columns(steps["svspec"])]
+        if steps.svspec:
+            matrix = matrix[_subvector_columns(steps.svspec)]
     except (ValueError, IndexError) as error:
         raise InputError(f"{path}: its feature layout does not fit the model ({error})") from None
     return FeaturePipeline(
         frontend,
         window.then(matrix),
-        subtract_mean=steps["cmn"] != "none",
-        divide_by_deviation=steps["varnorm"] == "yes",
+        subtract_mean=steps.cmn != "none",
+        divide_by_deviation=steps.varnorm,
         per_speaker=False,
         skip_silent_frames=True,
     )

@@ -1,6 +1,7 @@
 """A CTC model's tokens, and the letters or phones that each stands for."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 
 from wfstasr.arrays import Array, offsets, require, require_array, require_below
 from wfstasr.errors import InputError, some_of
+from wfstasr.formats.tokens import Declaration
 from wfstasr.kernels import kernel
 
 # Phones that stand for any run of letters, with what each letter costs: those of a word that the
@@ -23,6 +25,9 @@ _UNSPOKEN = (*_BLANKS, "<s>", "</s>", "<bos>", "<eos>", "<sos>", "<sos/eos>", "[
 _SPACES = ("|", " ", "<space>", "[space]", "<sp>")
 _WHOLE = re.compile(r"<.+>|\[.+\]")
 _IPA_LETTERS = set("ɑæʌəɔɛɪʊʃʒθðŋɹɡː")
+_MOST_PHONE_SIGNS = 150  # the IPA has about this many letters and marks
+_MOST_ACCENTED_PHONES = 20
+_NOT_PHONETIC = re.compile("[\u0400-\u1cff\u3040-\ud7ff]")  # scripts other than Latin and Greek
 _BYTE_TOKENS = re.compile("(?:<0x[0-9A-F]{2}>)+")  # SentencePiece's, for letters that it lacks
 # Byte-level pieces, which mark spaces by Ġ, move the bytes that do not print to 256 and up.
 _UNPRINTED = [*range(33), *range(127, 161), 173]
@@ -57,10 +62,25 @@ def _blank_column(names: list[str], blank: int | str | None) -> int:
     return found[0]
 
 
-def _with_spaces(names: list[str]) -> tuple[list[str], bool]:
+def _are_byte_level(names: list[str]) -> bool:
+    """Ġ is a Maltese letter too, so it marks spaces only where the tokens are made of bytes."""
+    plain = [name for name in names if not _WHOLE.fullmatch(name)]
+    foreign = sum(not set(name) <= _BYTE_OF.keys() for name in plain)
+    if any(re.match("Ġ.", name) for name in plain):
+        has_other_marks = any(re.search("^▁|^##.|.@@$|</w>$", name) for name in plain)
+        return not has_other_marks or foreign <= 0.01 * len(plain)  # bytes can spell ## too
+    has_space = any(name.lower() in _SPACES for name in names)
+    return "Ġ" in plain and not foreign and (len(plain) >= len(_BYTE_OF) or not has_space)
+
+
+def _with_spaces(names: list[str], declared: Declaration) -> tuple[list[str], bool]:
     """The tokens with a space for each mark of a word's edge, and whether they are pieces."""
-    if any(name[:1] in "▁Ġ" for name in names):
-        return [re.sub("[▁Ġ]", " ", name) for name in names], True
+    if declared.delimiter in names and not any(re.match("▁.|##.", name) for name in names):
+        return [" " if name == declared.delimiter else name for name in names], False
+    if not (declared.has_letters or declared.has_phones) and _are_byte_level(names):
+        return [name.replace("Ġ", " ") for name in names], True
+    if any(name.startswith("▁") for name in names):
+        return [name.replace("▁", " ") for name in names], True
     if any(re.fullmatch("##.+", name) for name in names):
         return [name[2:] if re.match("##.", name) else f" {name}" for name in names], True
     if any(re.fullmatch(".+@@", name) for name in names):
@@ -70,11 +90,24 @@ def _with_spaces(names: list[str]) -> tuple[list[str], bool]:
     return [" " if name.lower() in _SPACES else name for name in names], False
 
 
-def _are_phones(texts: list[str]) -> bool:
+def _is_ipa(signs: set[str]) -> bool:
+    """An alphabet for many languages has the IPA's letters too, but among many others."""
+    accented = sum(not unicodedata.is_normalized("NFD", sign) for sign in signs)
+    return (
+        len(signs & _IPA_LETTERS) > 7
+        and len(signs) <= _MOST_PHONE_SIGNS
+        and accented <= _MOST_ACCENTED_PHONES
+        and not any(map(_NOT_PHONETIC.match, signs))
+    )
+
+
+def _are_phones(texts: list[str], declared: Declaration) -> bool:
     """Pieces are made of letters that are tokens too, which the A of the phone AA is not."""
     plain, singles = [text for text in texts if not _WHOLE.fullmatch(text)], set(texts)
-    unspellable = sum(not singles.issuperset(text) for text in plain)
-    return unspellable > 0.25 * len(plain) or len(set("".join(plain)) & _IPA_LETTERS) > 7
+    are_names = sum(not singles.issuperset(text) for text in plain) > 0.25 * len(plain)
+    if declared.has_letters:  # people train this class on ARPAbet too
+        return are_names and "".join(plain).isascii()
+    return declared.has_phones or are_names or _is_ipa(set("".join(plain)))
 
 
 @kernel
@@ -119,18 +152,29 @@ class Tokens:
 
     @classmethod
     def of(
-        cls, names: list[str], blank: int | str | None = None, are_phones: bool | None = None
+        cls,
+        names: list[str],
+        blank: int | str | None = None,
+        are_phones: bool | None = None,
+        declared: Declaration | None = None,
     ) -> "Tokens":
+        declared = declared or Declaration()
+        if blank is None and declared.blank in names:
+            blank = declared.blank
         names = [name or "<blank>" for name in names]
         if twice := [f"'{name}'" for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"some tokens are listed twice: {some_of(twice)}; rename or remove")
         column = _blank_column(names, blank)
         spoken = [
-            n for n, name in enumerate(names) if n != column and name.lower() not in _UNSPOKEN
+            n
+            for n, name in enumerate(names)
+            if n != column and (name == declared.delimiter or name.lower() not in _UNSPOKEN)
         ]
-        texts, are_pieces = _with_spaces([names[n] for n in spoken])
+        texts, are_pieces = _with_spaces([names[n] for n in spoken], declared)
         require("".join(texts).strip(), "there are no letters, pieces or phones among the tokens")
-        spells = are_pieces or not _are_phones(texts) if are_phones is None else not are_phones
+        if are_phones is None:
+            are_phones = not are_pieces and _are_phones(texts, declared)
+        spells = not are_phones
         space = next((names[n] for n, text in zip(spoken, texts) if text == " "), " ")
         space = space.strip() or "<space>"
         number = {name.strip() or "<space>": n for n, name in enumerate(names)}
@@ -194,7 +238,10 @@ class Tokens:
 
     @cached_property
     def _are_bytes(self) -> bool:
-        return any(name.startswith("Ġ") for name in self.phones)
+        return any(
+            name.startswith("Ġ") and spelling[:1] == [self.space]
+            for name, spelling in zip(self.phones, self.spellings)
+        )
 
     def symbols_of(self, letter: str) -> list[int] | None:
         """A letter's symbol, or its bytes' if the model writes it so."""

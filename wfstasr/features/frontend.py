@@ -41,8 +41,8 @@ def cosines(bands: int, cepstra: int) -> Array:
     return basis * np.sqrt(np.where(np.arange(cepstra), 2, 1) / bands)
 
 
-def lifter_weights(cepstra: int, length: float) -> Array:
-    return 1 + length / 2 * np.sin(np.pi * np.arange(cepstra) / (length or 1))
+def lifter_weights(cepstra: int, length: float, height: float) -> Array:
+    return 1 + height * np.sin(np.pi * np.arange(cepstra) / (length or 1))
 
 
 def require_sane(rate: int, size: int, shift: int, bands: int, cepstra: int) -> None:

@@ -20,10 +20,17 @@ from wfstasr.features.frontend import (
     require_sane,
     triangles,
 )
-from wfstasr.features.settings import with_options
+from wfstasr.features.settings import KALDI_COMMON, with_options, without_harmless
 from wfstasr.formats.kaldi_model import read_options
 
 _EPSILON = float(np.finfo(np.float32).eps)
+# These concern a program's input and output, or warping that is not turned on.
+_IGNORED = (
+    *KALDI_COMMON,
+    *("allow_downsample", "allow_upsample", "channel", "min_duration", "max_feature_vectors"),
+    *("output_format", "write_utt2dur", "utt2spk", "debug_mel", "vtln_low", "vtln_high"),
+)
+_USUAL = {"subtract_mean": "false", "vtln_warp": "1", "vtln_map": "", "htk_mode": "false"}
 
 
 @dataclass(frozen=True)
@@ -110,7 +117,8 @@ class KaldiFrontend(WholeAudio):
     def _to_cepstra(self) -> Array:
         matrix = cosines(self.num_mel_bins, self.num_ceps)
         matrix[:, 0] *= np.sqrt(2) if self.htk_compat else 1
-        return (matrix * lifter_weights(self.num_ceps, self.cepstral_lifter)).astype(np.float32)
+        weights = lifter_weights(self.num_ceps, self.cepstral_lifter, self.cepstral_lifter / 2)
+        return (matrix * weights).astype(np.float32)
 
     def _log_energy(self, frames: Array) -> Array:
         energy = np.einsum("ij,ij->i", frames, frames)
@@ -189,7 +197,5 @@ def _kaldi_defaults(is_filterbank: bool) -> KaldiFrontend:
 
 def read_kaldi_frontend(path: Path) -> KaldiFrontend:
     """A file with "fbank" in its name is for filterbanks, and any other for MFCC."""
-    options = read_options(path)
-    for name in ("allow_downsample", "allow_upsample"):  # we always resample
-        options.pop(name, None)
+    options = without_harmless(read_options(path), _IGNORED, _USUAL)
     return with_options(_kaldi_defaults("fbank" in path.name), options)

@@ -91,7 +91,10 @@ class SphinxFrontend(WholeAudio):
         if self.transform == "legacy":
             matrix /= np.sqrt(2 * self.nfilt)
             matrix[0] /= 2
-        return (matrix * lifter_weights(self.ncep, self.lifter)).astype(np.float32)
+        # Sphinx halves the lifter as an integer, which matters if it is odd.
+        return (matrix * lifter_weights(self.ncep, self.lifter, self.lifter // 2)).astype(
+            np.float32
+        )
 
     def conditioned(self, samples: Array, memory: dict[str, Any]) -> Array:
         before = np.append(memory.get("last sample", np.float32(0)), samples)

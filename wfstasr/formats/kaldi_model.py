@@ -1,5 +1,6 @@
 """Kaldi's `final.mdl`, `tree`, matrix and option files."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -182,9 +183,10 @@ def read_options(path: FilePath) -> dict[str, tuple[str, str]]:
     """`--name=value` options, as in mfcc.conf: name to value and the place it stands."""
     options = {}
     for number, line in read_lines(path):
-        for option in line.partition("#")[0].split():
+        for option in re.sub(r"\s*=(\s*(?!\s|--))?", "=", line.partition("#")[0]).split():
             if not option.startswith("--"):
                 raise InputError(f"{path}:{number}: expected --name=value but found '{option}'")
             name, has_value, value = option[2:].lower().partition("=")
+            value = value.strip("\"'")
             options[name.replace("-", "_")] = value if has_value else "true", f"{path}:{number}"
     return options

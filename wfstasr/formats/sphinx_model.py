@@ -5,13 +5,12 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from wfstasr.arrays import Array, require, require_below, require_numbers
 from wfstasr.errors import InputError
-from wfstasr.formats.files import FilePath, read_lines
+from wfstasr.formats.files import FilePath, open_bytes, read_lines
 
 POSITIONS = "ibes"  # internal, begin, end, single
 _BYTE_ORDER_MARK = 0x11223344
@@ -53,8 +52,10 @@ class _Numbers:
 
 @contextmanager
 def _reading(path: FilePath) -> Iterator[bytes]:
+    with open_bytes(path) as stream:
+        data = stream.read()
     try:
-        yield Path(path).read_bytes()
+        yield data
     except (ValueError, LookupError, OverflowError, struct.error) as error:
         raise InputError(
             f"{path}: not a Sphinx model file, or a damaged one ({error}); copy it again"
@@ -154,7 +155,7 @@ def read_parameters(path: FilePath) -> dict[str, tuple[str, str]]:
     """The `-name value` pairs of `feat.params`: name to value and the place it stands."""
     options = {}
     for number, line in read_lines(path):
-        fields = line.split()
+        fields = line.partition("#")[0].split()
         if len(fields) % 2 or not all(name.startswith("-") for name in fields[::2]):
             raise InputError(f"{path}:{number}: expected '-name value' but found '{line[:60]}'")
         for name, value in zip(fields[::2], fields[1::2]):

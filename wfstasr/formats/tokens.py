@@ -2,14 +2,47 @@
 
 import json
 import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from wfstasr.errors import InputError
+from wfstasr.errors import InputError, some_of
 from wfstasr.formats.files import FilePath, read_text
 
 _COMMENT = re.compile(r"\s*#\s+(?![-\d.e]+\s*$)\S.*")  # "# 12" is the token #
 _SCORE = re.compile(r"-?\d++\.?\d*+(e[-+]?\d+)?")
 _DISAMBIGUATION = re.compile(r"#\d+")  # k2's tables list these after the real tokens
 _FORMS = "write one token a line, in the order of the columns, or lines of 'token column'"
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a Hugging Face tokenizer says of its tokens. None stands for what it does not say."""
+
+    tokenizer: str | None = None  # the name of its class
+    delimiter: str | None = None  # the token between words
+    blank: str | None = None
+    language: str | None = None
+
+    @classmethod
+    def of(cls, config: dict[str, Any]) -> "Declaration":
+        """Read the content of a tokenizer_config.json, where a token may be an object."""
+
+        def text(key: str) -> str | None:
+            value = config.get(key)
+            value = value.get("content") if isinstance(value, dict) else value
+            return value if isinstance(value, str) else None
+
+        keys = "tokenizer_class", "word_delimiter_token", "pad_token", "target_lang"
+        return cls(*map(text, keys))
+
+    @property
+    def has_phones(self) -> bool:
+        return self.tokenizer == "Wav2Vec2PhonemeCTCTokenizer"
+
+    @property
+    def has_letters(self) -> bool:
+        return self.tokenizer in ("Wav2Vec2CTCTokenizer", "Wav2Vec2Tokenizer")
 
 
 def _in_order(entries: list[tuple[str, int, str]]) -> list[str]:
@@ -27,11 +60,44 @@ def _in_order(entries: list[tuple[str, int, str]]) -> list[str]:
     return names
 
 
-def _from_json(text: str, path: FilePath) -> list[str]:
+def _parsed(text: str, path: FilePath) -> Any:
     try:
-        content = json.loads(text)
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: this is not whole JSON ({error})") from None
+
+
+def languages_of(content: Any) -> list[str]:
+    """The languages of a vocab.json that has a table for each, as an MMS model's does."""
+    is_nested = isinstance(content, dict) and all(isinstance(v, dict) for v in content.values())
+    return list(content) if is_nested else []
+
+
+def chosen_language(languages: list[str], wanted: str | None, declared: str | None) -> str | None:
+    """The language that was asked for, or else the model's own. A plain model has none."""
+    if not languages:
+        if wanted:
+            raise InputError("it has no languages to choose from; leave out the language")
+        return None
+    language = wanted or declared or (languages[0] if len(languages) == 1 else None)
+    if language not in languages:
+        problem = f"it has no language '{language}'" if language else "it has several languages"
+        alike = [name for name in languages if language and name[:2] == language[:2].lower()]
+        raise InputError(
+            f"{problem}; give --language (language= in Python), such as "
+            f"{some_of(alike or languages)}"
+        )
+    return language
+
+
+def _from_json(text: str, path: FilePath, language: str | None) -> list[str]:
+    content = _parsed(text, path)
+    try:
+        language = chosen_language(languages_of(content), language, read_declaration(path).language)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if language:
+        content = content[language]
     if isinstance(content, list) and all(isinstance(token, str) for token in content):
         return content
     if isinstance(content, dict) and all(type(column) is int for column in content.values()):
@@ -60,7 +126,19 @@ def _from_lines(text: str, path: FilePath) -> list[str]:
     return _in_order([(token, int(number[:18]), place) for place, (token, number) in rows])
 
 
-def read_tokens(path: FilePath) -> list[str]:
+def read_declaration(tokens_path: FilePath) -> Declaration:
+    """A vocab.json is described by the tokenizer_config.json beside it, if there is one."""
+    path = Path(tokens_path).with_name("tokenizer_config.json")
+    if Path(tokens_path).name != "vocab.json" or not path.exists():
+        return Declaration()
+    config = _parsed(read_text(path), path)
+    return Declaration.of(config) if isinstance(config, dict) else Declaration()
+
+
+def read_tokens(path: FilePath, language: str | None = None) -> list[str]:
     text = read_text(path)
-    is_json = re.match(r'\s*[{\[]\s*"[^\n]', text)
-    return _from_json(text, path) if is_json else _from_lines(text, path)
+    if re.match(r'\s*[{\[]\s*"[^\n]', text):
+        return _from_json(text, path, language)
+    if language:
+        raise InputError(f"{path}: it has no languages to choose from; leave out the language")
+    return _from_lines(text, path)
