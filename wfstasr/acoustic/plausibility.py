@@ -17,9 +17,11 @@ from wfstasr.features.pipeline import FeaturePipeline
 from wfstasr.features.sphinx import SphinxFrontend
 
 _FEWEST_FRAMES = 50  # fewer than these are no evidence
-_SAMPLE_FRAMES = 400
+_SAMPLE_FRAMES = 1000
 _FEWEST_COLUMNS = 10
 _FILTERBANK_CORRELATION = 0.65
+_TONE_CORRELATION = 0.98  # only a fading tone moves its features more nearly as one
+_LARGEST_TIME_STEP = 0.4  # in deviations; a tone beats with the frame rate, and so moves faster
 _LEAST_CORRELATION = -0.2  # filters above the bandwidth of a recording move by chance
 _LARGEST_BAND_STEP = 3.3  # in nats, between neighbouring filters
 # A filter's deviation over speech lies in this range of nats. The cepstra of a tone move together
@@ -52,7 +54,8 @@ def _are_filterbanks(frames: Array) -> bool:
     least, most = _BAND_DEVIATIONS
     return bool(
         max(least, deviations.max() / 3) < np.median(deviations) < most
-        and np.median(correlations) > _FILTERBANK_CORRELATION
+        and _FILTERBANK_CORRELATION < np.median(correlations) < _TONE_CORRELATION
+        and np.median(np.abs(np.diff(frames, axis=0))) < _LARGEST_TIME_STEP * np.median(deviations)
         and correlations.min() > _LEAST_CORRELATION
     )
 
@@ -123,11 +126,12 @@ class FeatureCheck:
         pipeline = self._model.features
         if not pipeline or len(frames) < _FEWEST_FRAMES or frames.shape[1] < _FEWEST_COLUMNS:
             return
-        sample = frames[:: -(-len(frames) // _SAMPLE_FRAMES)]
+        start = max(0, len(frames) - _SAMPLE_FRAMES) // 2  # the middle is likeliest to be speech
+        sample = frames[start : start + _SAMPLE_FRAMES]
         if frames.shape[1] == pipeline.base_dimension:
             problem = self._base_problem(frames, sample, pipeline)
             if not problem and self._training_data and not pipeline.divide_by_deviation:
-                problem = self._final_problem(pipeline(frames[:_SAMPLE_FRAMES]), pipeline)
+                problem = self._final_problem(pipeline(sample), pipeline)
         else:
             problem = self._final_problem(sample, pipeline)
         if problem:
