@@ -27,6 +27,7 @@ Hotwords = tuple[tuple[tuple[str, ...], float], ...]  # each phrase's words, and
 MAX_HOTWORDS, MAX_PHRASE_WORDS = 100_000, 30
 _MOST_SPELLINGS = 8
 _MOST_CREDIT = 0.6  # of the beam, or a match that will fail could push out the right path
+_FULL_BONUS_ENTRIES = 125  # a longer list has a smaller bonus
 
 
 def hotwords_of(source: HotwordSource) -> Hotwords:
@@ -45,6 +46,19 @@ def hotwords_of(source: HotwordSource) -> Hotwords:
             f"-{MAX_WEIGHT} to {MAX_WEIGHT}",
         )
     return tuple((words, weight) for words, weight in found if words and weight)
+
+
+def _scaled(hotwords: Hotwords) -> Hotwords:
+    """The hotwords with lower weights if there are many.
+
+    Each entry of a long list is less likely to be said, and some entry sounds like almost any word.
+    The cube root keeps the false matches of a list about the same, however long it is.
+    """
+    count = len({words for words, weight in hotwords if weight > 0})
+    if count <= _FULL_BONUS_ENTRIES:
+        return hotwords
+    scale = (_FULL_BONUS_ENTRIES / count) ** (1 / 3)
+    return tuple((words, weight * scale if weight > 0 else weight) for words, weight in hotwords)
 
 
 def report_unpronounceable(words: list[str]) -> None:
@@ -122,7 +136,8 @@ class Biaser:
         return rewards
 
     def automaton(self, hotwords: Hotwords, options: SearchOptions) -> Automaton:
-        """Each word of a phrase earns the bonus times the phrase's weight."""
+        """Each word of a phrase earns the bonus times the phrase's weight, scaled to the list."""
+        hotwords = _scaled(hotwords)
         bonus = options.hotword_bonus
         if self._speller:
             rewards = self._by_letters(self._speller, hotwords, bonus)

@@ -5,11 +5,12 @@ in progress has *credit*, which keeps it in the beam and is taken back if the ma
 """
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from wfstasr.arrays import Array, records
+from wfstasr.arrays import Array, changes, join_records, offsets, records
 from wfstasr.kernels import kernel, signed, subkernel
 
 SPACE = 0  # as a symbol; several count as one
@@ -68,22 +69,38 @@ def _link(nodes: Array) -> None:
         nodes[number].ending_cost = nodes[number].credit - nodes[last].reward * (last != number)
 
 
+def _tree(sequences: list[tuple[int, ...]], rewards: Array) -> Array:
+    """The prefix tree of sorted sequences, numbered level by level, with its credits and rewards."""
+    lengths = np.array(list(map(len, sequences)), np.int64)
+    first = offsets(lengths)[:-1]
+    symbols = np.fromiter(chain.from_iterable(sequences), np.int32)
+    edge = symbols[first] == SPACE  # every word begins with one, so it earns nothing
+    levels, parents, count = [records(NODE, 1, symbol=-1)], [np.zeros(0, np.int64)], 1
+    alive, node = np.arange(len(sequences)), np.zeros(len(sequences), np.int64)
+    for depth in range(1, lengths.max(initial=0) + 1):
+        alive = alive[lengths[alive] >= depth]
+        symbol = symbols[first[alive] + depth - 1]
+        is_new = changes(node[alive]) | changes(symbol)
+        parents.append(node[alive[is_new]])
+        level, place = records(NODE, len(parents[-1]), symbol=symbol[is_new]), np.cumsum(is_new) - 1
+        ends = lengths[alive] == depth
+        level["reward"][place[ends]] = rewards[alive[ends]]
+        going = alive[~ends]
+        credits = rewards[going] * (depth - edge[going]) / (lengths[going] - edge[going])
+        np.maximum.at(level["credit"], place[~ends], credits.astype(np.float32))
+        levels.append(level)
+        node[alive] = count + place
+        count += len(level)
+    nodes = join_records(levels)
+    children = 1 + offsets(np.bincount(np.concatenate(parents), minlength=count))
+    nodes["first_child"], nodes["end_child"] = children[:-1], children[1:]
+    return nodes
+
+
 def automaton_nodes(rewards: Mapping[tuple[int, ...], float], most_credit: float) -> Array:
-    """From each sequence of symbols to its reward."""
-    credits: dict[tuple[int, ...], float] = {(): 0.0}
-    for symbols, reward in rewards.items():
-        credits.setdefault(symbols, 0.0)
-        edge = symbols[0] == SPACE  # which every word begins with, so it earns nothing
-        for length in range(1, len(symbols)):
-            share, prefix = (length - edge) / (len(symbols) - edge), symbols[:length]
-            credits[prefix] = max(credits.get(prefix, 0.0), share * reward)
-    prefixes = sorted(sorted(credits), key=len)
-    number = dict(zip(prefixes, range(len(prefixes))))
-    parents = [number[prefix[:-1]] for prefix in prefixes[1:]]
-    first = 1 + np.searchsorted(parents, np.arange(len(prefixes) + 1))
-    nodes = records(NODE, len(prefixes), first_child=first[:-1], end_child=first[1:])
-    nodes["symbol"] = [-1, *(prefix[-1] for prefix in prefixes[1:])]
-    nodes["credit"] = np.minimum(list(map(credits.__getitem__, prefixes)), most_credit)
-    nodes["reward"][[number[symbols] for symbols in rewards]] = list(rewards.values())
+    """Build the automaton from a mapping of each sequence of symbols to its reward."""
+    sequences = sorted(rewards)
+    nodes = _tree(sequences, np.array([rewards[each] for each in sequences], np.float64))
+    nodes["credit"] = np.minimum(nodes["credit"], most_credit)
     _link(nodes)
     return nodes
