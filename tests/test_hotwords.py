@@ -1,3 +1,5 @@
+from itertools import islice, product
+
 import numpy as np
 import pytest
 from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT
@@ -93,3 +95,53 @@ def test_a_negative_weight_adds_no_word():
         asr.decode(said("the lamp"), scores=True, hotwords={"lamp": w}).text for w in (-0.1, 1)
     ]
     assert "lamp" not in texts[0] and texts[1] == "the lamp"
+
+
+@pytest.mark.parametrize(("count", "share"), [(125, 1), (4000, 1 / 2)])
+def test_a_long_list_shares_out_its_bonus_but_not_its_penalties(count, share):
+    asr, scores = wfstasr.Recognizer(model=wfstasr.ctc_model(LETTERS)), said("red lamp")
+    others = ["".join(letters) for letters in islice(product("bcfghijk", repeat=5), count - 1)]
+    hotwords = dict.fromkeys([*others, "lamp"], 1.0) | {"red": -0.1}
+    plain, biased = (asr.decode(scores, scores=True, hotwords=each) for each in (None, hotwords))
+    assert plain.cost - biased.cost == pytest.approx(15 * (share - 0.1), abs=1e-3)
+
+
+@pytest.mark.parametrize("space", ["|", "▁"])
+@pytest.mark.parametrize("spoken", ["我要喝_", "我 要 喝 _", "我要喝_ok"])
+@pytest.mark.parametrize("hotword", ["茶", "喝茶", "喝 茶"])
+def test_chinese_hotwords_match_with_or_without_spaces(space, spoken, hotword):
+    tokens = ["<blank>", space, *"我要喝查茶ok"]
+
+    def scores_of(last):
+        text = spoken.replace("_", last).replace(" ", space)
+        return np.where(np.eye(len(tokens))[[tokens.index(letter) for letter in text]], 0, -14.0)
+
+    scores = np.logaddexp(scores_of("查") - 0.3, scores_of("茶") - 1.35)
+    asr = wfstasr.Recognizer(model=wfstasr.ctc_model(tokens))
+    assert "查" in asr.decode(scores, scores=True).text
+    heard = asr.decode(scores, scores=True, hotwords=[hotword]).text
+    assert heard.replace(" ", "") == spoken.replace(" ", "").replace("_", "茶")
+
+
+def test_a_gmm_has_half_the_bonus_in_a_list_of_500(home_graph):
+    asr = wfstasr.Recognizer(graph=home_graph)
+    others = map(" ".join, islice(product(["fan", "hall", "radio"], repeat=6), 499))
+    plain, biased = (asr.decode(KITCHEN, hotwords=each) for each in (None, ["light", *others]))
+    assert plain.cost - biased.cost == pytest.approx(asr.options.hotword_bonus / 2, abs=1e-2)
+
+
+def test_added_words_look_ahead_to_few_intervals_in_any_order(home_graph):
+    """With scattered labels, a long list of words takes quadratic time."""
+    words = ["".join(each) for each in product("bdkmt", "aiu", "lnsp", "eo")]
+    np.random.default_rng(0).shuffle(words)
+    asr = wfstasr.Recognizer(graph=home_graph)
+    asr.add_words(words)
+    own = asr.graph.compiled.own
+    added = own.select(np.flatnonzero(np.isin(own.word, own.find(words))))
+    assert added.tree_order().tolist() == list(range(len(added)))
+
+
+def test_too_many_words_to_guess_are_refused(home_graph):
+    words = ["zq" + "".join(each) for each in islice(product("bcfghijk", repeat=5), 20_001)]
+    with pytest.raises(wfstasr.InputError, match="lacks 20,001 words of the hotwords"):
+        wfstasr.Recognizer(graph=home_graph).decode(KITCHEN, hotwords=words)

@@ -104,10 +104,12 @@ def add_words(graph: Graph, new: Lexicon, guessed: list[str], probability: float
         added=graph.added + new if graph.added else new,
         added_probabilities=np.append(before, np.full(len(new), probability or 0.0)),
     )
+    # In any other order, each state of HCL looks ahead to scattered labels, in quadratic time.
+    new = new.in_tree_order()
     word = compiled.find(new.words)
     if compiled.unigram_state < 0:  # a grammar has no place for words that it does not mention
         new = new.respelled([w for w, n in zip(new.words, word) if n > 0], np.flatnonzero(word > 0))
-        word = word[word > 0]
+        new, word = new.in_tree_order(), word[word > 0]
     words = compiled.words + [new.words[n] for n in np.flatnonzero(word <= 0)]
     word[word <= 0] = np.arange(len(compiled.words), len(words))
     word = word[new.word]

@@ -4,30 +4,35 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice, product
+from itertools import chain, islice, pairwise, product
 
 import numpy as np
 
 from wfstasr.acoustic.phones import PLACES, Place
 from wfstasr.acoustic.tokens import SPELLED, WILDCARDS, Tokens
 from wfstasr.arrays import Array, offsets, require
+from wfstasr.errors import LimitError
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.hotwords import MAX_WEIGHT, read_hotwords
-from wfstasr.grammar.tree import plain_words
 from wfstasr.graph.graph import Graph
 from wfstasr.graph.hotwords import SPACE, Automaton, automaton_nodes
 from wfstasr.lexicon.guessing import unpronounceable
 from wfstasr.lexicon.spelled import Speller
 from wfstasr.options import SearchOptions
 from wfstasr.progress import log
+from wfstasr.words import plain_words
 
 HotwordSource = Iterable[str] | Mapping[str, float] | FilePath | None
 Hotwords = tuple[tuple[tuple[str, ...], float], ...]  # each phrase's words, and its weight
 
 MAX_HOTWORDS, MAX_PHRASE_WORDS = 100_000, 30
+MAX_GUESSED = 20_000  # guessing a pronunciation takes a few milliseconds
 _MOST_SPELLINGS = 8
 _MOST_CREDIT = 0.6  # of the beam, or a match that will fail could push out the right path
 _FULL_BONUS_ENTRIES = 125  # a longer list has a smaller bonus
+# It shrinks as this power of the length, so that 10,000 words that are not said add under a point
+# of WER. A CTC model is surer of what it hears, and is misled less.
+_HMM_POWER, _CTC_POWER = 0.5, 0.2
 
 
 def hotwords_of(source: HotwordSource) -> Hotwords:
@@ -48,16 +53,15 @@ def hotwords_of(source: HotwordSource) -> Hotwords:
     return tuple((words, weight) for words, weight in found if words and weight)
 
 
-def _scaled(hotwords: Hotwords) -> Hotwords:
+def _scaled(hotwords: Hotwords, power: float) -> Hotwords:
     """The hotwords with lower weights if there are many.
 
     Each entry of a long list is less likely to be said, and some entry sounds like almost any word.
-    The cube root keeps the false matches of a list about the same, however long it is.
     """
     count = len({words for words, weight in hotwords if weight > 0})
     if count <= _FULL_BONUS_ENTRIES:
         return hotwords
-    scale = (_FULL_BONUS_ENTRIES / count) ** (1 / 3)
+    scale = (_FULL_BONUS_ENTRIES / count) ** power
     return tuple((words, weight * scale if weight > 0 else weight) for words, weight in hotwords)
 
 
@@ -66,11 +70,32 @@ def report_unpronounceable(words: list[str]) -> None:
         log.warning(f"some hotwords are left out: {unpronounceable(words)}")
 
 
+def _as_symbols(letters: Iterable[int], tokens: Tokens) -> list[int]:
+    """Letters count from 1. A letter that needs no space, as in Chinese, is read between spaces.
+
+    It then matches whether or not the model writes a space there, and wherever words are cut.
+    """
+    symbols = []
+    for letter in letters:
+        if letter == tokens.space:
+            symbols.append(SPACE)
+        elif tokens.space >= 0 and letter in tokens.unspaced:
+            symbols += [SPACE, 1 + letter, SPACE]
+        else:
+            symbols.append(1 + letter)
+    return symbols
+
+
+def _with_single_spaces(symbols: list[int]) -> tuple[int, ...]:
+    pairs = pairwise([None, *symbols])
+    return tuple(symbol for before, symbol in pairs if not before == symbol == SPACE)
+
+
 def _symbols_by_tag(tokens: Tokens) -> tuple[Array, Array]:
-    """Letters count from 1. A word's first token has a space before it, if it lacks its own."""
+    """A word's first token has a space before it, if it lacks its own."""
     readings: list[list[int]] = [[]] * (1 + PLACES * len(tokens.phones))
     for token, spelling in enumerate(tokens.spellings):
-        symbols = [SPACE if symbol == tokens.space else 1 + symbol for symbol in spelling]
+        symbols = _as_symbols(spelling, tokens)
         readings[1 + PLACES * token : 1 + PLACES * (token + 1)] = [symbols] * PLACES
         readings[1 + PLACES * token + Place.BEGIN] = [SPACE] * (tokens.space >= 0) + symbols
     lengths = np.array(list(map(len, readings)))
@@ -112,7 +137,18 @@ class Biaser:
 
     def unheard(self, hotwords: Hotwords) -> list[str]:
         """The words that the graph has no way to hear, and should."""
-        return [] if self._speller else self._lacking(tuple(e for e in hotwords if e[1] > 0))
+        if self._speller:
+            return []
+        words = self._lacking(tuple(entry for entry in hotwords if entry[1] > 0))
+        lexicon = self.graph.lexicon
+        if len(words) > MAX_GUESSED and lexicon is not None and not self.graph.follows_grammar:
+            count = np.count_nonzero(lexicon.find(words) < 0)
+            if count > MAX_GUESSED:
+                raise LimitError(
+                    f"the lexicon lacks {count:,} words of the hotwords, and at most "
+                    f"{MAX_GUESSED:,} are guessed; make a lexicon of them with 'wfstasr g2p apply'"
+                )
+        return words
 
     def _by_letters(
         self, speller: Speller, hotwords: Hotwords, bonus: float
@@ -124,20 +160,21 @@ class Biaser:
         report_unpronounceable([word for word in words if not ways[word]])
         is_free = self.graph.is_free
         lacking = set() if is_free else set(self._lacking(hotwords))
-        space, rewards = (SPACE,) * (tokens.space >= 0), {}
+        space, rewards = [SPACE] if tokens.space >= 0 else [], {}
         for phrase, weight in hotwords:
             for choice in islice(product(*map(ways.__getitem__, phrase)), _MOST_SPELLINGS):
-                symbols, reward = space, weight * bonus * len(phrase)
+                symbols, reward = list(space), weight * bonus * len(phrase)
                 for word, letters in zip(phrase, choice):
-                    symbols += (*(SPACE if n == tokens.space else 1 + n for n in letters), *space)
+                    symbols += _as_symbols(letters, tokens) + space
                     # Listing a word makes it known, so its letters cost no more than any word's.
-                    reward += WILDCARDS[SPELLED] * len(letters) * (weight > 0 and word in lacking)
-                rewards[symbols] = reward
+                    if weight > 0 and word in lacking:
+                        reward += WILDCARDS[SPELLED] * len(letters)
+                rewards[_with_single_spaces(symbols)] = reward
         return rewards
 
     def automaton(self, hotwords: Hotwords, options: SearchOptions) -> Automaton:
         """Each word of a phrase earns the bonus times the phrase's weight, scaled to the list."""
-        hotwords = _scaled(hotwords)
+        hotwords = _scaled(hotwords, _CTC_POWER if self.graph.model.tokens else _HMM_POWER)
         bonus = options.hotword_bonus
         if self._speller:
             rewards = self._by_letters(self._speller, hotwords, bonus)

@@ -70,7 +70,7 @@ def _link(nodes: Array) -> None:
 
 
 def _tree(sequences: list[tuple[int, ...]], rewards: Array) -> Array:
-    """The prefix tree of sorted sequences, numbered level by level, with its credits and rewards."""
+    """Build the prefix tree of sorted sequences, with its nodes numbered level by level."""
     lengths = np.array(list(map(len, sequences)), np.int64)
     first = offsets(lengths)[:-1]
     symbols = np.fromiter(chain.from_iterable(sequences), np.int32)
