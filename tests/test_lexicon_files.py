@@ -48,6 +48,7 @@ def test_a_word_may_have_a_comma_or_semicolon(english, saved, line):
     [
         ("no N OW\nyes,Y EH S", "file:2: the word 'yes,Y' ends in a phone"),
         ("no,N OW\nyes,Y EH S\noh no,OW N OW", "file:3: 'oh no' has a space"),
+        ("word,phones,notes\nno,N OW,ok", "file:1: the column 'notes' would be read as phones"),
         ("papa p aa p aa\nbhai bh aa", "file:2: 'bh' in the word 'bhai' is not a phone"),
         ("she sh iy\nghee gh iy\nkhi kh iy", "file:2: 'gh' in the word 'ghee' is not a phone"),
     ],

@@ -20,6 +20,7 @@ from wfstasr.results.confidence import Evidence
 from wfstasr.results.result import Result, Word
 from wfstasr.searcher import Extras, Search, Searcher, too_short
 from wfstasr.speakers import Speakers
+from wfstasr.words import plain_words
 
 DEFAULT_THRESHOLD = 0.7
 _LIST_SUFFIXES = (".kws", ".list", ".txt")
@@ -53,7 +54,7 @@ class KeywordSpotter:
         threshold: float | None = None,
     ) -> None:
         listed = _listed(keywords)
-        self._phrases = {tuple(tree.plain_words(keyword)) for keyword in listed} - {()}
+        self._phrases = {tuple(plain_words(keyword)) for keyword in listed} - {()}
         require(self._phrases, "give at least one keyword")
         keyword = tree.one_of(*(" ".join(words) for words in sorted(self._phrases)))
         grammar = Grammar.of(

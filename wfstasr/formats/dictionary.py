@@ -17,7 +17,7 @@ _COMMENT = re.compile(r"\s#")
 _FIRST_CELL = re.compile(r'(?:"[^"]++"|(?:[^\s,;]|(?<=\d),(?=\d{3}))++) *+([,;])')
 _HEADER = re.compile(
     r"\W*+(word|grapheme|spelling|orthography)s?\W.*"
-    r"\b(pronunciation|phone|phoneme|transcription|ipa|arpabet|x-sampa)s?\W*",
+    r"\b(pronunciation|phone|phoneme|transcription|ipa|arpabet|x-sampa)s?\b[\W\d]*+(?P<more>.*)",
     re.IGNORECASE,
 )
 _MOST_TITLE_LINES = 5
@@ -70,8 +70,14 @@ def _entry_lines(path: FilePath) -> list[tuple[int, str]]:
         for number, line in read_lines(path)
         if not line.startswith((";;", "// "))
     ]
-    for index, (_, line) in enumerate(lines[:_MOST_TITLE_LINES]):
-        if _HEADER.fullmatch(line[:200]):
+    for index, (number, line) in enumerate(lines[:_MOST_TITLE_LINES]):
+        is_row = re.search("[,;\t]", line) or len(line.split()) == 2  # not a title
+        if is_row and (header := _HEADER.fullmatch(line[:200])):
+            if header["more"]:
+                raise InputError(
+                    f"{path}:{number}: the column '{header['more']}' would be read as phones; "
+                    "remove it"
+                )
             return lines[index + 1 :]
     return lines
 

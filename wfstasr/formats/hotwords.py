@@ -10,8 +10,7 @@ from wfstasr.formats.lists import read_entries
 MAX_WEIGHT = 10
 _NUMBER = r"[-+]?(?:\d++(?:[.,]\d*+)?|\.\d++)(?:[eE][-+]?\d++)?"
 _WEIGHT = re.compile(rf"(?:\t *+:?| :) *+({_NUMBER})$")
-# These could be weights or be spoken: "Python 3.5", "lamp:2", "lamp,2" and "lamp -1". Only the
-# first is as likely to be spoken as not, so the others are refused.
+# The numbers in "lamp:2", "lamp,2" and "lamp -1" look like weights, but might be spoken.
 _UNCLEAR = re.compile(rf"(?:(?<!\d)[:,;] *+|\s(?=[-+]))({_NUMBER})$")
 
 
