@@ -21,7 +21,6 @@ from wfstasr.features.running import LONG_SECONDS, RunningPipeline
 from wfstasr.forcing import Vocabulary, own_scores
 from wfstasr.formats.files import FilePath, each_path
 from wfstasr.formats.utterances import Utterance
-from wfstasr.grammar.tree import plain_words
 from wfstasr.graph.build import Builder, ModelSource, RulesSource
 from wfstasr.graph.graph import Graph
 from wfstasr.lexicon.g2p.model import G2P
@@ -35,6 +34,7 @@ from wfstasr.results.result import Result
 from wfstasr.search.path import Path as BestPath
 from wfstasr.search.sums import Moves, forward
 from wfstasr.transcripts import Transcripts
+from wfstasr.words import plain_words
 
 _BATCH = 500  # utterances that share one HCL
 _SAMPLED_PDFS = 100  # scored besides the transcript's own, as a yardstick for its fit

@@ -16,6 +16,8 @@ from wfstasr.graph.graph import Graph
 from wfstasr.graph.lookahead import labelled_side, labels_by_word
 from wfstasr.graph.network import Network
 from wfstasr.lexicon.guessing import unpronounceable
+from wfstasr.lexicon.marks import is_mark, mark_lexicon
+from wfstasr.ngram.model import UNKNOWN
 from wfstasr.search.decoder import Decoder
 from wfstasr.search.path import Path
 
@@ -41,9 +43,17 @@ class Vocabulary:
     """The words of many sentences, which share one HCL."""
 
     def __init__(self, builder: Builder, sentences: Iterable[list[str]]) -> None:
-        symbols = [EPSILON, *dict.fromkeys(word for words in sentences for word in words)]
+        words = list(dict.fromkeys(word for words in sentences for word in words))
+        marks = [word for word in words if is_mark(word)]
+        unlisted = [mark for mark, n in zip(marks, builder.lexicon.find(marks)) if n < 0]
+        noises = mark_lexicon(unlisted, builder.model)
+        # Where the model has no sound for a mark, it is left to the pause between two words.
+        self._soundless = set(unlisted) - set(noises.words)
+        if builder.model.tokens:
+            self._soundless.discard(UNKNOWN)  # the model spells whatever was said there
+        symbols = [EPSILON, *(word for word in words if word not in self._soundless)]
         every = _chain(list(range(1, len(symbols))), symbols)
-        compiled = builder.compile(every, "the transcript", may_share=False)
+        compiled = builder.compile(every, "the transcript", may_share=False, added=noises)
         self.graph = Graph(builder.model, compiled, builder.lexicon)
         self._missing = set(compiled.missing_words)
         self._costs = label_costs(builder.lexicon, 0, compiled.own)
@@ -51,6 +61,7 @@ class Vocabulary:
 
     def sentence(self, words: list[str], more_pdfs: int = 0) -> Sentence:
         """`more_pdfs` are scored besides its own, as a yardstick for its fit."""
+        words = [word for word in words if word not in self._soundless]
         if not self._missing.isdisjoint(words):
             require(False, unpronounceable([word for word in words if word in self._missing]))
         model, compiled = self.graph.model, self.graph.compiled

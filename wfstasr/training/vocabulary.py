@@ -10,12 +10,12 @@ from wfstasr.graph.build import MARKER
 from wfstasr.graph.lexicon_network import FIRST_LABEL
 from wfstasr.lexicon.guessing import G2pSource, Pronouncer
 from wfstasr.lexicon.lexicon import Lexicon
+from wfstasr.lexicon.marks import NOISE_PHONES, SILENCE_PHONES, is_mark, is_silence
 from wfstasr.progress import log
 from wfstasr.training.alignments import IS_PAUSE, begins_word
 from wfstasr.training.corpus import Corpus
 from wfstasr.training.inventory import Inventory
 
-_SILENCES, _NOISES = ("sil", "<sil>", "sp", "pau"), ("spn", "nsn", "noise", "<noise>")
 _PRIOR_USES, _PRIOR_PAUSES = 1.0, 2.0
 _FEW_WORDS = 1000
 
@@ -49,17 +49,21 @@ def complete(lexicon: Lexicon, corpus: Corpus, g2p: G2pSource) -> tuple[Lexicon,
     """The lexicon with the corpus's other words, which the corpus then spells as it does."""
     words = list(corpus.word_counts)
     lacking = [word for word, number in zip(words, lexicon.find(words)) if number < 0]
-    markers = [word for word in lacking if MARKER.fullmatch(word)]
+    markers = [word for word in lacking if is_mark(word) or MARKER.fullmatch(word)]
     if guessed := _guessed(lexicon, [word for word in lacking if word not in markers], g2p):
         lexicon += guessed
-    lexicon, silence = _with_phone(lexicon, _SILENCES, "SIL")
-    if markers:
-        lexicon, noise = _with_phone(lexicon, _NOISES, "SPN")
-        rows = [(word, [noise], 1.0) for word in markers]
+    lexicon, silence = _with_phone(lexicon, SILENCE_PHONES, "SIL")
+    rows = [(word, [silence], 1.0) for word in markers if is_silence(word)]
+    if noises := [word for word in markers if not is_silence(word)]:
+        lexicon, noise = _with_phone(lexicon, NOISE_PHONES, "SPN")
+        rows += [(word, [noise], 1.0) for word in noises]
+    if rows:
         lexicon += Lexicon.from_pronunciations(rows, lexicon.phone_names)
     spellings = {word: lexicon.words[n] for word, n in zip(words, lexicon.find(words)) if n >= 0}
     corpus.respell(spellings)
-    is_noise = np.array([name.lower() in _SILENCES + _NOISES for name in lexicon.phone_names])
+    is_noise = np.array(
+        [name.lower() in SILENCE_PHONES + NOISE_PHONES for name in lexicon.phone_names]
+    )
     return lexicon, Inventory(lexicon.phone_names, is_noise, silence)
 
 
