@@ -87,7 +87,7 @@ def _as_symbols(letters: Iterable[int], tokens: Tokens) -> list[int]:
 
 
 def _with_single_spaces(symbols: list[int]) -> tuple[int, ...]:
-    pairs = pairwise([None, *symbols])
+    pairs = pairwise([-1, *symbols])
     return tuple(symbol for before, symbol in pairs if not before == symbol == SPACE)
 
 
