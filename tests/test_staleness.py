@@ -70,3 +70,8 @@ def test_a_batch_is_resumed_only_with_the_files_that_it_read(cli, sources, optio
     status, _, messages = cli(*command)
     assert status == 2 and "other options or files" in messages[-1]
     assert "--combine" in options or Path("out").read_text() == f"kitchen {KITCHEN_TEXT}\n"
+
+
+def test_default_names_the_english_language_model(cli):
+    for options in (["--lm", "default"], ["--lm", HOME_LM, "--rescore", "default"]):
+        assert cli("decode", KITCHEN, *options)[1] == f"kitchen {KITCHEN_TEXT}\n"

@@ -267,7 +267,7 @@ def test_only_a_model_is_overwritten_and_other_files_in_it_stay(
     assert (tiny / "lexicon.txt").exists() and not (tiny / "final.mdl").exists()
     folder = shutil.copytree(tiny / "model", tmp_path / "model")
     (folder / "notes").write_text("mine")
-    with pytest.raises(wfstasr.InputError, match="the model to start from"):
+    with pytest.raises(wfstasr.InputError, match="an input too"):
         wfstasr.enrol(tiny / "test", folder, model=folder)
     train(tiny, folder, until="monophones")
     assert (folder / "notes").read_text() == "mine" and not (folder / "final.mat").exists()

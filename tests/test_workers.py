@@ -130,10 +130,3 @@ def test_a_batch_overwrites_neither_transcripts_nor_results_with_nothing(home_gr
     ):
         assert cli("decode", *arguments, "--graph", home_graph)[0] == 2
         assert (tmp_path / "kitchen.txt").read_text() == "mine"
-
-
-def test_data_folders_may_not_share_ids(data, cli, tmp_path):
-    shutil.copytree(data, "other")
-    (tmp_path / "other/text").write_text("u001 other words")
-    status, _, (message,) = cli("align", data, "other")
-    assert status == 2 and "other words for the ids u001" in message

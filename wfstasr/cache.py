@@ -25,6 +25,7 @@ _PART = re.compile(r"\.?(?P<kind>[a-z0-9]+)-(?P<source>.*)-[0-9a-f]{32}\.wfstasr
 _PACKAGE = Path(__file__).parent
 
 Part = TypeVar("Part")
+_record_types: dict[type, type] = {}
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,12 @@ def content_hashes(paths: Iterable[Path]) -> dict[Path, str | None]:
     }
 
 
-@functools.cache
 def _with_record(cls: type) -> type:
     """The type of a part as it is stored: with the files that making it read, and their hashes."""
-    fields = [("part", cls), ("files", list[str]), ("hashes", list[str])]
-    return dataclasses.make_dataclass("Cached", fields)
+    if cls not in _record_types:
+        fields = [("part", cls), ("files", list[str]), ("hashes", list[str])]
+        _record_types[cls] = dataclasses.make_dataclass("Cached", fields)
+    return _record_types[cls]
 
 
 def _load(key: str, cls: type[Part], base: Path) -> Part | None:

@@ -90,7 +90,12 @@ def force(
     for beam in _TOKEN_BEAMS if model.tokens else _BEAMS:
         decoder.start(
             model.defaults.changed(
-                beam=beam, max_active=round(200 * beam), look_ahead=0, word_penalty=0, blank_skip=1
+                beam=beam,
+                max_active=round(200 * beam),
+                min_active=min(20, model.defaults.min_active),
+                look_ahead=0,
+                word_penalty=0,
+                blank_skip=1,
             )
         )
         bests = []

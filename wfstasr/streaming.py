@@ -95,7 +95,7 @@ class Stream:
             if self.seconds > _JUDGED_SECONDS:
                 self._converter.require_audible()
             array = self._extractor.push(samples)
-        return self._advance(self._observations.checked(array))
+        return self._advance(self._observations.checked(array, is_from_audio=bool(self._extractor)))
 
     def finish(self) -> list[Result]:
         """End the stream, and return the utterances that were still open."""

@@ -9,7 +9,7 @@ from wfstasr.formats.files import FilePath, read_text
 from wfstasr.formats.ids import as_field
 from wfstasr.formats.transcripts import read_transcripts
 from wfstasr.formats.utterances import TRANSCRIPT_SUFFIXES, Utterance
-from wfstasr.grammar.tree import plain_words
+from wfstasr.words import plain_words
 
 
 def _texts_in(table: FilePath) -> dict[str, str]:

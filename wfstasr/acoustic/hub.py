@@ -9,6 +9,7 @@ from wfstasr.arrays import require
 from wfstasr.errors import InputError
 from wfstasr.extras import import_extra
 from wfstasr.formats.files import read_text
+from wfstasr.formats.record import note_input
 from wfstasr.formats.tokens import Declaration, chosen_language, languages_of
 
 
@@ -113,6 +114,8 @@ def load_parts(name: str, language: str | None, local_only: bool) -> HubParts:
     purpose, packages = "a Hugging Face model", "torch transformers"
     torch = import_extra("torch", "transformers", purpose, packages)
     transformers = import_extra("transformers", "transformers", purpose, packages)
+    for path in filter(Path.is_file, sorted(Path(name).glob("*"))):
+        note_input(path)
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()

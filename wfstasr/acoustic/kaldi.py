@@ -344,7 +344,7 @@ def load_kaldi_model(folder: Path) -> AcousticModel:
         "data/lang/phones/optional_silence.txt",
     )
     files, names = (folder / "tree", phones), read_text(silence).split() if silence else None
-    name, contents = folder.resolve().name, map(cache.content_hash, (*paths, *files))
+    name, contents = folder.resolve().name, (*paths, *files)
     subsampling = _subsampling(folder)
     core = cache.cached(
         "model",

@@ -86,7 +86,9 @@ def edits(options: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
 
 
 def grammar_of(options: argparse.Namespace) -> "wfstasr.Grammar":
-    grammar = wfstasr.Grammar.read(options.grammar, depth=options.depth)
+    grammar = wfstasr.Grammar.read(
+        options.grammar, depth=options.depth, strict=getattr(options, "strict", False)
+    )
     for method, arguments in edits(options):
         grammar = getattr(grammar, method)(*arguments)
     return grammar
@@ -106,7 +108,7 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--lm",
         metavar="F",
-        help="an ARPA or Sphinx language model (default: the graph's, or English)",
+        help="an ARPA or Sphinx language model, or 'default' for English (default: the graph's)",
     )
     group.add_argument(
         "--grammar",
@@ -209,7 +211,9 @@ def scores_of(options: argparse.Namespace) -> Any:
 
 def add_hotword_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--hotwords", metavar="F", help="words or phrases to favour: one a line, and any weight"
+        "--hotwords",
+        metavar="F",
+        help="words or phrases to favour: one a line, with any weight after a tab or ' :'",
     )
 
 

@@ -34,10 +34,14 @@ def _saving_lattices(
     from wfstasr.cli.destinations import file_for, write_text
 
     table = {word: number for number, word in enumerate(graph.compiled.words) if word}
+    names: set[str] = set()
     try:
         for result in results:
             for n, part in enumerate(result.segments or [result], 1):
                 id = f"{result.id}-{n:04}" if result.segments else result.id
+                while id in names:  # a segment may have the name of another utterance
+                    id += "+"
+                names.add(id)
                 if lattice := part.lattice:
                     lattice = lattice.renumbered(table) if graph.spelled_label else lattice
                     lattice.save(file_for(folder, id, _LATTICE_SUFFIXES[kind]), id)
@@ -147,7 +151,9 @@ def add_commands(commands: Commands) -> None:
     group.add_argument(
         "--nbest", type=int, default=0, metavar="N", help="list the best sentences, in JSON"
     )
-    group.add_argument("--rescore", metavar="LM", help="a larger ARPA, Sphinx or KenLM model")
+    group.add_argument(
+        "--rescore", metavar="LM", help="a larger ARPA, Sphinx or KenLM model, or 'default'"
+    )
     group.add_argument(
         "--minimum-risk", action="store_true", help="pick the words with the fewest expected errors"
     )

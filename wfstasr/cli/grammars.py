@@ -107,6 +107,9 @@ def add_commands(commands: Commands) -> None:
             "grammar", metavar="GRAMMAR", help="a file, or a shipped grammar's name"
         )
         add_grammar_options(parser)
+        parser.add_argument(
+            "--strict", action="store_true", help="refuse SRGS XML without xmlns or xml:lang"
+        )
     add_lexicon_options(parsers[check], rules=False)
     parsers[test].add_argument("sentence", metavar="SENTENCE", nargs="+")
     parsers[sample].add_argument(

@@ -1,18 +1,33 @@
 """`wfstasr lm`."""
 
 import argparse
+import functools
 import json
 import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import wfstasr
 from wfstasr.cli.common import Commands, add_command, add_group
+from wfstasr.formats.files import reserve
+from wfstasr.formats.kinds import Kind
 
 if TYPE_CHECKING:
     from wfstasr.ngram import NgramModel
 
 _DEFAULT = "'default' for the English model"
 _SMOOTHINGS = ("kneser-ney", "witten-bell", "laplace", "maximum-likelihood")
+
+
+def _writes_model(run: Callable[[argparse.Namespace], None]) -> Callable[..., None]:
+    """Make a command refuse an unsafe output before it starts."""
+
+    @functools.wraps(run)
+    def checked(options: argparse.Namespace) -> None:
+        reserve(options.output, Kind.NGRAMS)
+        run(options)
+
+    return checked
 
 
 def _write(model: "NgramModel", options: argparse.Namespace) -> None:
@@ -26,6 +41,7 @@ def _vocabulary(options: argparse.Namespace) -> list[str] | None:
     return read_words(options.vocabulary) if options.vocabulary else None
 
 
+@_writes_model
 def train(options: argparse.Namespace) -> None:
     """train an n-gram model on text"""
     model = wfstasr.ngram.train(
@@ -39,6 +55,7 @@ def train(options: argparse.Namespace) -> None:
     _write(model, options)
 
 
+@_writes_model
 def interpolate(options: argparse.Namespace) -> None:
     """mix models, with weights that are given, or fitted on held-out text"""
     models, weights = list(map(wfstasr.NgramModel.read, options.models)), options.weights
@@ -51,6 +68,7 @@ def interpolate(options: argparse.Namespace) -> None:
     _write(wfstasr.ngram.interpolate(models, weights), options)
 
 
+@_writes_model
 def prune(options: argparse.Namespace) -> None:
     """drop the n-grams that add least, by relative entropy"""
     _write(
@@ -58,6 +76,7 @@ def prune(options: argparse.Namespace) -> None:
     )
 
 
+@_writes_model
 def limit(options: argparse.Namespace) -> None:
     """limit a model's vocabulary"""
     _write(
@@ -68,6 +87,7 @@ def limit(options: argparse.Namespace) -> None:
     )
 
 
+@_writes_model
 def convert(options: argparse.Namespace) -> None:
     """write a model, such as a Sphinx .lm.bin, as ARPA"""
     _write(wfstasr.NgramModel.read(options.model), options)

@@ -20,6 +20,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         metavar="M",
         help="a trained, Kaldi or Sphinx folder, or a Hugging Face CTC model (default: English)",
     )
+    add("--language", metavar="CODE", help="the adapter of an MMS model, such as fra")
     add("--tokens", metavar="F", help="a CTC model's tokens, for --scores or --network")
     add("--blank", metavar="TOKEN", help="the blank's name or column, if it is not a usual one")
     add("--units", choices=("letters", "phones"), help="what they are (default: by their look)")
@@ -72,7 +73,11 @@ def model_of(options: argparse.Namespace) -> "ModelSource":
     if options.tokens:
         if model:
             raise InputError("give --model or --tokens, not both")
-        model = wfstasr.ctc_model(options.tokens, options.network, **ctc, **output)
+        model = wfstasr.ctc_model(
+            options.tokens, options.network, language=options.language, **ctc, **output
+        )
+    elif options.language:
+        model = wfstasr.load_model(model, language=options.language)
     elif is_hybrid or options.combine:
         if model is None and getattr(options, "graph", None):
             model = wfstasr.Graph.load(options.graph).model

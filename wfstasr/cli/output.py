@@ -101,7 +101,8 @@ class Batch:
             self._journal,
             writer or WRITERS[self._options.format],
         )
-        failures, written = list(journal.errors if journal else ()), set(self.done)
+        failures = list(journal.errors if journal else ())
+        has_written = len(self.done) > len(failures)
         for message in failures:
             log.error(message)
         # On a terminal, printed results are the progress.
@@ -113,26 +114,20 @@ class Batch:
                 if options.format != "json":
                     report_rejections(result)
                 if is_good and options.output:
-                    if result.id in written:
-                        raise InputError(
-                            f"two utterances have the id '{result.id}'; give each its own"
-                        )
                     write_text(
                         file_for(options.output, result.id, SUFFIXES[options.format]), write(result)
                     )
                 elif is_good:
-                    if written and options.format not in LINE_FORMATS:
+                    if has_written and options.format not in LINE_FORMATS:
                         raise InputError(
                             f"{options.format} holds one recording; for several, add -o FOLDER"
                         )
-                    if result.id in written:
-                        log.warning(f"two utterances have the id '{result.id}'")
                     text = write(result)
                 if journal:
                     journal.add(result.id, text, None if is_good else failures[-1])
                 else:
                     print(text, end="", flush=True)
-                written.update([result.id] * is_good)
+                has_written |= is_good
                 bar.update(result.duration)
         if journal and options.output_file and (not failures or any(journal.texts())):
             with write_atomically(options.output_file, Kind.TEXT) as stream:

@@ -7,6 +7,8 @@ import sys
 import wfstasr
 from wfstasr.cli.common import BAD_INPUT, Commands, add_command, add_group, add_lexicon_options
 from wfstasr.cli.models import model_of
+from wfstasr.formats.files import reserve
+from wfstasr.formats.kinds import Kind
 
 log = logging.getLogger("wfstasr")
 
@@ -53,6 +55,7 @@ def learn(options: argparse.Namespace) -> None:
 
 def train(options: argparse.Namespace) -> None:
     """train a G2P model on a lexicon"""
+    reserve(options.output, Kind.G2P)
     model = wfstasr.G2P.train(options.lexicon)
     model.save(options.output, compact=options.compact)
     log.info(f"wrote {options.output}: {model!r}")

@@ -32,7 +32,7 @@ from wfstasr.lexicon.load import LexiconSource, load_lexicon
 from wfstasr.lexicon.rules import RuleSet
 from wfstasr.lexicon.spelled import pronouncer_for
 from wfstasr.ngram.loading import read_lm
-from wfstasr.ngram.model import UNKNOWN, NgramModel
+from wfstasr.ngram.model import UNKNOWN, NgramModel, lm_file
 from wfstasr.ngram.transducer import UNIGRAM_STATE, with_unknown_word
 from wfstasr.progress import log
 
@@ -51,7 +51,7 @@ def find_lm(lm: LmSource, model: AcousticModel) -> NgramModel | Fst | FilePath:
         raise InputError(
             f"the model '{model.name}' came without a language model; give one with --lm"
         )
-    return lm
+    return lm if isinstance(lm, NgramModel | Fst) else lm_file(lm)
 
 
 def _name(lm: NgramModel | Fst | FilePath) -> object:
@@ -64,6 +64,8 @@ def _content(source: object) -> object:
 
 
 def cached_lm(source: NgramModel | Fst | FilePath) -> Fst:
+    if not isinstance(source, NgramModel | Fst):
+        source = lm_file(source)
     return cache.cached("lm", _name(source), Fst, lambda: read_lm(source), _content(source))
 
 

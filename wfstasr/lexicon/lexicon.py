@@ -14,6 +14,7 @@ from wfstasr.arrays import Array, members, offsets, require, require_array, requ
 from wfstasr.errors import InputError, LimitError, some_of
 from wfstasr.formats.dictionary import Entry, Line, read_word_lines, to_entries
 from wfstasr.formats.files import FilePath, write_atomically
+from wfstasr.formats.kinds import Kind
 from wfstasr.lexicon.alphabets import PhoneReader, nfc
 from wfstasr.words import WordList
 
@@ -173,7 +174,7 @@ class Lexicon(WordList):
         ]
 
     def write(self, path: FilePath) -> None:
-        with write_atomically(path) as stream:
+        with write_atomically(path, Kind.LEXICON) as stream:
             stream.write("".join(line + "\n" for line in self.lines()).encode())
 
     def select(self, numbers: Array) -> "Lexicon":

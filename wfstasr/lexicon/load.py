@@ -37,7 +37,7 @@ def _layer(source: Lexicon | FilePath, model: AcousticModel, default: Lexicon | 
     def read() -> Lexicon:
         return Lexicon.read(path, model.phones).in_tree_order()
 
-    return cache.cached("lexicon", path, Lexicon, read, cache.content_hash(path), model.phones)
+    return cache.cached("lexicon", path, Lexicon, read, Path(path), model.phones)
 
 
 def load_lexicon(

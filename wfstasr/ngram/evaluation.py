@@ -10,6 +10,7 @@ from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.extras import import_extra
 from wfstasr.formats.files import FilePath
+from wfstasr.formats.record import note_input
 from wfstasr.ngram.model import KENLM_MAGIC, START, UNKNOWN, NgramModel, magic_of
 from wfstasr.ngram.text import BOUNDARY, Corpus, Text
 from wfstasr.words import lower_case
@@ -23,6 +24,7 @@ class KenModel:
 
     def __init__(self, path: FilePath) -> None:
         kenlm = import_extra("kenlm", "kenlm", f"{path}: a KenLM binary model")
+        note_input(path)
         settings = kenlm.Config()
         settings.show_progress = False
         try:

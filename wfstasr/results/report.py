@@ -13,6 +13,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from wfstasr.formats.files import FilePath, read_table, write_atomically
+from wfstasr.formats.kinds import Kind
 from wfstasr.results.columns import in_columns
 from wfstasr.results.report_page import page
 from wfstasr.results.scoring import Aligned, Score, Transcripts, aligned
@@ -119,7 +120,7 @@ class ErrorReport:
 
     def save(self, path: FilePath) -> None:
         """Write one HTML file that needs nothing else."""
-        with write_atomically(path) as stream:
+        with write_atomically(path, Kind.PAGE) as stream:
             stream.write(page(self).encode())
 
 

@@ -8,6 +8,7 @@ from wfstasr import cache
 from wfstasr.errors import InputError
 from wfstasr.formats import stored
 from wfstasr.formats.files import FilePath
+from wfstasr.formats.record import recording
 from wfstasr.progress import log
 
 State = TypeVar("State")
@@ -22,7 +23,7 @@ class Checkpoint(Generic[State]):
         self._kind = key[:16]
 
     def load(self) -> State | None:
-        with contextlib.suppress(InputError, OSError):
+        with recording(apart=True), contextlib.suppress(InputError, OSError):
             state = stored.load(self._path, self._cls, self._kind, 1)
             log.info("resuming where the last run stopped")
             return state

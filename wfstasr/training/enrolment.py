@@ -13,6 +13,7 @@ from wfstasr.acoustic.statistics import Occupied, gaussian_sums, means_and_preci
 from wfstasr.arrays import Array
 from wfstasr.features.warping import final_warps
 from wfstasr.formats.files import FilePath
+from wfstasr.formats.record import recording
 from wfstasr.graph.build import Builder
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.load import LexiconSource
@@ -74,6 +75,7 @@ def _adapted(model: AcousticModel, speech: Aligned) -> AcousticModel:
     )
 
 
+@recording()
 def enrol(
     data: Data,
     output: FilePath,

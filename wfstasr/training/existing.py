@@ -12,7 +12,7 @@ from wfstasr.acoustic.gmm import DiagonalGmms, TiedMixtures
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.observations import utterances_of
 from wfstasr.alignment import MOST_DEFICIT
-from wfstasr.arrays import Array, offsets, require
+from wfstasr.arrays import Array, offsets
 from wfstasr.errors import InputError
 from wfstasr.features.pipeline import WindowMap
 from wfstasr.forcing import Vocabulary
@@ -100,8 +100,6 @@ def aligned(
 ) -> Iterator[Aligned]:
     sources, model = list(each_path(data)), builder.model
     gaussians_of(model)
-    is_source = model.lexicon_path and Path(model.lexicon_path).parent == Path(output).resolve()
-    require(not is_source, f"{output}: this is the model to start from; give a new folder")
     assert model.features
     with workspace(output) as (features, _):
         corpus, utterances = (

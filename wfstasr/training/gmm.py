@@ -14,6 +14,7 @@ from wfstasr.errors import InputError, some_of
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.formats import kaldi_writer
 from wfstasr.formats.files import FilePath, each_path
+from wfstasr.formats.record import recording
 from wfstasr.formats.utterances import Inputs
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.lexicon import Lexicon
@@ -98,6 +99,7 @@ def _files(trainer: Trainer, recipe: Recipe, lexicon: Lexicon) -> dict[str, byte
     }
 
 
+@recording()
 def train(
     data: Data,
     lexicon: Lexicon | FilePath,

@@ -12,6 +12,7 @@ from wfstasr.acoustic.networks import OnnxNetwork, torch_device
 from wfstasr.arrays import Array, join_records, require, spans
 from wfstasr.extras import import_extra
 from wfstasr.formats.files import FilePath
+from wfstasr.formats.record import recording
 from wfstasr.graph.build import Builder
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.load import LexiconSource
@@ -85,6 +86,7 @@ class _Examples:
                 yield (frames + change).astype(np.float32), pdfs
 
 
+@recording()
 def train_tdnn(
     data: Data,
     model: ModelSource,
