@@ -5,9 +5,9 @@ from harness import DEV, LOGPROBS, MODEL, SMALL_LM, TOKENS, main, row, store_wei
 from rejection import regression
 
 import wfstasr
-from wfstasr.results import confidence
-from wfstasr.results.edits import align_sentences
-from wfstasr.results.scoring import words_by_id
+from wfstasr.evaluation.edits import align_sentences
+from wfstasr.evaluation.scoring import words_by_id
+from wfstasr.lattice import confidence
 
 SAID = words_by_id(DEV)
 FITTED_SPEAKERS = sorted({id.split("-")[0] for id in SAID})[::2]

@@ -170,17 +170,20 @@ def targets(folder):
             copies(SAMPLES / "tiny.g2p"),
             lambda p: wfstasr.G2P.load(p).predict(["masume", "xi"], 2),
         ),
-        "arpa": lambda: (copies(ROOT / "lm/home.arpa"), lambda p: wfstasr.ngram.loading.read_lm(p)),
+        "arpa": lambda: (
+            copies(ROOT / "lm/home.arpa"),
+            lambda p: wfstasr.language.ngram.loading.read_lm(p),
+        ),
         "sphinx-lm": lambda: (
             copies(SPHINX / "turtle.lm.bin"),
-            lambda p: wfstasr.ngram.loading.read_lm(p),
+            lambda p: wfstasr.language.ngram.loading.read_lm(p),
         ),
         "lexicon": lambda: (
             texts(a="on AA N\non(2) 0.5 AH N # x\nthe 1 0.2 1.0 1.0 DH AH0\nit ɪt\n"),
             lambda p: wfstasr.Lexicon.read(p, english).lines(),
         ),
         "rules": lambda: (
-            copies(ROOT / "graphs/english.rules"),
+            copies(ROOT / "wfstasr/data/graphs/english.rules"),
             lambda p: wfstasr.lexicon.rules.RuleSet.read(
                 p, wfstasr.Lexicon.read(ROOT / "graphs/home.dict").phone_names + english
             ),

@@ -103,7 +103,7 @@ class Wav2Vec2:
     def __call__(self, samples):
         import numpy as np
 
-        from wfstasr.acoustic.observations import Observations, utterance_of
+        from wfstasr.acoustic.frames import Observations, utterance_of
 
         path = self._folder / f"{hashlib.md5(samples.tobytes()).hexdigest()}.npy"
         if not path.exists():
@@ -114,7 +114,7 @@ class Wav2Vec2:
 
 
 def store_weights(kind, judged, weights):
-    from wfstasr.results.confidence import fitted_weights
+    from wfstasr.lattice.confidence import fitted_weights
 
     fitted_weights()[kind][judged] = {name: round(value, 3) for name, value in weights.items()}
     text = json.dumps(fitted_weights(), indent=1)

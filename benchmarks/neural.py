@@ -26,8 +26,8 @@ from harness import (
 )
 
 import wfstasr
+from wfstasr.evaluation.edits import align_sentences
 from wfstasr.formats.tokens import read_tokens
-from wfstasr.results.edits import align_sentences
 
 SAID = transcripts((DEV / "text").read_text().lower())
 SCORES = {id: scores.astype(np.float32) for id, scores in np.load(LOGPROBS).items()}

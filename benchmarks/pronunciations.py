@@ -22,7 +22,7 @@ from harness import (
 )
 
 import wfstasr
-from wfstasr.results.edits import align_sentences
+from wfstasr.evaluation.edits import align_sentences
 
 DATA = SHARED / "data/g2p"
 

@@ -8,8 +8,8 @@ from harness import Wav2Vec2, main, row, store_weights
 from rejection_tasks import RATE, tasks
 
 import wfstasr
-from wfstasr.results import confidence
-from wfstasr.results.edits import align_sentences
+from wfstasr.evaluation.edits import align_sentences
+from wfstasr.lattice import confidence
 
 
 def regression(features, labels, weights):

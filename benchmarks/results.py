@@ -24,9 +24,9 @@ from harness import (
 )
 
 import wfstasr
+from wfstasr.evaluation.scoring import words_by_id
 from wfstasr.formats.openfst import read_symbols
 from wfstasr.formats.utterances import Inputs
-from wfstasr.results.scoring import words_by_id
 
 SAID, RATE = words_by_id(DEV), 16000
 

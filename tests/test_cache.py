@@ -6,7 +6,7 @@ import pytest
 from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, ROOT
 
 import wfstasr
-from wfstasr import cache
+from wfstasr.formats import cache
 
 LEXICON = ROOT / "graphs/home.dict"
 

@@ -100,12 +100,14 @@ def test_a_graph_whose_frames_have_no_length(tmp_path):
         wfstasr.Graph.load(tmp_path / "graph")
 
 
-@pytest.mark.parametrize(("field", "value"), [("emitting", 76), ("first", 0), ("tag", 0)])
+@pytest.mark.parametrize(("field", "value"), [("emitting", 76), ("first", 0), ("phone_state", 0)])
 def test_arcs_that_are_not_where_or_what_their_state_says(field, value, tmp_path):
     graph = wfstasr.Graph.load(SAMPLES / "ctc.graph")
     hcl = graph.compiled.own_hcl.hcl
     state = np.flatnonzero(hcl.states["emitting"])[3]
-    (hcl.arcs[hcl.states["first"][state]] if field == "tag" else hcl.states[state])[field] = value
+    (hcl.arcs[hcl.states["first"][state]] if field == "phone_state" else hcl.states[state])[
+        field
+    ] = value
     wfstasr.formats.stored.save(tmp_path / "graph", graph, "graph", 1)
     with pytest.raises(wfstasr.InputError, match="out of range"):
         wfstasr.Graph.load(tmp_path / "graph")
@@ -122,7 +124,7 @@ def test_a_sphinx_model_with_thousands_of_phones(tmp_path):
 
 
 def test_a_build_that_memory_cannot_hold_stops_at_once(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr("wfstasr.memory.available_bytes", lambda: 500e6)
+    monkeypatch.setattr("wfstasr._core.memory.available_bytes", lambda: 500e6)
     status, _, messages = cli("build", "--static", "-o", tmp_path / "graph")
     assert status == 2 and "500 MB are free; use a lazy graph" in messages[-1]
     (tmp_path / "lm").write_text("\\data\\\nngram 1=5\nngram 2=400000000\n\n\\1-grams:\n")

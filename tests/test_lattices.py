@@ -14,7 +14,7 @@ from toys import PDFS
 
 import wfstasr
 from wfstasr.cli.main import main
-from wfstasr.results.edits import align_sentences
+from wfstasr.evaluation.edits import align_sentences
 
 WIDE = {"beam": 1000, "lattice_beam": 1000, "lattices": True, "confidence": False}
 
@@ -22,7 +22,7 @@ WIDE = {"beam": 1000, "lattice_beam": 1000, "lattices": True, "confidence": Fals
 def word_graph(random):
     """Each arc is a word of one frame, so that a graph's paths are its lattice's."""
     fst, width = pynini.Fst(), MODEL.hmms.width
-    labels = [n for n in FORWARD if MODEL.input_labels["tag"][n] % width == 0]
+    labels = [n for n in FORWARD if MODEL.input_labels["phone_state"][n] % width == 0]
     fst.add_states(4)
     for state in range(4):
         fst.set_final(state, random.random())

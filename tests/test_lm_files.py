@@ -14,8 +14,8 @@ import wfstasr
 from wfstasr import ngram
 from wfstasr.acoustic.load import english_folder
 from wfstasr.formats.openfst import encode_fst
-from wfstasr.ngram.loading import read_lm
-from wfstasr.ngram.transducer import UNIGRAM_STATE
+from wfstasr.language.ngram.loading import read_lm
+from wfstasr.language.ngram.transducer import UNIGRAM_STATE
 
 
 def best_log10(g, sentence):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from wfstasr.results.lattice import ARC, MAX_NBEST, Lattice
+from wfstasr.lattice.lattice import ARC, MAX_NBEST, Lattice
 
 WORDS = ["<eps>", "a", "b", "c"]
 

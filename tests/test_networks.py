@@ -12,7 +12,7 @@ from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, extra, need
 from spelling import LETTERS, said
 
 import wfstasr
-from wfstasr.acoustic.observations import Observations, utterance_of
+from wfstasr.acoustic.frames import Observations, utterance_of
 
 
 def scores_of(model, source=KITCHEN):

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import wfstasr
 from wfstasr import ngram
 from wfstasr.acoustic.load import english_lm
-from wfstasr.ngram.text import Corpus
-from wfstasr.ngram.training import SMOOTHINGS
+from wfstasr.language.ngram.text import Corpus
+from wfstasr.language.ngram.training import SMOOTHINGS
 
 COOKING, HELD_OUT = ROOT / "lm/cooking.txt", ROOT / "lm/held-out.txt"
 texts = st.lists(

@@ -3,8 +3,8 @@
 import pytest
 
 from wfstasr import ngram
-from wfstasr.ngram.text import Corpus
-from wfstasr.words import CaselessIndex, plain_words
+from wfstasr._core.words import CaselessIndex, plain_words
+from wfstasr.language.ngram.text import Corpus
 
 
 @pytest.mark.parametrize(

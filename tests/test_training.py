@@ -11,11 +11,11 @@ import soundfile
 from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, ROOT, extra
 
 import wfstasr
-from wfstasr.acoustic.fmllr import Adaptation, mapped
-from wfstasr.acoustic.statistics import gaussian_sums, streams_of
+from wfstasr.acoustic.gmm.fmllr import Adaptation, mapped
+from wfstasr.acoustic.gmm.statistics import gaussian_sums, streams_of
+from wfstasr.decoding.forcing import Vocabulary
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.warping import base_warp
-from wfstasr.forcing import Vocabulary
 from wfstasr.formats.audio import Audio
 from wfstasr.graph.build import Builder
 from wfstasr.training.baum_welch import expected

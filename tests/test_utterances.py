@@ -14,9 +14,9 @@ from conftest import KITCHEN, KITCHEN_TEXT
 
 import wfstasr
 from wfstasr.formats import matrices, record
+from wfstasr.formats.transcript_finder import Transcripts
 from wfstasr.formats.utterances import Inputs, input_files
 from wfstasr.results.result import Result, Word
-from wfstasr.transcripts import Transcripts
 
 
 @pytest.fixture(autouse=True)

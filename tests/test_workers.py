@@ -99,9 +99,10 @@ def test_a_killed_batch_resumes_without_repeats_or_losses(
     journal.write_text(journal.read_text() + '["cut sho')
     status, _, (message,) = cli(*arguments, *output, "--resume", "--beam", 5)
     assert status == 2 and "other options" in message
-    calls, decode = [], wfstasr.transcriber.Transcriber.__call__
+    calls, decode = [], wfstasr.decoding.transcriber.Transcriber.__call__
     monkeypatch.setattr(
-        "wfstasr.transcriber.Transcriber.__call__", lambda *a: calls.append(1) or decode(*a)
+        "wfstasr.decoding.transcriber.Transcriber.__call__",
+        lambda *a: calls.append(1) or decode(*a),
     )
     status, _, (message,) = cli(*arguments, *output, "--resume", "--jobs", 2)
     files = sorted(tmp_path.glob("out/*.json")) or [tmp_path / "out"]

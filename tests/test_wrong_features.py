@@ -7,7 +7,7 @@ import pytest
 from conftest import KITCHEN, KITCHEN_TEXT
 
 import wfstasr
-from wfstasr.acoustic.observations import Observations
+from wfstasr.acoustic.frames import Observations
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
 from wfstasr.formats.audio import Audio, read_audio

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wfstasr import AcousticModel, Lexicon, SearchOptions
-from wfstasr.acoustic.hmms import Hmms, Tying, distinct_rows
+from wfstasr.acoustic.hmm.hmms import Hmms, Tying, distinct_rows
 from wfstasr.acoustic.model import INPUT_LABEL, Pauses
 
 PHONES = ["a", "b", "c", "SIL", "NOISE"]

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wfstasr.acoustic.gmm import DiagonalGmms, TiedMixtures
-from wfstasr.acoustic.neural import Hybrid, SampleScorer
+from wfstasr._core.arrays import Array, offsets, require, require_array
+from wfstasr._core.storable import storable
+from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
+from wfstasr.acoustic.hybrid.scorer import Hybrid, SampleScorer
 from wfstasr.acoustic.scores import log_softmax
 from wfstasr.acoustic.scoring import Reach
-from wfstasr.arrays import Array, offsets, require, require_array
 
 RULES = ("product", "sum")
 
 
+@storable("Combination", "streams weights rule share_features")
 @dataclass(frozen=True, eq=False)
 class Combination:
     """The streams' features lie side by side, unless they all take the same."""

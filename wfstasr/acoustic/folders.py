@@ -12,18 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from wfstasr.acoustic.fmllr import Adaptation
-from wfstasr.acoustic.kaldi import load_kaldi_model
+from wfstasr._core.arrays import Array, require
+from wfstasr.acoustic.gmm.fmllr import Adaptation
+from wfstasr.acoustic.gmm.kaldi import load_kaldi_model
 from wfstasr.acoustic.load import SETTINGS, english_lm
 from wfstasr.acoustic.model import AcousticModel, Pauses
-from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.formats import stored
 from wfstasr.formats.files import FilePath, read_text, remove_leftovers, write_atomically
 from wfstasr.formats.matrices import read_npy
 from wfstasr.formats.record import note_output, note_replaced, recording
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of wfstasr.json
+_MODEL_FORMAT = stored.Format("model", 1)
 STORED, LEXICON, WARPS = "model.wfstasr", "lexicon.txt", "warps.npy"
 
 
@@ -58,7 +59,7 @@ def load_folder(folder: Path) -> AcousticModel:
     settings, lexicon = _settings(folder), folder.resolve() / LEXICON
     if STORED in settings.get("files", ()):
         model = dataclasses.replace(
-            stored.load(folder / STORED, AcousticModel, "model", FORMAT_VERSION),
+            stored.load(folder / STORED, AcousticModel, _MODEL_FORMAT),
             name=folder.resolve().name,
             lexicon_path=str(lexicon) if lexicon.exists() else None,
             lm_path=str(english_lm()) if settings.get("english_lm") else None,
@@ -146,7 +147,7 @@ def write_stored(
     """For a model that Kaldi's files cannot hold."""
     bare = dataclasses.replace(model, lexicon_path=None, lm_path=None)
     files: dict[str, bytes | Callable[[Path], None]] = {
-        STORED: lambda path: stored.save(path, bare, "model", FORMAT_VERSION)
+        STORED: lambda path: stored.save(path, bare, _MODEL_FORMAT)
     }
     files |= more | ({LEXICON: lexicon} if lexicon else {})
     write_folder(output, files, {"english_lm": model.lm_path == str(english_lm())})

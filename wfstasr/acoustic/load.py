@@ -5,8 +5,8 @@ import importlib.util
 import re
 from pathlib import Path
 
+from wfstasr._core.arrays import require
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.arrays import require
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath
 
@@ -52,17 +52,17 @@ def load_model(model: ModelSource = None, *, language: str | None = None) -> Aco
 
         return load_folder(folder)
     if (folder / "final.mdl").exists():
-        from wfstasr.acoustic.kaldi import load_kaldi_model
+        from wfstasr.acoustic.gmm.kaldi import load_kaldi_model
 
         return load_kaldi_model(folder)
     if (folder / "mdef").exists():
-        from wfstasr.acoustic.sphinx import load_sphinx_model
+        from wfstasr.acoustic.gmm.sphinx import load_sphinx_model
 
         loaded = load_sphinx_model(folder)
         is_english = folder.resolve().parent == english_folder().resolve()
         return dataclasses.replace(loaded, lm_path=str(english_lm())) if is_english else loaded
     if (folder / "config.json").exists() or (isinstance(model, str) and _is_hub_name(model)):
-        from wfstasr.acoustic.ctc import load_hub_model
+        from wfstasr.acoustic.ctc.loading import load_hub_model
 
         return load_hub_model(str(folder.resolve() if folder.exists() else model), language)
     problem = "this is not an acoustic model" if folder.exists() else "there is no such folder"

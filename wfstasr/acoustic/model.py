@@ -5,23 +5,27 @@ from functools import cached_property
 
 import numpy as np
 
+from wfstasr._core.arrays import Array, require, require_array, require_below
+from wfstasr._core.options import SearchOptions
+from wfstasr._core.storable import storable, storable_records
 from wfstasr.acoustic.combination import Combination
-from wfstasr.acoustic.fmllr import Adaptation
-from wfstasr.acoustic.gmm import DiagonalGmms, TiedMixtures
-from wfstasr.acoustic.hmms import MAX_TAGS, NO_HMM, Hmms, Tying
-from wfstasr.acoustic.neural import Hybrid, SampleScorer
+from wfstasr.acoustic.gmm.fmllr import Adaptation
+from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
+from wfstasr.acoustic.hmm.hmms import MAX_PHONE_STATES, NO_HMM, Hmms, Tying
+from wfstasr.acoustic.hybrid.scorer import Hybrid, SampleScorer
 from wfstasr.acoustic.phones import PLACES, Place, place_of
 from wfstasr.acoustic.tokens import Tokens
-from wfstasr.arrays import Array, require, require_array, require_below
 from wfstasr.errors import InputError
 from wfstasr.features.pipeline import FeaturePipeline
 from wfstasr.formats.stored import fingerprint
-from wfstasr.options import SearchOptions
 
 # What an input label of an OpenFst graph stands for. For Kaldi models, labels are transition ids.
-INPUT_LABEL = np.dtype([("pdf", "<u2"), ("tag", "<u2"), ("is_loop", "?")])
+INPUT_LABEL = storable_records(
+    [("pdf", "<u2"), ("phone_state", "<u2"), ("is_loop", "?")], "pdf tag is_loop"
+)
 
 
+@storable("Pauses", "phones costs no_pause_cost may_repeat")
 @dataclass(frozen=True, eq=False)
 class Pauses:
     """What may be heard between words."""
@@ -36,6 +40,11 @@ class Pauses:
         require_array(self.costs, np.float64, self.phones.shape, "pauses' costs")
 
 
+@storable(
+    "AcousticModel",
+    "phones hmms tying input_labels pauses features scorer frame_seconds defaults name "
+    "lexicon_path lm_path adaptation frontend_problem",
+)
 @dataclass(frozen=True, eq=False)
 class AcousticModel:
     """Phones, HMMs, their tying, the feature pipeline and a scorer. Make one with `load_model`.
@@ -67,7 +76,10 @@ class AcousticModel:
             require(len(self.tying.left_class) == self.placed_count, "phones are missing")
             require_below(self.tying.hmm, len(self.hmms.states), "triphones' HMMs", lowest=NO_HMM)
         require(1e-4 <= self.frame_seconds <= 1, "a frame must be from 0.0001 to 1 second long")
-        require(self.tag_count <= MAX_TAGS, f"the limit is {MAX_TAGS // PLACES:,} phone states")
+        require(
+            self.phone_state_count <= MAX_PHONE_STATES,
+            f"the limit is {MAX_PHONE_STATES // PLACES:,} phone states",
+        )
         require_array(self.input_labels, INPUT_LABEL, (None,), "input labels")
         require_below(self.input_labels["pdf"], self.pdf_count, "input labels' pdfs")
         require_below(self.pauses.phones, len(self.phones), "pause phones")
@@ -110,13 +122,13 @@ class AcousticModel:
         return self.scorer.pdf_count if self.scorer else self.hmms.pdf_count
 
     @property
-    def tag_count(self) -> int:
+    def phone_state_count(self) -> int:
         return self.placed_count * self.hmms.width
 
     @cached_property
     def is_pause(self) -> Array:
         """By tag."""
-        return place_of(np.arange(self.tag_count) // self.hmms.width) == Place.PAUSE
+        return place_of(np.arange(self.phone_state_count) // self.hmms.width) == Place.PAUSE
 
     @cached_property
     def structure(self) -> str:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from wfstasr.acoustic.hub import HubParts, first_line, load_parts
-from wfstasr.arrays import Array, require, require_array
+from wfstasr._core.arrays import Array, require, require_array
+from wfstasr._core.extras import import_extra
+from wfstasr._core.storable import storable
+from wfstasr.acoustic.ctc.hub import HubParts, first_line, load_parts
 from wfstasr.errors import InputError
-from wfstasr.extras import import_extra
 from wfstasr.formats.files import FilePath, open_bytes
 
 NetworkSource = FilePath | Callable[[Any], Any]
@@ -22,6 +23,7 @@ def torch_device(torch: Any) -> str:
     return str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
 
 
+@storable("OnnxNetwork", "content")
 @dataclass(frozen=True, eq=False)
 class OnnxNetwork:
     content: Array  # the file's bytes
@@ -82,6 +84,7 @@ class FunctionNetwork:
         return np.asarray(output.float().cpu())
 
 
+@storable("HubNetwork", "name rate adapter")
 @dataclass(frozen=True, eq=False)
 class HubNetwork:
     """A Hugging Face CTC model on samples. Only its name is saved, and only `fetch` downloads."""

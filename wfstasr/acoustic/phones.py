@@ -7,7 +7,7 @@ the places in a best path are what give word times.
 from enum import IntEnum
 from typing import TypeVar
 
-from wfstasr.arrays import Array
+from wfstasr._core.arrays import Array
 
 EDGE = 0  # the context before the first phone of an utterance and after its last
 SUFFIXES = ("_B", "_I", "_E", "_S", "")

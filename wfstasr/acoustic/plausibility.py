@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from wfstasr.acoustic.gmm import DiagonalGmms, TiedMixtures
+from wfstasr._core.arrays import Array, offsets
+from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.arrays import Array, offsets
 from wfstasr.errors import InputError
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.pipeline import FeaturePipeline

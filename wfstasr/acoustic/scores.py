@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wfstasr.arrays import Array, require
+from wfstasr._core.arrays import Array, require
 from wfstasr.errors import InputError
 
 _LARGEST_SCORE = 1e30

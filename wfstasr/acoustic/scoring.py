@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from wfstasr.arrays import Array
+from wfstasr._core.arrays import Array
 
 
 class Reach(NamedTuple):

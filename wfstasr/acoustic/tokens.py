@@ -9,10 +9,11 @@ from itertools import chain, repeat
 
 import numpy as np
 
-from wfstasr.arrays import Array, offsets, require, require_array, require_below
+from wfstasr._core.arrays import Array, offsets, require, require_array, require_below
+from wfstasr._core.kernels import kernel
+from wfstasr._core.storable import storable
 from wfstasr.errors import InputError, some_of
 from wfstasr.formats.tokens import Declaration
-from wfstasr.kernels import kernel
 
 # Phones that stand for any run of letters, with what each letter costs: those of a word that the
 # language model lacks, of a grammar's garbage, and of any word when there is no language model.
@@ -125,6 +126,7 @@ def _prepare(scores: Array, blank: int, unspoken: Array, margin: float, is_sure:
         row[blank] = best
 
 
+@storable("Tokens", "phones first symbols blank space spells")
 @dataclass(frozen=True, eq=False)
 class Tokens:
     """Token t stands for `symbols[first[t] : first[t + 1]]`, which are indices into `phones`.

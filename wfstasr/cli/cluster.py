@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from wfstasr._core.extras import import_extra
+from wfstasr._core.parallel import MAX_JOBS
 from wfstasr.errors import InputError
-from wfstasr.extras import import_extra
-from wfstasr.parallel import MAX_JOBS
 
 _CONNECTING_SECONDS, _WAITING_SECONDS = 10, 60
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import wfstasr
+from wfstasr._core.options import SearchOptions
 from wfstasr.cli.models import add_model_options, model_of
 from wfstasr.errors import InputError
-from wfstasr.options import SearchOptions
 
 BAD_INPUT = 2
 

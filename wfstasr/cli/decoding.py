@@ -53,7 +53,7 @@ def _saving_lattices(
 
 
 def _with_oracle(results: "Iterable[wfstasr.Result]", reference: str) -> "Iterator[wfstasr.Result]":
-    from wfstasr.results.scoring import words_by_id
+    from wfstasr.evaluation.scoring import words_by_id
 
     said, errors, words = words_by_id(reference), 0, 0
     for result in results:
@@ -105,7 +105,7 @@ def decode(options: argparse.Namespace) -> int:
 
 def tune(options: argparse.Namespace) -> int:
     """find the best LM weight and word penalty, and what each beam costs"""
-    from wfstasr.results.plots import require_plotting
+    from wfstasr.plots.figures import require_plotting
 
     if options.plot:
         require_plotting(options.plot)

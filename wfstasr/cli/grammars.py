@@ -59,8 +59,8 @@ def draw(options: argparse.Namespace) -> None:
 
 def threshold(options: argparse.Namespace) -> int:
     """fit the rejection threshold on recordings of commands and of other speech"""
-    from wfstasr.arrays import require
-    from wfstasr.results.plots import require_plotting
+    from wfstasr._core.arrays import require
+    from wfstasr.plots.figures import require_plotting
 
     if options.plot:
         require_plotting(options.plot)

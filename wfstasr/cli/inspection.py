@@ -39,7 +39,7 @@ def align(options: argparse.Namespace) -> int:
     batch.begin()
     texts = options.text
     if options.words is not None:
-        from wfstasr.acoustic.observations import utterance_of
+        from wfstasr.acoustic.frames import utterance_of
 
         if len(options.inputs) > 1:
             raise InputError("--words is for one recording; for several, give --text")
@@ -68,7 +68,7 @@ def explain(options: argparse.Namespace) -> int:
 
 def plot(options: argparse.Namespace) -> None:
     """draw a spectrogram with the boundaries of its words and phones"""
-    from wfstasr.results.plots import require_plotting
+    from wfstasr.plots.figures import require_plotting
 
     require_plotting(options.output)
     if options.words is None:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import wfstasr
+from wfstasr._core.extras import import_extra
 from wfstasr.cli.common import (
     Commands,
     add_command,
@@ -20,7 +21,6 @@ from wfstasr.cli.common import (
     report_rejections,
 )
 from wfstasr.errors import InputError
-from wfstasr.extras import import_extra
 from wfstasr.results.writers import LINE_FORMATS, WRITERS
 
 _CHUNK_SECONDS = 0.05

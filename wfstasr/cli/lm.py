@@ -13,7 +13,7 @@ from wfstasr.formats.files import reserve
 from wfstasr.formats.kinds import Kind
 
 if TYPE_CHECKING:
-    from wfstasr.ngram import NgramModel
+    from wfstasr.language.ngram.model import NgramModel
 
 _DEFAULT = "'default' for the English model"
 _SMOOTHINGS = ("kneser-ney", "witten-bell", "laplace", "maximum-likelihood")

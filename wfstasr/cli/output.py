@@ -41,7 +41,7 @@ def add_output_options(parser: argparse.ArgumentParser, default: str) -> None:
 
 def _settings(options: argparse.Namespace) -> dict[str, object]:
     """All that a resumed run must share with the stopped one: options, and files read so far."""
-    from wfstasr.cache import content_hashes
+    from wfstasr.formats.cache import content_hashes
 
     settings = {name: value for name, value in vars(options).items() if name not in _MAY_CHANGE}
     for path, content in sorted(content_hashes(options.record.paths).items()):
@@ -91,10 +91,10 @@ class Batch:
         writer: "Callable[[wfstasr.Result], str] | None" = None,
     ) -> int:
         """Write each result when it is there, so that Ctrl-C loses none. Returns the status."""
+        from wfstasr._core.progress import log, progress_bar
         from wfstasr.cli.destinations import file_for, write_text
         from wfstasr.formats.files import write_atomically
         from wfstasr.formats.kinds import Kind
-        from wfstasr.progress import log, progress_bar
 
         options, journal, write = (
             self._options,

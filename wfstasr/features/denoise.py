@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from wfstasr.arrays import Array, records
-from wfstasr.kernels import kernel, subkernel
+from wfstasr._core.arrays import Array, records
+from wfstasr._core.kernels import kernel, subkernel
 
 _BAND = np.dtype([(name, "f8") for name in ("power", "noise", "floor", "peak", "gain")])
 _MAX_GAIN = 20.0

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from wfstasr.arrays import Array
+from wfstasr._core.arrays import Array
 from wfstasr.formats.audio import Audio
 
 _BLOCK_FRAMES = 256  # keeps a block's spectra in the cache

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from wfstasr.arrays import Array, require
+from wfstasr._core.arrays import Array, require
+from wfstasr._core.storable import storable
 from wfstasr.features.extractor import Extractor, Frontend
 from wfstasr.formats.audio import SAMPLE_RATES, Audio
 
@@ -56,6 +57,7 @@ class WholeAudio:
         return np.concatenate(list(Extractor(self, audio.rate).pieces(audio)))
 
 
+@storable("SampleFrontend", "rate size")
 @dataclass(frozen=True)
 class SampleFrontend(WholeAudio):
     """For networks that take audio: a frame is just its samples, where full scale is 1."""

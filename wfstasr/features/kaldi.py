@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from wfstasr.arrays import Array, require
+from wfstasr._core.arrays import Array, require
+from wfstasr._core.storable import storable
 from wfstasr.features.frontend import (
     WholeAudio,
     band_edges,
@@ -33,6 +34,13 @@ _IGNORED = (
 _USUAL = {"subtract_mean": "false", "vtln_warp": "1", "vtln_map": "", "htk_mode": "false"}
 
 
+@storable(
+    "KaldiFrontend",
+    "filterbank sample_frequency frame_length frame_shift snip_edges dither remove_dc_offset "
+    "preemphasis_coefficient window_type blackman_coeff round_to_power_of_two num_mel_bins "
+    "low_freq high_freq use_power use_log_fbank num_ceps cepstral_lifter use_energy raw_energy "
+    "energy_floor htk_compat",
+)
 @dataclass(frozen=True)
 class KaldiFrontend(WholeAudio):
     """`compute-mfcc-feats`, or `compute-fbank-feats`, with Kaldi's option names and defaults."""

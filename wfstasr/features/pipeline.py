@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from wfstasr.arrays import Array, require, require_array, require_numbers
+from wfstasr._core.arrays import Array, require, require_array, require_numbers
+from wfstasr._core.storable import storable
 from wfstasr.features.frontend import SampleFrontend
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.sphinx import SphinxFrontend
@@ -26,6 +27,7 @@ _NEAR_FRAMES = 50
 _USUAL_SILENCE = 0.125  # training data has this much, so it is treated as in training
 
 
+@storable("WindowMap", "past weights bias")
 @dataclass(frozen=True, eq=False)
 class WindowMap:
     """output[t] = bias + the sum over k of input[t + k - past] @ weights[k]; edge frames repeat."""
@@ -89,6 +91,10 @@ class WindowMap:
         )
 
 
+@storable(
+    "FeaturePipeline",
+    "frontend window subtract_mean divide_by_deviation per_speaker skip_silent_frames",
+)
 @dataclass(frozen=True, eq=False)
 class FeaturePipeline:
     frontend: AnyFrontend | None  # None if the model came without its settings

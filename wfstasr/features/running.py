@@ -6,9 +6,9 @@ just after it. Until enough of those have come, frames wait a while for a better
 
 import numpy as np
 
-from wfstasr.arrays import Array
+from wfstasr._core.arrays import Array
+from wfstasr._core.kernels import kernel
 from wfstasr.features.pipeline import FeaturePipeline
-from wfstasr.kernels import kernel
 
 LONG_SECONDS = 60  # longer recordings are taken as streams
 _BLOCK_FRAMES = 4096

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from wfstasr.arrays import require
+from wfstasr._core.arrays import require
 from wfstasr.errors import InputError
 
 _TRUTH = {"true": True, "t": True, "yes": True, "y": True, "1": True}

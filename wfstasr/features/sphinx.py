@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from wfstasr.arrays import Array, require
+from wfstasr._core.arrays import Array, require
+from wfstasr._core.storable import storable
 from wfstasr.features.denoise import initial_noise_state, remove_noise
 from wfstasr.features.frontend import (
     WholeAudio,
@@ -20,6 +21,11 @@ from wfstasr.features.frontend import (
 )
 
 
+@storable(
+    "SphinxFrontend",
+    "samprate frate wlen alpha remove_dc nfft nfilt lowerf upperf round_filters unit_area "
+    "remove_noise transform ncep lifter",
+)
 @dataclass(frozen=True)
 class SphinxFrontend(WholeAudio):
     """Sphinx's cepstra, with the option names of `feat.params` and PocketSphinx's defaults."""

@@ -6,7 +6,7 @@ needs no second analysis of the audio, and works on feature files too.
 
 import numpy as np
 
-from wfstasr.arrays import Array
+from wfstasr._core.arrays import Array
 from wfstasr.errors import InputError
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.pipeline import FeaturePipeline

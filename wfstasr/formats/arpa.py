@@ -7,12 +7,12 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from wfstasr.arrays import Array, packed_words
+from wfstasr._core.arrays import Array, packed_words
+from wfstasr._core.kernels import kernel, subkernel
+from wfstasr._core.memory import require_memory
+from wfstasr._core.progress import progress_bar
 from wfstasr.errors import InputError, LimitError
 from wfstasr.formats.files import FilePath, decode_text, open_bytes
-from wfstasr.kernels import kernel, subkernel
-from wfstasr.memory import require_memory
-from wfstasr.progress import progress_bar
 
 MAX_ORDER = 32
 MAX_NGRAMS = 500_000_000

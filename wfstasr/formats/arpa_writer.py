@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from xopen import xopen
 
-from wfstasr.arrays import Array, packed_words
+from wfstasr._core.arrays import Array, packed_words
+from wfstasr._core.kernels import kernel, signed, subkernel
 from wfstasr.formats.arpa import Arpa, Ngrams
 from wfstasr.formats.files import COMPRESSED_SUFFIXES, FilePath, write_atomically
 from wfstasr.formats.kinds import Kind
-from wfstasr.kernels import kernel, signed, subkernel
 
 _BLOCK_ROWS = 1 << 16
 _DECIMALS, _LARGEST = 6, 999

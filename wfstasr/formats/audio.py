@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from wfstasr.arrays import Array, require
+from wfstasr._core.arrays import Array, require
 from wfstasr.errors import InputError, LimitError
 from wfstasr.formats.record import note_input
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from wfstasr.arrays import Array, require
+from wfstasr._core.arrays import Array, require
 from wfstasr.errors import InputError, some_of
 from wfstasr.formats import matrices
 from wfstasr.formats.audio import WHOLE, Audio, Part, read_audio

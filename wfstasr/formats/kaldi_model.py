@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wfstasr.arrays import Array, require, require_numbers
+from wfstasr._core.arrays import Array, require, require_numbers
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, open_bytes, read_lines
 from wfstasr.formats.kaldi_stream import KaldiStream

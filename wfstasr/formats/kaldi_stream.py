@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from wfstasr.arrays import Array, require, require_numbers
+from wfstasr._core.arrays import Array, require, require_numbers
 from wfstasr.errors import InputError
 
 _TOKEN = re.compile(rb"\s*(\S+)[ \t\r\n]?")

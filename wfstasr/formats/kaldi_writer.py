@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from wfstasr.arrays import Array
+from wfstasr._core.arrays import Array
 from wfstasr.formats.kaldi_model import KaldiModel, Split, Tree
 
 _BINARY = b"\0B"

@@ -14,7 +14,7 @@ from typing import cast
 
 import numpy as np
 
-from wfstasr.arrays import Array, require
+from wfstasr._core.arrays import Array, require
 from wfstasr.errors import InputError
 from wfstasr.formats.files import COMPRESSED_SUFFIXES, FilePath, open_bytes, read_lines
 from wfstasr.formats.ids import as_unicode

@@ -10,15 +10,27 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wfstasr.arrays import Array, offsets, records, require, require_array, require_below, spans
+from wfstasr._core.arrays import (
+    Array,
+    offsets,
+    records,
+    require,
+    require_array,
+    require_below,
+    spans,
+)
+from wfstasr._core.kernels import kernel, signed
+from wfstasr._core.storable import storable, storable_records
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, open_bytes, read_lines
-from wfstasr.kernels import kernel, signed
 
 if TYPE_CHECKING:
     import pynini
 
-FST_ARC = np.dtype([("input", "<i4"), ("output", "<i4"), ("cost", "<f4"), ("next", "<i4")])
+FST_ARC = storable_records(
+    [("input", "<i4"), ("output", "<i4"), ("cost", "<f4"), ("next", "<i4")],
+    "input output cost next",
+)
 _CONST_STATE = np.dtype([("final", "<f4"), ("first", "<u4"), ("count", "<u4"), ("_", "<u4", 2)])
 _FST_MAGIC, _SYMBOLS_MAGIC = 2125659606, 2125658996
 MAGIC = struct.pack("<i", _FST_MAGIC)
@@ -28,6 +40,7 @@ MAX_SYMBOL_ID = 50_000_000
 EPSILON = "<eps>"
 
 
+@storable("Fst", "start first arcs final input_symbols output_symbols")
 @dataclass(frozen=True, eq=False)
 class Fst:
     """A transducer over costs. State s owns `arcs[first[s] : first[s + 1]]`; label 0 is ε."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wfstasr.arrays import Array, require, require_below, require_numbers
+from wfstasr._core.arrays import Array, require, require_below, require_numbers
 from wfstasr.formats.arpa import Arpa, Ngrams
 
 _TITLE = b"Darpa Trigram LM\0"

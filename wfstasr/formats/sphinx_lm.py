@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 
-from wfstasr.arrays import Array, require, require_below, require_numbers
+from wfstasr._core.arrays import Array, require, require_below, require_numbers
 from wfstasr.errors import InputError
 from wfstasr.formats.arpa import MAX_ORDER, Arpa, Ngrams
 from wfstasr.formats.files import FilePath, open_bytes

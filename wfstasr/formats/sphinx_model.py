@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wfstasr.arrays import Array, require, require_below, require_numbers
+from wfstasr._core.arrays import Array, require, require_below, require_numbers
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, open_bytes, read_lines
 

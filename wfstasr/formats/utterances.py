@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from wfstasr.arrays import Array
+from wfstasr._core.arrays import Array
+from wfstasr._core.progress import log
 from wfstasr.errors import InputError, some_of
 from wfstasr.formats import entries, matrices
 from wfstasr.formats.audio import Audio, Part
 from wfstasr.formats.entries import TableLine, suffix_of
 from wfstasr.formats.files import FilePath, decode_text, read_table, run_command, table_of
 from wfstasr.formats.ids import Origin, path_text, place_of, unique_ids
-from wfstasr.progress import log
 
 Loader = Callable[[], Audio | Array]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from wfstasr.arrays import Array, members, offsets, records, require
+from wfstasr._core.arrays import Array, members, offsets, records, require
 from wfstasr.errors import InputError, some_of
 from wfstasr.formats.dictionary import read_word_lines
 from wfstasr.formats.files import FilePath

@@ -8,19 +8,19 @@ from itertools import chain, islice, pairwise, product
 
 import numpy as np
 
+from wfstasr._core.arrays import Array, offsets, require
+from wfstasr._core.options import SearchOptions
+from wfstasr._core.progress import log
+from wfstasr._core.words import plain_words
 from wfstasr.acoustic.phones import PLACES, Place
 from wfstasr.acoustic.tokens import SPELLED, WILDCARDS, Tokens
-from wfstasr.arrays import Array, offsets, require
 from wfstasr.errors import LimitError
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.hotwords import MAX_WEIGHT, read_hotwords
 from wfstasr.graph.graph import Graph
-from wfstasr.graph.hotwords import SPACE, Automaton, automaton_nodes
+from wfstasr.language.hotwords.automaton import SPACE, Automaton, automaton_nodes
 from wfstasr.lexicon.guessing import unpronounceable
 from wfstasr.lexicon.spelled import Speller
-from wfstasr.options import SearchOptions
-from wfstasr.progress import log
-from wfstasr.words import plain_words
 
 HotwordSource = Iterable[str] | Mapping[str, float] | FilePath | None
 Hotwords = tuple[tuple[tuple[str, ...], float], ...]  # each phrase's words, and its weight
@@ -91,7 +91,7 @@ def _with_single_spaces(symbols: list[int]) -> tuple[int, ...]:
     return tuple(symbol for before, symbol in pairs if not before == symbol == SPACE)
 
 
-def _symbols_by_tag(tokens: Tokens) -> tuple[Array, Array]:
+def _symbols_by_phone_state(tokens: Tokens) -> tuple[Array, Array]:
     """A word's first token has a space before it, if it lacks its own."""
     readings: list[list[int]] = [[]] * (1 + PLACES * len(tokens.phones))
     for token, spelling in enumerate(tokens.spellings):
@@ -118,7 +118,7 @@ class Biaser:
     @cached_property
     def _reading(self) -> tuple[Array, Array]:
         if self._speller and self.graph.model.tokens:
-            return _symbols_by_tag(self.graph.model.tokens)
+            return _symbols_by_phone_state(self.graph.model.tokens)
         words = self.graph.compiled.word_of_label.astype(np.int64)
         return offsets(words > 0), words[words > 0]
 

@@ -10,31 +10,31 @@ from pathlib import Path
 
 import numpy as np
 
-from wfstasr import cache
+from wfstasr._core.arrays import Array, require
+from wfstasr._core.progress import log
 from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.tokens import SPELLED
-from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError, some_of
+from wfstasr.formats import cache
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.openfst import Fst
 from wfstasr.formats.stored import fingerprint
-from wfstasr.grammar.grammar import Grammar, GrammarSource
-from wfstasr.grammar.networks import GARBAGE_WORD
 from wfstasr.graph.compiled import Compiled, label_costs, own_hcl, shared_hcl
 from wfstasr.graph.graph import Graph, StoredGrammar
-from wfstasr.graph.lexicon_network import FIRST_LABEL
+from wfstasr.graph.lexicon_fst import FIRST_LABEL
 from wfstasr.graph.lookahead import LexiconSide, grammar_side
 from wfstasr.graph.phone_loop import garbage_word, phone_loop, wildcard_word
+from wfstasr.language.grammar.grammar import Grammar, GrammarSource
+from wfstasr.language.grammar.networks import GARBAGE_WORD
+from wfstasr.language.ngram.loading import read_lm
+from wfstasr.language.ngram.model import UNKNOWN, NgramModel, lm_file
+from wfstasr.language.ngram.transducer import UNIGRAM_STATE, with_unknown_word
 from wfstasr.lexicon.guessing import G2pSource, unpronounceable
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.load import LexiconSource, load_lexicon
 from wfstasr.lexicon.rules import RuleSet
 from wfstasr.lexicon.spelled import pronouncer_for
-from wfstasr.ngram.loading import read_lm
-from wfstasr.ngram.model import UNKNOWN, NgramModel, lm_file
-from wfstasr.ngram.transducer import UNIGRAM_STATE, with_unknown_word
-from wfstasr.progress import log
 
 LmSource = NgramModel | Fst | FilePath | None
 RulesSource = RuleSet | FilePath | None

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wfstasr.arrays import Array, grown, records
+from wfstasr._core.arrays import Array, grown, records
+from wfstasr._core.flat_fst import ARC, MAX_ARCS, SIZE_LIMITS, STATE, UNEXPANDED, FlatFst
+from wfstasr._core.kernels import kernel, prefetch, signed, single, subkernel
+from wfstasr._core.memory import require_memory
+from wfstasr._core.minimize import minimize
+from wfstasr._core.progress import progress_bar
 from wfstasr.errors import LimitError
-from wfstasr.graph.hotwords import Automaton, hear
-from wfstasr.graph.lexicon_network import END_LABEL
+from wfstasr.graph.lexicon_fst import END_LABEL
 from wfstasr.graph.lookahead import G_ARC, G_STATE, INTERVAL, REACH, GrammarSide, LexiconSide
-from wfstasr.graph.minimize import minimize
-from wfstasr.graph.network import ARC, MAX_ARCS, SIZE_LIMITS, STATE, UNEXPANDED, Network
-from wfstasr.kernels import kernel, prefetch, signed, single, subkernel
-from wfstasr.memory import require_memory
-from wfstasr.progress import progress_bar
+from wfstasr.language.hotwords.automaton import Automaton, hear
 
 KEY = np.dtype([("hcl", "u4"), ("g", "u4"), ("pending", "u4"), ("hot", "u4"), ("potential", "f4")])
 _USED = np.dtype([("states", "i8"), ("arcs", "i8")])
@@ -32,7 +32,7 @@ _BYTES_FOR_EACH_ARC = 200  # of G: about half of what a triphone graph takes
 _SMALLER = "use a lazy graph or a smaller language model (see wfstasr lm prune)"
 
 
-class Space(NamedTuple):
+class GraphArrays(NamedTuple):
     """What search reads, then what composition needs to extend it."""
 
     states: Array
@@ -69,7 +69,7 @@ def _slot(table: Array, keys: Array, hcl: int, g: int, pending: int, hot: int) -
 
 
 @subkernel
-def _state(space: Space, hcl: int, g: int, pending: int, hot: int, potential: float) -> int:
+def _state(space: GraphArrays, hcl: int, g: int, pending: int, hot: int, potential: float) -> int:
     """The number of a composed state, which is added if it is new. The caller checks for room."""
     slot = _slot(space.table, space.keys, hcl, g, pending, hot)
     if not space.table[slot]:
@@ -97,7 +97,7 @@ def _first_at_least(labels: Array, low: int, high: int, label: int) -> int:
 
 
 @subkernel
-def _look_ahead(space: Space, hcl: int, first: int, end: int) -> tuple[int, int, int]:
+def _look_ahead(space: GraphArrays, hcl: int, first: int, end: int) -> tuple[int, int, int]:
     """Of G's arcs `first:end`, those that `hcl` can reach: their count, mass, and one of them."""
     reach = space.reach[hcl]
     count = mass = some = 0
@@ -114,7 +114,7 @@ def _look_ahead(space: Space, hcl: int, first: int, end: int) -> tuple[int, int,
 
 
 @subkernel
-def _reaches(space: Space, hcl: int, label: int) -> bool:
+def _reaches(space: GraphArrays, hcl: int, label: int) -> bool:
     reach = space.reach[hcl]
     for i in range(reach.first, reach.first + reach.count):
         if label < space.intervals[i].high:
@@ -124,21 +124,21 @@ def _reaches(space: Space, hcl: int, label: int) -> bool:
 
 @subkernel
 def _make_arc(
-    space: Space, at: int, key: np.record, arc: np.record,
+    space: GraphArrays, at: int, key: np.record, arc: np.record,
     hcl: int, g: int, pending: int, potential: float, cost: float, label: int,
 ) -> None:  # fmt: skip
     """From the state with `key`, for an arc of HCL, with G's cost and label."""
     made, hot = space.arcs[at], 0
     made.cost = arc.cost + (single(cost) - key.potential)
-    made.label, made.pdf, made.tag = label, arc.pdf, arc.tag
+    made.label, made.pdf, made.phone_state = label, arc.pdf, arc.phone_state
     if len(space.hotwords.nodes):
-        hot, extra = hear(space.hotwords, signed(key.hot), signed(arc.tag), label)
+        hot, extra = hear(space.hotwords, signed(key.hot), signed(arc.phone_state), label)
         made.cost += extra
     made.next = _state(space, hcl, g, pending, hot, potential)
 
 
 @subkernel
-def _copy(space: Space, state: int) -> bool:
+def _copy(space: GraphArrays, state: int) -> bool:
     """Expand a state of a static graph, which stands in for HCL and needs no G."""
     key, used = space.keys[state], space.used[0]
     source, first = space.hcl_states[key.hcl], used.arcs
@@ -157,7 +157,7 @@ def _copy(space: Space, state: int) -> bool:
 
 
 @subkernel
-def _expand(space: Space, state: int) -> bool:
+def _expand(space: GraphArrays, state: int) -> bool:
     key, first = space.keys[state], space.used[0].arcs
     source, end, emitting = space.hcl_states[key.hcl], first, 0
     g_first, g_end = (
@@ -180,7 +180,7 @@ def _expand(space: Space, state: int) -> bool:
             matches = 0
             while match + matches < g_end and space.g_labels[match + matches] == arc.label:
                 matches += 1
-        elif arc.tag and space.reach[hcl].count:
+        elif arc.phone_state and space.reach[hcl].count:
             matches, mass, some = _look_ahead(space, hcl, g_first, g_end)
             if matches == 1:
                 match, pending = some, signed(space.g_labels[some])
@@ -196,7 +196,7 @@ def _expand(space: Space, state: int) -> bool:
             label = 0 if label == END_LABEL else label
             _make_arc(space, end, key, arc, hcl, g, pending, potential, cost, label)
             end += 1
-            emitting += arc.tag > 0
+            emitting += arc.phone_state > 0
     if end - first - emitting >= UNEXPANDED:
         return False
     record = space.states[state]
@@ -206,7 +206,7 @@ def _expand(space: Space, state: int) -> bool:
 
 
 @subkernel
-def _prefetch_for(space: Space, states: Array) -> None:
+def _prefetch_for(space: GraphArrays, states: Array) -> None:
     """Expanding follows a chain of cache misses. Taking a link at a time overlaps many chains."""
     for state in states:
         prefetch(space.keys, state)
@@ -234,7 +234,7 @@ def _prefetch_for(space: Space, states: Array) -> None:
 
 
 @kernel
-def expand_all(space: Space, states: Array) -> bool:
+def expand_all(space: GraphArrays, states: Array) -> bool:
     """Make these states' arcs. Returns False, and can be called again, if there is no room."""
     if not len(space.g_states):
         for state in states:
@@ -251,7 +251,7 @@ def expand_all(space: Space, states: Array) -> bool:
 
 
 @kernel
-def _expand_onwards(space: Space, numbers: Array) -> bool:
+def _expand_onwards(space: GraphArrays, numbers: Array) -> bool:
     """Like `expand_all` for consecutive numbers, of states that may come to be only on the way."""
     done, used = 0, space.used[0]
     while done < len(numbers) and numbers[done] < used.states:
@@ -263,7 +263,7 @@ def _expand_onwards(space: Space, numbers: Array) -> bool:
 
 
 @kernel
-def _add_states(space: Space, keys: Array, numbers: Array) -> None:
+def _add_states(space: GraphArrays, keys: Array, numbers: Array) -> None:
     for i in range(len(keys)):
         hcl, g, pending = signed(keys[i].hcl), signed(keys[i].g), signed(keys[i].pending)
         numbers[i] = _state(
@@ -284,9 +284,9 @@ class Composition:
     start = _START
 
     def __init__(
-        self, parts: tuple[LexiconSide, GrammarSide] | Network, hotwords: Automaton | None = None
+        self, parts: tuple[LexiconSide, GrammarSide] | FlatFst, hotwords: Automaton | None = None
     ) -> None:
-        if isinstance(parts, Network):
+        if isinstance(parts, FlatFst):
             self._hcl, sides = parts, list[Any]()
             self._ends = records(KEY, 1, hcl=parts.start)
         else:
@@ -294,7 +294,7 @@ class Composition:
             self._hcl = hcl = lexicon.hcl
             sides = [lexicon.reach, lexicon.intervals, g.states, g.labels, g.arcs]
             self._ends = records(KEY, 2, hcl=(hcl.start, hcl.final_states[0]), g=(g.start, 0))
-        self.space = Space(
+        self.space = GraphArrays(
             np.zeros(_FIRST_CAPACITY, STATE), np.zeros(2 * _FIRST_CAPACITY, ARC),
             np.zeros(_FIRST_CAPACITY, KEY), np.zeros(2 * _FIRST_CAPACITY, np.uint32),
             np.zeros(1, _USED), self._hcl.states, self._hcl.arcs, *sides,
@@ -373,7 +373,7 @@ class Composition:
         return True
 
 
-def compose(lexicon: LexiconSide, grammar: GrammarSide) -> Network:
+def compose(lexicon: LexiconSide, grammar: GrammarSide) -> FlatFst:
     """All of HCL ∘ G, minimized."""
     require_memory(_BYTES_FOR_EACH_ARC * len(grammar.arcs), "a static graph", _SMALLER)
     whole, done = Composition((lexicon, grammar)), 0
@@ -386,4 +386,4 @@ def compose(lexicon: LexiconSide, grammar: GrammarSide) -> Network:
     states, arcs = whole.space.states[:done], whole.space.arcs[: whole.arc_count + 1]
     del whole
     arcs[-1] = 0
-    return minimize(Network(states, arcs, _START, np.array([_FINAL]), np.zeros(1, np.float32)))[0]
+    return minimize(FlatFst(states, arcs, _START, np.array([_FINAL]), np.zeros(1, np.float32)))[0]

@@ -9,32 +9,32 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wfstasr import cache
+from wfstasr._core.arrays import Array, require
+from wfstasr._core.flat_fst import FlatFst
+from wfstasr._core.options import SearchOptions
+from wfstasr._core.storable import storable
 from wfstasr.acoustic.load import load_model
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.tokens import FREE, SPELLED, WILDCARDS
-from wfstasr.arrays import Array, require
 from wfstasr.errors import InputError
-from wfstasr.formats import openfst, stored
+from wfstasr.formats import cache, openfst, stored
 from wfstasr.formats.files import FilePath, reserve_word_table, write_atomically
 from wfstasr.formats.kinds import Kind
-from wfstasr.grammar.grammar import Grammar
 from wfstasr.graph import packing
 from wfstasr.graph.compiled import Compiled
 from wfstasr.graph.compose import Composition, compose
-from wfstasr.graph.hotwords import Automaton
-from wfstasr.graph.lexicon_network import FIRST_LABEL
+from wfstasr.graph.lexicon_fst import FIRST_LABEL
 from wfstasr.graph.lookahead import GrammarSide, LexiconSide, joined
-from wfstasr.graph.network import Network
 from wfstasr.graph.openfst import network_from_fst, network_to_fst, require_fitting_labels
+from wfstasr.language.grammar.grammar import Grammar
+from wfstasr.language.hotwords.automaton import Automaton
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.rules import RuleSet
-from wfstasr.options import SearchOptions
 
 if TYPE_CHECKING:
     import pynini
 
-FORMAT_VERSION = 1
+FORMAT = stored.Format("graph", 1, file_kind=Kind.GRAPH)
 _MOST_ARCS_KEPT = 1_000_000  # a saved static graph keeps a G up to this size, to edit and explain
 _SMALL_ARCS = 5_000  # in G: composing this much in advance takes a moment and little memory
 
@@ -49,6 +49,7 @@ def _from_arrays(fst: openfst.Fst, model: AcousticModel) -> Compiled:
     return Compiled(words, np.arange(len(words), dtype=np.int32), [], network_from_fst(fst, model))
 
 
+@storable("StoredGrammar", "text")
 @dataclass(frozen=True, eq=False)
 class StoredGrammar:
     text: str
@@ -64,6 +65,10 @@ class StoredGrammar:
         return Grammar.from_json(self.text)
 
 
+@storable(
+    "Graph",
+    "model compiled lexicon shared_hcl rules stored_grammar added added_probabilities ngrams",
+)
 @dataclass(frozen=True, eq=False)
 class Graph:
     """HCLG, static or lazy. Make one with `build_graph`, `Graph.load` or `Graph.from_fst`."""
@@ -85,7 +90,7 @@ class Graph:
             require(lexicon.phone_names == model.phones, "its lexicon has another model's phones")
         sides = filter(None, (self.shared_hcl, compiled.own_hcl))
         for network in filter(None, (compiled.network, *(side.hcl for side in sides))):
-            network.check(model.pdf_count, model.tag_count, len(compiled.word_of_label))
+            network.check(model.pdf_count, model.phone_state_count, len(compiled.word_of_label))
         if compiled.g:
             main = self.shared_hcl if compiled.shared else compiled.own_hcl
             require(main and len(main.hcl.final_states) == 1, "its HCL is missing")
@@ -194,14 +199,14 @@ class Graph:
         assert hcl and self.compiled.g
         return hcl, self.compiled.g
 
-    def searchable(self, hotwords: Automaton | None = None) -> Network | Composition:
+    def searchable(self, hotwords: Automaton | None = None) -> FlatFst | Composition:
         """What one decoder reads. A lazy graph gives each its own, empty composition."""
         network = self.compiled.network
         return (
             network if network and not hotwords else Composition(network or self._sides, hotwords)
         )
 
-    def _network(self) -> Network:
+    def _network(self) -> FlatFst:
         return self.compiled.network or compose(*self._sides)
 
     def as_static(self) -> "Graph":
@@ -218,10 +223,10 @@ class Graph:
             compiled = dataclasses.replace(self.compiled, g=None, own_hcl=None)
             graph = dataclasses.replace(graph, compiled=compiled, shared_hcl=None)
         if (network := self.compiled.network) and len(network.arcs) >= packing.FEWEST_ARCS:
-            packed = packing.PackedNetwork.of(network)
+            packed = packing.PackedFst.of(network)
             compiled = dataclasses.replace(graph.compiled, network=None, packed=packed)
             graph = dataclasses.replace(graph, compiled=compiled)
-        stored.save(path, graph, "graph", FORMAT_VERSION)
+        stored.save(path, graph, FORMAT)
 
     def unpacked(self) -> "Graph":
         """A graph as it came from its file, made ready for search."""
@@ -239,7 +244,7 @@ class Graph:
         path = Path(path)
         if path.is_dir() or (".fst" in path.suffixes and not stored.stored_kind(path)):
             return cls._load_openfst(path / "HCLG.fst" if path.is_dir() else path, model)
-        graph = stored.load(path, cls, "graph", FORMAT_VERSION)
+        graph = stored.load(path, cls, FORMAT)
         try:
             return (graph if model is None else graph.with_model(load_model(model))).unpacked()
         except InputError as error:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wfstasr.arrays import (
+from wfstasr._core.arrays import (
     Array,
     join_records,
     members,
@@ -21,27 +21,31 @@ from wfstasr.arrays import (
     require_below,
     spans,
 )
+from wfstasr._core.flat_fst import FlatFst
+from wfstasr._core.kernels import kernel, signed, subkernel
+from wfstasr._core.storable import storable, storable_records
 from wfstasr.formats.openfst import Fst
-from wfstasr.graph.lexicon_network import END_LABEL
-from wfstasr.graph.network import Network
-from wfstasr.kernels import kernel, signed, subkernel
+from wfstasr.graph.lexicon_fst import END_LABEL
 
 # A state with no intervals can reach a junction without a label, so G does not constrain it.
-REACH = np.dtype([("first", "<u4"), ("count", "<u4"), ("is_junction", "<u4")])
-INTERVAL = np.dtype([("low", "<u4"), ("high", "<u4")])  # `high` is excluded
+REACH = storable_records(
+    [("first", "<u4"), ("count", "<u4"), ("is_junction", "<u4")], "first count is_junction"
+)
+INTERVAL = storable_records([("low", "<u4"), ("high", "<u4")], "low high")  # `high` is excluded
 # `mass` counts probability in whole units, each of which has the cost `unit_cost`. It is the sum
 # over all earlier arcs, modulo 2³². Every arc has at least one unit.
-G_STATE = np.dtype([("first", "<u4"), ("unit_cost", "<f4")])
-G_ARC = np.dtype([("next", "<u4"), ("cost", "<f4"), ("mass", "<u4")])
+G_STATE = storable_records([("first", "<u4"), ("unit_cost", "<f4")], "first unit_cost")
+G_ARC = storable_records([("next", "<u4"), ("cost", "<f4"), ("mass", "<u4")], "next cost mass")
 _UNITS_PER_STATE = 2**31
 _NOT_YET = 2**32 - 1
 
 
+@storable("LexiconSide", "hcl reach intervals junctions")
 @dataclass(frozen=True, eq=False)
 class LexiconSide:
     """HCL, with the labels that can come next from each of its states."""
 
-    hcl: Network
+    hcl: FlatFst
     reach: Array
     intervals: Array
     junctions: Array
@@ -55,6 +59,7 @@ class LexiconSide:
         require_below(self.junctions, len(self.reach), "junctions")
 
 
+@storable("GrammarSide", "start states labels arcs")
 @dataclass(frozen=True, eq=False)
 class GrammarSide:
     """G over the labels of pronunciations. Each array has one spare record at its end."""
@@ -106,9 +111,9 @@ def _find_reach(states: Array, arcs: Array, reach: Array, intervals: Array) -> i
                 return -1
             if arc.label:
                 end = _add_interval(intervals, used, end, signed(arc.label), arc.label + 1)
-            elif arc.tag and ahead.first == _NOT_YET:
+            elif arc.phone_state and ahead.first == _NOT_YET:
                 pass  # a cycle within an HMM reaches nothing new
-            elif not arc.tag or not ahead.count:
+            elif not arc.phone_state or not ahead.count:
                 reach[state].first, end = 0, used
                 break
             elif record.emitting + record.epsilon == 1:
@@ -128,7 +133,7 @@ def _find_reach(states: Array, arcs: Array, reach: Array, intervals: Array) -> i
     return used
 
 
-def lexicon_side(hcl: Network, junctions: Array) -> LexiconSide:
+def lexicon_side(hcl: FlatFst, junctions: Array) -> LexiconSide:
     """From a minimized HCL."""
     room, used = len(hcl.arcs), -1
     while used < 0:

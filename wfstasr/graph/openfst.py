@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from wfstasr._core.arrays import Array, changes, find, records, require
+from wfstasr._core.flat_fst import ARC, FlatFst, arrange_arcs, loopless_states
+from wfstasr._core.minimize import minimize
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import PLACES, Place, base_of, place_of
-from wfstasr.arrays import Array, changes, find, records, require
 from wfstasr.formats.openfst import Fst, fst_arcs
-from wfstasr.graph.minimize import minimize
-from wfstasr.graph.network import ARC, Network, arrange_arcs, loopless_states
 
 _BLOCK_STATES = 1 << 14
 _OTHER_MODEL = "it was built for another model: {}; give the model that it was built for"
@@ -30,10 +30,10 @@ def _in_blocks(fst: Fst) -> Iterator[tuple[slice, Array, Array, Array]]:
 
 def require_fitting_labels(fst: Fst, model: AcousticModel) -> None:
     """Under the wrong model, labels read as HMMs that change their phone halfway."""
-    width, tags = model.hmms.width, model.input_labels["tag"].astype(np.int32)
-    phones, continues = base_of(tags // width), tags % width > 0
+    width, phone_states = model.hmms.width, model.input_labels["phone_state"].astype(np.int32)
+    phones, continues = base_of(phone_states // width), phone_states % width > 0
     for _, arcs, sources, is_loop in _in_blocks(fst):
-        inputs = arcs["input"].clip(0, len(tags) - 1)
+        inputs = arcs["input"].clip(0, len(phone_states) - 1)
         phone_of_state = np.full(_BLOCK_STATES, -1)
         phone_of_state[sources[is_loop]] = phones[inputs[is_loop]]
         before = phone_of_state[sources]
@@ -42,14 +42,18 @@ def require_fitting_labels(fst: Fst, model: AcousticModel) -> None:
         require(fits, _OTHER_MODEL.format("its labels do not follow this model's HMMs"))
 
 
-def network_from_fst(fst: Fst, model: AcousticModel) -> Network:
+def network_from_fst(fst: Fst, model: AcousticModel) -> FlatFst:
     """Labels stay the FST's output labels."""
-    pdfs, tags, inputs = model.input_labels["pdf"], model.input_labels["tag"], fst.arcs["input"]
+    pdfs, phone_states, inputs = (
+        model.input_labels["pdf"],
+        model.input_labels["phone_state"],
+        fst.arcs["input"],
+    )
     require(
-        inputs.min(initial=0) >= 0 and inputs.max(initial=0) < len(tags),
+        inputs.min(initial=0) >= 0 and inputs.max(initial=0) < len(phone_states),
         _OTHER_MODEL.format(
             f"its input labels go up to {inputs.max(initial=0):,} and this model's to "
-            f"{len(tags) - 1:,}"
+            f"{len(phone_states) - 1:,}"
         ),
     )
     states, ordered, used = loopless_states(len(fst.final)), np.zeros(len(inputs) + 1, ARC), 0
@@ -62,43 +66,45 @@ def network_from_fst(fst: Fst, model: AcousticModel) -> Network:
         is_kept[loops] = False
         kept = arcs.compress(is_kept)
         ours = records(ARC, len(kept), next=kept["next"], cost=kept["cost"], label=kept["output"])
-        ours["pdf"], ours["tag"] = pdfs[kept["input"]], tags[kept["input"]]
+        ours["pdf"], ours["phone_state"] = pdfs[kept["input"]], phone_states[kept["input"]]
         arrange_arcs(sources[is_kept], ours, states[block], ordered[used : used + len(ours)])
         states["first"][block] += used
         used += len(ours)
-    return minimize(Network.with_finals(states, ordered[: used + 1], fst.start, fst.final))[0]
+    return minimize(FlatFst.with_finals(states, ordered[: used + 1], fst.start, fst.final))[0]
 
 
-def input_labels(model: AcousticModel, tags: Array, pdfs: Array, is_loop: bool) -> Array:
+def input_labels(model: AcousticModel, phone_states: Array, pdfs: Array, is_loop: bool) -> Array:
     """The model's label for emitting each pdf from the HMM state with each tag."""
     if model.tokens:
         return 1 + pdfs.astype(np.int64)
     meanings, width = model.input_labels, model.hmms.width
-    usable = np.flatnonzero((meanings["is_loop"] == is_loop) & (meanings["tag"] > 0))
-    keys = meanings["tag"][usable].astype(np.int64) << 16 | meanings["pdf"][usable]
+    usable = np.flatnonzero((meanings["is_loop"] == is_loop) & (meanings["phone_state"] > 0))
+    keys = meanings["phone_state"][usable].astype(np.int64) << 16 | meanings["pdf"][usable]
     order = np.argsort(keys, kind="stable")
     keys, usable = keys[order], usable[order]
-    tags = tags.astype(np.int64)
-    found = find(keys, tags << 16 | pdfs)
+    phone_states = phone_states.astype(np.int64)
+    found = find(keys, phone_states << 16 | pdfs)
     for place in range(PLACES):  # a Kaldi phone may serve several places
         lost = np.flatnonzero(found < 0)
-        moved = tags[lost] + (Place(place) - place_of(tags[lost] // width)) * width
+        moved = phone_states[lost] + (Place(place) - place_of(phone_states[lost] // width)) * width
         found[lost] = find(keys, moved << 16 | pdfs[lost])
     require((found >= 0).all(), "the graph has HMM states that its model lacks")
     return usable[found]
 
 
-def network_to_fst(network: Network, model: AcousticModel, outputs: Array, words: list[str]) -> Fst:
+def network_to_fst(network: FlatFst, model: AcousticModel, outputs: Array, words: list[str]) -> Fst:
     """`outputs` has the index in `words` for each of the network's labels."""
     arcs, states = network.arcs[:-1], network.states
-    emits = arcs["tag"] > 0
+    emits = arcs["phone_state"] > 0
     plain = fst_arcs(len(arcs), output=outputs[arcs["label"]], cost=arcs["cost"], next=arcs["next"])
-    plain["input"][emits] = input_labels(model, arcs["tag"][emits], arcs["pdf"][emits], False)
-    tags = np.zeros(len(states), np.uint16)
-    tags[arcs["next"][emits]] = arcs["tag"][emits]
+    plain["input"][emits] = input_labels(
+        model, arcs["phone_state"][emits], arcs["pdf"][emits], False
+    )
+    phone_states = np.zeros(len(states), np.uint16)
+    phone_states[arcs["next"][emits]] = arcs["phone_state"][emits]
     looping = np.flatnonzero(states["loop_cost"] < np.inf)
     loops = fst_arcs(len(looping), cost=states["loop_cost"][looping], next=looping)
-    loops["input"] = input_labels(model, tags[looping], states["loop_pdf"][looping], True)
+    loops["input"] = input_labels(model, phone_states[looping], states["loop_pdf"][looping], True)
     sources = np.append(network.sources, looping.astype(np.int32))
     return Fst.from_arcs(
         network.start, sources, np.append(plain, loops), network.final, None, words

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wfstasr.arrays import Array, distinct, find, require, require_array, require_below
-from wfstasr.graph.network import ARC, STATE, Network
+from wfstasr._core.arrays import Array, distinct, find, require, require_array, require_below
+from wfstasr._core.flat_fst import ARC, STATE, FlatFst
+from wfstasr._core.storable import storable
 
 FEWEST_ARCS = (
     10_000_000  # smaller graphs are saved as search reads them, so that they can be mapped
@@ -32,8 +33,12 @@ def _tabled(records: Array) -> tuple[Array, Array]:
     return table, np.concatenate([find(table, block).astype(kind) for block in blocks])
 
 
+@storable(
+    "PackedNetwork",
+    "state_table state_kinds emitting arc_table arc_kinds arc_heads start final_states final_costs",
+)
 @dataclass(frozen=True, eq=False)
-class PackedNetwork:
+class PackedFst:
     state_table: Array
     state_kinds: Array
     emitting: Array  # each state's arcs follow those of the state before
@@ -57,7 +62,7 @@ class PackedNetwork:
             require_below(kinds, len(table), "packed records")
 
     @classmethod
-    def of(cls, network: Network) -> "PackedNetwork":
+    def of(cls, network: FlatFst) -> "PackedFst":
         return cls(
             *_tabled(network.states),
             _narrow(network.states["emitting"]),
@@ -68,7 +73,7 @@ class PackedNetwork:
             network.final_costs,
         )
 
-    def unpacked(self) -> Network:
+    def unpacked(self) -> FlatFst:
         states, arcs = np.empty(len(self.state_kinds), STATE), np.empty(len(self.arc_kinds), ARC)
         used = 0
         for block in (slice(n, n + _BLOCK) for n in range(0, len(states), _BLOCK)):
@@ -84,4 +89,4 @@ class PackedNetwork:
                 self.arc_heads[block],
                 self.arc_table.take(self.arc_kinds[block]),
             )
-        return Network(states, arcs, self.start, self.final_states, self.final_costs)
+        return FlatFst(states, arcs, self.start, self.final_states, self.final_costs)

@@ -4,18 +4,18 @@ import math
 
 import numpy as np
 
-from wfstasr.acoustic.hmms import NO_HMM
+from wfstasr._core.arrays import Array
+from wfstasr.acoustic.hmm.hmms import NO_HMM
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import Place, placed
 from wfstasr.acoustic.tokens import FREE, GARBAGE
-from wfstasr.arrays import Array
 from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
 from wfstasr.graph.compiled import Compiled, label_costs, own_hcl
 from wfstasr.graph.graph import Graph
-from wfstasr.graph.lexicon_network import FIRST_LABEL
+from wfstasr.graph.lexicon_fst import FIRST_LABEL
 from wfstasr.graph.lookahead import grammar_side
+from wfstasr.language.ngram.model import UNKNOWN
 from wfstasr.lexicon.lexicon import Lexicon
-from wfstasr.ngram.model import UNKNOWN
 
 _WORD_COST = 1e-3
 

@@ -10,19 +10,19 @@ import numpy as np
 import pynini
 import pywrapfst
 
-from wfstasr.acoustic.hmms import NO_HMM
+from wfstasr._core.arrays import Array, distinct, require
+from wfstasr.acoustic.ctc.transducers import ctc_transducers
+from wfstasr.acoustic.hmm.hmms import NO_HMM
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import EDGE, Place, place_of, placed_names
-from wfstasr.arrays import Array, distinct, require
 from wfstasr.errors import InputError
 from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
-from wfstasr.grammar.grammar import Grammar, GrammarSource
 from wfstasr.graph.build import Builder, LmSource, ModelSource, RulesSource, report_words
 from wfstasr.graph.compiled import Compiled, label_costs
-from wfstasr.graph.ctc_transducers import ctc_transducers
 from wfstasr.graph.graph import Graph
-from wfstasr.graph.lexicon_network import lexicon_network
+from wfstasr.graph.lexicon_fst import lexicon_fst
 from wfstasr.graph.openfst import input_labels
+from wfstasr.language.grammar.grammar import Grammar, GrammarSource
 from wfstasr.lexicon.load import LexiconSource
 from wfstasr.lexicon.rules import RuleSet
 
@@ -66,14 +66,18 @@ def _l(
     """Also returns the disambiguation symbols: #0 for backing off, the rest for homophones."""
     lexicon, phones = compiled.own, placed_names(model.phones)
     assert lexicon
-    network = lexicon_network(lexicon, model.pauses, rules)
+    network = lexicon_fst(lexicon, model.pauses, rules)
     arcs, labels = network.arcs[:-1], network.arcs["label"][:-1]
     word = compiled.word_of_label[labels]
     own_cost = label_costs(lexicon, 0, lexicon)[labels]
     result = fst_arcs(
-        len(arcs), input=arcs["tag"], output=word, cost=arcs["cost"] + own_cost, next=arcs["next"]
+        len(arcs),
+        input=arcs["phone_state"],
+        output=word,
+        cost=arcs["cost"] + own_cost,
+        next=arcs["next"],
     )
-    homophones = np.flatnonzero((arcs["tag"] == 0) & (labels > 0))
+    homophones = np.flatnonzero((arcs["phone_state"] == 0) & (labels > 0))
     # Each label on the ε arcs of a state gets a mark of its own.
     keys = network.sources[homophones].astype(np.int64) << 32 | labels[homophones]
     ordered = distinct(keys)
@@ -137,10 +141,10 @@ def _h(model: AcousticModel, units: Array, outputs: list[str], marks: list[str])
         arcs["input"][chosen] = label(unit[chosen], target[chosen], is_loop)
         arcs["next"][chosen] = node[unit[chosen], target[chosen]]
     inputs = [
-        f"{names[tag // hmms.width]}.{tag % hmms.width}:{pdf}{'+' * is_loop}@{number}"
-        if tag
+        f"{names[phone_state // hmms.width]}.{phone_state % hmms.width}:{pdf}{'+' * is_loop}@{number}"
+        if phone_state
         else EPSILON
-        for number, (pdf, tag, is_loop) in enumerate(model.input_labels.tolist())
+        for number, (pdf, phone_state, is_loop) in enumerate(model.input_labels.tolist())
     ]
     parts = [(0 * every, first), (node[unit, position], arcs)]
     parts.append(_passing(np.zeros(1, int), len(inputs), len(units) + 1, len(marks)))

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain, islice, product
 
-from wfstasr import cache
-from wfstasr.arrays import require
+from wfstasr._core.arrays import require
 from wfstasr.errors import some_of
+from wfstasr.formats import cache
 from wfstasr.formats.files import FilePath
 from wfstasr.lexicon.alphabets import ENGLISH, PhoneReader
 from wfstasr.lexicon.g2p.model import G2P, MAX_LETTERS, Guess, letters_of

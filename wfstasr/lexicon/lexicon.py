@@ -9,14 +9,15 @@ from itertools import chain, pairwise
 
 import numpy as np
 
+from wfstasr._core.arrays import Array, members, offsets, require, require_array, require_below
+from wfstasr._core.storable import storable
+from wfstasr._core.words import WordList
 from wfstasr.acoustic.phones import Place, placed
-from wfstasr.arrays import Array, members, offsets, require, require_array, require_below
 from wfstasr.errors import InputError, LimitError, some_of
 from wfstasr.formats.dictionary import Entry, Line, read_word_lines, to_entries
 from wfstasr.formats.files import FilePath, write_atomically
 from wfstasr.formats.kinds import Kind
 from wfstasr.lexicon.alphabets import PhoneReader, nfc
-from wfstasr.words import WordList
 
 MAX_PHONES_PER_WORD = 250
 _USUAL_SILENCE = (np.nan, 1.0, 1.0)  # NaN stands for the model's probability
@@ -50,6 +51,7 @@ def _phones_of_symbols(
     return {symbol: phones or [] for symbol, phones in reading.items()}
 
 
+@storable("Lexicon", "words word first phones cost phone_names silence")
 @dataclass(frozen=True, eq=False)
 class Lexicon(WordList):
     """Pronunciation i is of `words[word[i]]`, and is `phones[first[i] : first[i + 1]]`."""

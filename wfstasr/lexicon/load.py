@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 
-from wfstasr import cache
+from wfstasr._core.arrays import require
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.arrays import require
 from wfstasr.errors import InputError
+from wfstasr.formats import cache
 from wfstasr.formats.files import FilePath
 from wfstasr.lexicon.lexicon import Lexicon
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wfstasr.acoustic.hmms import NO_HMM
+from wfstasr.acoustic.hmm.hmms import NO_HMM
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import EDGE, Place, placed
 from wfstasr.lexicon.lexicon import Lexicon

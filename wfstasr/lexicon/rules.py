@@ -6,10 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from wfstasr._core.shipped import shipped
+from wfstasr._core.storable import storable
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, read_text
 from wfstasr.lexicon.alphabets import PhoneReader
-from wfstasr.shipped import shipped
 
 BOUNDARY = -1
 MAX_RULES, MAX_PLACES = 200, 8
@@ -162,6 +163,7 @@ class _Line:
         return float(self.tokens[self.position - 1][1])
 
 
+@storable("RuleSet", "text phone_names source")
 @dataclass(frozen=True, eq=False)
 class RuleSet:
     """Rules for a model's phones, kept as their text."""

@@ -2,11 +2,11 @@
 
 import dataclasses
 
-from wfstasr.grammar.grammar import Grammar
-from wfstasr.grammar.networks import GARBAGE_WORD
-from wfstasr.grammar.parsing import Parse
-from wfstasr.grammar.tags import Meaning, meanings
-from wfstasr.results.confidence import Evidence
+from wfstasr.language.grammar.grammar import Grammar
+from wfstasr.language.grammar.networks import GARBAGE_WORD
+from wfstasr.language.grammar.parsing import Parse
+from wfstasr.language.grammar.tags import Meaning, meanings
+from wfstasr.lattice.confidence import Evidence
 from wfstasr.results.result import Result, Tag, Word
 
 _LONGEST_CLASS_MEMBER = 30  # in words

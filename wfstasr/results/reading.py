@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from wfstasr._core.arrays import Array
+from wfstasr._core.kernels import kernel, subkernel
 from wfstasr.acoustic.phones import PLACES, Place
-from wfstasr.arrays import Array
 from wfstasr.graph.graph import Graph
-from wfstasr.kernels import kernel, subkernel
 from wfstasr.results.result import Result, Trace, Word
 from wfstasr.search.path import Path
 
@@ -13,9 +13,9 @@ _BEGIN, _SINGLE, _PAUSE = int(Place.BEGIN), int(Place.SINGLE), int(Place.PAUSE)
 
 
 @subkernel
-def _place(tag: int, width: int) -> int:
+def _place(phone_state: int, width: int) -> int:
     """Of the phone that an arc begins, or -1."""
-    return (tag // width - 1) % PLACES if tag and not tag % width else -1
+    return (phone_state // width - 1) % PLACES if phone_state and not phone_state % width else -1
 
 
 @subkernel
@@ -26,13 +26,13 @@ def _find_bounds(arcs: Array, width: int, words: Array) -> None:
     """
     has_places, labels = False, 0
     for arc in arcs:
-        has_places |= _place(arc.tag, width) in (_BEGIN, _SINGLE)
+        has_places |= _place(arc.phone_state, width) in (_BEGIN, _SINGLE)
         if arc.label:
             words[labels, 0], words[labels, 1], words[labels, 2] = arc.label, len(arcs), len(arcs)
             labels += 1
     labels = begun = ended = 0
     for i in range(len(arcs)):
-        labels, place = labels + (arcs[i].label > 0), _place(arcs[i].tag, width)
+        labels, place = labels + (arcs[i].label > 0), _place(arcs[i].phone_state, width)
         begins = (
             place in (_BEGIN, _SINGLE) if has_places else 0 <= place != _PAUSE and labels > begun
         )
@@ -63,8 +63,11 @@ def _read(
             marks[ended, 1], marks[ended, 3], words[ended, 2] = frame, cost - graph, heard
             ended += 1
         if i < len(arcs):
-            graph, phones[heard] = graph + graph_costs[i], (arcs[i].tag // width - 1) // PLACES
-            heard += _place(arcs[i].tag, width) >= 0 and phones[heard] != blank
+            graph, phones[heard] = (
+                graph + graph_costs[i],
+                (arcs[i].phone_state // width - 1) // PLACES,
+            )
+            heard += _place(arcs[i].phone_state, width) >= 0 and phones[heard] != blank
     return graph
 
 

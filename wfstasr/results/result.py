@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wfstasr._core.arrays import require
 from wfstasr.acoustic.phones import base_of
-from wfstasr.arrays import require
-from wfstasr.grammar.parsing import Parse
-from wfstasr.grammar.tags import Value
-from wfstasr.results.lattice import Hypothesis, Lattice
+from wfstasr.language.grammar.parsing import Parse
+from wfstasr.language.grammar.tags import Value
+from wfstasr.lattice.lattice import Hypothesis, Lattice
 from wfstasr.results.writers import WRITERS
 from wfstasr.search.path import Path
 
@@ -57,7 +57,7 @@ class Trace(NamedTuple):
 
     def spans(self, whole_phones: bool) -> list[Span]:
         path = self.path
-        phones, positions = np.divmod(path.arcs["tag"].astype(np.int64), self.width)
+        phones, positions = np.divmod(path.arcs["phone_state"].astype(np.int64), self.width)
         starts = np.flatnonzero((phones > 0) & ((positions == 0) | (not whole_phones)))
         names = (
             self.phones[base_of(phone)] + ("" if whole_phones else f".{position}")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from wfstasr._core.arrays import Array, distinct, find, grown, require
+from wfstasr._core.flat_fst import FlatFst
+from wfstasr._core.options import SearchOptions
 from wfstasr.acoustic.tokens import Tokens
-from wfstasr.arrays import Array, distinct, find, grown, require
 from wfstasr.errors import InputError, LimitError
-from wfstasr.graph.compose import Composition, Space
-from wfstasr.graph.network import Network
-from wfstasr.options import SearchOptions
+from wfstasr.graph.compose import Composition, GraphArrays
 from wfstasr.search import history, viterbi
 from wfstasr.search.path import Path, read_back
 
@@ -23,11 +23,13 @@ class Decoder:
     """A search's memory, reused between utterances. One thread may use it at a time."""
 
     def __init__(
-        self, network: Network | Composition, pdf_count: int, tokens: Tokens | None = None
+        self, network: FlatFst | Composition, pdf_count: int, tokens: Tokens | None = None
     ) -> None:
         self._network, self._tokens, self._blank_margin = network, tokens, math.inf
         self._space = (
-            Space(network.states, network.arcs) if isinstance(network, Network) else network.space
+            GraphArrays(network.states, network.arcs)
+            if isinstance(network, FlatFst)
+            else network.space
         )
         self._graph_bytes, self._restarted_at = 0.0, -1
         self._work = viterbi.Work(
@@ -183,12 +185,16 @@ class Decoder:
 
     def trailing_pause(self, is_pause: Array) -> tuple[int, bool]:
         """How many last frames of the best path are a pause, and whether speech came before."""
-        steps, tags, start = self._work.steps, self._space.arcs["tag"], self._control["frame"]
+        steps, phone_states, start = (
+            self._work.steps,
+            self._space.arcs["phone_state"],
+            self._control["frame"],
+        )
         for step in self._steps_back(self._control["best_live"]):
             _, arc, frame, _ = steps[step].item()
-            if tags[arc] and not is_pause[tags[arc]]:
+            if phone_states[arc] and not is_pause[phone_states[arc]]:
                 return int(self._control["frame"] - start), True
-            start = frame if tags[arc] else start
+            start = frame if phone_states[arc] else start
         return int(self._control["frame"]), False
 
     def settled_arcs(self) -> int:
@@ -223,7 +229,7 @@ class Decoder:
         return history.Trellis(
             steps=steps,
             arcs=arcs,
-            costs_before=offsets[steps["frame"] + (arcs["tag"] > 0)] + steps["cost"],
+            costs_before=offsets[steps["frame"] + (arcs["phone_state"] > 0)] + steps["cost"],
             loop_costs=self._space.states["loop_cost"][arcs["next"]],
             merges=merges[:merge_count],
             last_steps=live["step"].astype(np.int64),

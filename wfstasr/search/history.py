@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wfstasr.arrays import Array
-from wfstasr.kernels import kernel, single, subkernel
+from wfstasr._core.arrays import Array
+from wfstasr._core.kernels import kernel, single, subkernel
 
 
 @dataclass(frozen=True, eq=False)

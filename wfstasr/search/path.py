@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wfstasr.arrays import Array
-from wfstasr.kernels import kernel, signed
+from wfstasr._core.arrays import Array
+from wfstasr._core.kernels import kernel, signed
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ def _read_back(
     for i in range(len(taken) - 1, -1, -1):
         arc, frames[i] = arcs[steps[step].arc], steps[step].frame
         # An ε arc's cost is relative to the same frame as the arc that emitted before it.
-        after = frames[i] + (arc.tag > 0)
+        after = frames[i] + (arc.phone_state > 0)
         taken[i], costs[0, i] = arc, offsets[after] + steps[step].cost
         costs[1, i] = arc.cost + penalty * (arc.label > 0)
         if end > after:

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfstasr.arrays import Array, offsets, records
+from wfstasr._core.arrays import Array, offsets, records
+from wfstasr._core.flat_fst import FlatFst
+from wfstasr._core.kernels import kernel, subkernel
 from wfstasr.errors import InputError, LimitError
-from wfstasr.graph.network import Network
-from wfstasr.kernels import kernel, subkernel
 
 MAX_CELLS = 1 << 27  # frames times states
-_MOVE = np.dtype([("source", "i4"), ("next", "i4"), ("pdf", "i4"), ("tag", "i4"), ("cost", "f8")])
+_MOVE = np.dtype(
+    [("source", "i4"), ("next", "i4"), ("pdf", "i4"), ("phone_state", "i4"), ("cost", "f8")]
+)
 
 
 class Moves(NamedTuple):
@@ -21,14 +23,17 @@ class Moves(NamedTuple):
     epsilons: Array  # each after all those that lead to it
 
     @classmethod
-    def of(cls, network: Network) -> "Moves":
+    def of(cls, network: FlatFst) -> "Moves":
         arcs, states = network.arcs[:-1], network.states
-        columns = {name: arcs[name] for name in ("next", "pdf", "tag", "cost")}
+        columns = {name: arcs[name] for name in ("next", "pdf", "phone_state", "cost")}
         moves = records(_MOVE, len(arcs), source=network.sources, **columns)
         looping = np.flatnonzero(states["loop_cost"] < np.inf)
-        loops = records(_MOVE, len(looping), source=looping, next=looping, tag=-1)
+        loops = records(_MOVE, len(looping), source=looping, next=looping, phone_state=-1)
         loops["pdf"], loops["cost"] = states["loop_pdf"][looping], states["loop_cost"][looping]
-        emitting, epsilons = np.append(moves[arcs["tag"] > 0], loops), moves[arcs["tag"] == 0]
+        emitting, epsilons = (
+            np.append(moves[arcs["phone_state"] > 0], loops),
+            moves[arcs["phone_state"] == 0],
+        )
         depth = np.zeros(len(states), np.int64)
         while (late := depth[epsilons["next"]] <= depth[epsilons["source"]]).any():
             np.maximum.at(depth, epsilons["next"][late], depth[epsilons["source"][late]] + 1)
@@ -68,7 +73,7 @@ def _forward(moves: Moves, acoustic: Array, beam: float, before: Array) -> None:
 
 
 def forward(
-    network: Network, moves: Moves, acoustic: Array, beam: float = np.inf
+    network: FlatFst, moves: Moves, acoustic: Array, beam: float = np.inf
 ) -> tuple[float, Array]:
     """The cost of all paths together, given costs [frame, pdf]; and that of reaching each state."""
     if (len(acoustic) + 1) * len(network.states) > MAX_CELLS:
@@ -105,7 +110,7 @@ def _backward(
 
 
 def backward(
-    network: Network, moves: Moves, acoustic: Array, before: Array, total: float
+    network: FlatFst, moves: Moves, acoustic: Array, before: Array, total: float
 ) -> tuple[Array, Array]:
     """After `forward`: the posteriors [frame, pdf], and how often each emitting move is made."""
     after = np.array([network.final.astype(float) - total] * 2)

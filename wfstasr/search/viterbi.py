@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfstasr.arrays import Array
-from wfstasr.graph.compose import NO_ARCS_YET, Space, expand_all
-from wfstasr.graph.network import UNEXPANDED
-from wfstasr.kernels import choose, kernel, prefetch, signed, single, subkernel, unsigned
+from wfstasr._core.arrays import Array
+from wfstasr._core.flat_fst import UNEXPANDED
+from wfstasr._core.kernels import choose, kernel, prefetch, signed, single, subkernel, unsigned
+from wfstasr.graph.compose import NO_ARCS_YET, GraphArrays, expand_all
 
 TOKEN = np.dtype([("state", "u4"), ("cost", "f4"), ("rank", "f4"), ("step", "u4")])
 CANDIDATE = np.dtype(
@@ -213,7 +213,7 @@ def _queue_winners_with_epsilons(
 
 
 @subkernel
-def _expand_queued(space: Space, work: Work, queued: int, cutoff: float) -> bool:
+def _expand_queued(space: GraphArrays, work: Work, queued: int, cutoff: float) -> bool:
     wanted, count = work.shifts, 0  # which is free until the line is made
     for i in range(queued if len(space.keys) else 0):
         token = work.tokens[work.queue[i]]
@@ -223,7 +223,7 @@ def _expand_queued(space: Space, work: Work, queued: int, cutoff: float) -> bool
 
 
 @subkernel
-def _expand_live(space: Space, work: Work) -> bool:
+def _expand_live(space: GraphArrays, work: Work) -> bool:
     wanted, count = work.shifts, 0
     for i in range(work.control[0].live if len(space.keys) else 0):
         wanted[unsigned(count)] = work.live[i].state
@@ -232,7 +232,7 @@ def _expand_live(space: Space, work: Work) -> bool:
 
 
 @subkernel
-def _follow_epsilons(space: Space, work: Work) -> int:
+def _follow_epsilons(space: GraphArrays, work: Work) -> int:
     """Expand new states and follow ε arcs, in rounds, until no token improves."""
     control, states = work.control[0], space.states
     queued, best = _queue_tokens_with_epsilons(states, space.arcs, work)
@@ -330,7 +330,7 @@ def _follow_emitting_arcs(states: Array, arcs: Array, work: Work, scores: Array)
 
 @kernel
 def advance(
-    space: Space, work: Work, scores: Array, skipped: Array, bests: Array
+    space: GraphArrays, work: Work, scores: Array, skipped: Array, bests: Array
 ) -> tuple[int, int]:
     """Search rows of log-likelihoods, storing in `bests` what each adds to the best path's cost.
 

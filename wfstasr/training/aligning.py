@@ -7,13 +7,13 @@ from typing import IO
 
 import numpy as np
 
-from wfstasr.acoustic.gmm import DiagonalGmms, TiedMixtures
+from wfstasr._core.arrays import Array
+from wfstasr._core.flat_fst import ARC, STATE, FlatFst
+from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.arrays import Array
-from wfstasr.forcing import Sentence, Vocabulary, force, own_scores
+from wfstasr.decoding.forcing import Sentence, Vocabulary, force, own_scores
 from wfstasr.graph.build import Builder
-from wfstasr.graph.network import ARC, STATE, Network
-from wfstasr.results.confidence import acoustic_curve
+from wfstasr.lattice.confidence import acoustic_curve
 from wfstasr.search.path import Path
 from wfstasr.training.corpus import Corpus
 
@@ -37,7 +37,7 @@ class Sentences:
                 bytearray(os.pread(self._file.fileno(), sizes[2], offset)), np.uint8
             )
             states, arcs, pdfs = np.split(data, sizes[:2])
-            return Sentence(Network(states.view(STATE), arcs.view(ARC), *ends), pdfs.view(np.int64))  # type: ignore[arg-type]
+            return Sentence(FlatFst(states.view(STATE), arcs.view(ARC), *ends), pdfs.view(np.int64))  # type: ignore[arg-type]
         network, pdfs = made = self.vocabulary.sentence(
             self._corpus.items[number].words, YARDSTICK_PDFS
         )

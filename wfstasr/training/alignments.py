@@ -2,27 +2,29 @@
 
 import numpy as np
 
+from wfstasr._core.arrays import Array, join_records, records
 from wfstasr.acoustic.phones import Place, base_of, place_of, placed
-from wfstasr.arrays import Array, join_records, records
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.search.path import Path
 from wfstasr.training.inventory import WIDTH, Inventory
 
 # `label` is that of a word's first run.
-RUN = np.dtype([("tag", "u2"), ("pdf", "u2"), ("frames", "u4"), ("label", "u4")])
+RUN = np.dtype([("phone_state", "u2"), ("pdf", "u2"), ("frames", "u4"), ("label", "u4")])
 IS_PAUSE = place_of(np.arange(1 << 16) // WIDTH) == Place.PAUSE  # by tag
 
 
 def begins_word(runs: Array) -> Array:
-    place = place_of(runs["tag"].astype(np.int64) // WIDTH)
-    return (runs["tag"] % WIDTH == 0) & ((place == Place.BEGIN) | (place == Place.SINGLE))
+    place = place_of(runs["phone_state"].astype(np.int64) // WIDTH)
+    return (runs["phone_state"] % WIDTH == 0) & ((place == Place.BEGIN) | (place == Place.SINGLE))
 
 
 def state_runs(path: Path, pdfs: Array) -> Array:
     """Without labels. `pdfs` translates the path's own numbers."""
-    emits = path.arcs["tag"] > 0
+    emits = path.arcs["phone_state"] > 0
     arcs, frames = path.arcs[emits], np.diff(path.frames[emits], append=path.frame_count)
-    return records(RUN, len(arcs), tag=arcs["tag"], pdf=pdfs[arcs["pdf"]], frames=frames)
+    return records(
+        RUN, len(arcs), phone_state=arcs["phone_state"], pdf=pdfs[arcs["pdf"]], frames=frames
+    )
 
 
 def runs_of(path: Path, pdfs: Array) -> Array:
@@ -37,15 +39,15 @@ def even_runs(inventory: Inventory, lexicon: Lexicon, words: list[str], frames: 
     phones = np.array([inventory.silence, *spoken, inventory.silence])
     lengths = inventory.lengths[phones]
     positions = np.concatenate(list(map(np.arange, lengths)))
-    tags = placed(phones, Place.INTERNAL).repeat(lengths) * WIDTH + positions
-    ends = np.arange(len(tags) + 1) * frames // len(tags)
-    return records(RUN, len(tags), tag=tags, frames=np.diff(ends))
+    phone_states = placed(phones, Place.INTERNAL).repeat(lengths) * WIDTH + positions
+    ends = np.arange(len(phone_states) + 1) * frames // len(phone_states)
+    return records(RUN, len(phone_states), phone_state=phone_states, frames=np.diff(ends))
 
 
 def contexts_of(alignments: list[Array], edge: int) -> Array:
     """A row for each run, as the tree reads them."""
     runs = join_records(alignments)
-    phone, position = np.divmod(runs["tag"].astype(np.int64), WIDTH)
+    phone, position = np.divmod(runs["phone_state"].astype(np.int64), WIDTH)
     owner = np.repeat(np.arange(len(alignments)), list(map(len, alignments)))[position == 0]
     bases, index = base_of(phone[position == 0]), np.cumsum(position == 0) - 1
     left, right = (np.where(np.roll(owner, n) == owner, np.roll(bases, n), edge) for n in (1, -1))
@@ -56,13 +58,13 @@ def contexts_of(alignments: list[Array], edge: int) -> Array:
 def frame_pdfs(runs: Array, length: int, is_left_out: Array | None = None) -> Array:
     """-1 for frames of the tags `is_left_out`, and all those of an utterance that did not align."""
     pdfs = runs["pdf"].astype(np.int64)
-    pdfs = pdfs if is_left_out is None else np.where(is_left_out[runs["tag"]], -1, pdfs)
+    pdfs = pdfs if is_left_out is None else np.where(is_left_out[runs["phone_state"]], -1, pdfs)
     return pdfs.repeat(runs["frames"]) if len(runs) else np.full(length, -1)
 
 
 def count_transitions(runs: Array, pdf_count: int) -> Array:
     """[pdf, position to go to]. No state goes back to position 0, so that marks an exit."""
-    counts, position = np.zeros((pdf_count, WIDTH + 1)), runs["tag"] % WIDTH
+    counts, position = np.zeros((pdf_count, WIDTH + 1)), runs["phone_state"] % WIDTH
     following = np.roll(position, -1)
     np.add.at(counts, (runs["pdf"], position), np.maximum(runs["frames"], 1) - 1)
     np.add.at(counts, (runs["pdf"], np.where(following, following, WIDTH)), 1)

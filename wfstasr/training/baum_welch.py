@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfstasr.acoustic.statistics import Occupied
-from wfstasr.arrays import Array
-from wfstasr.forcing import Sentence
+from wfstasr._core.arrays import Array
+from wfstasr.acoustic.gmm.statistics import Occupied
+from wfstasr.decoding.forcing import Sentence
 from wfstasr.search.sums import Moves, backward, forward
 
 _LEAST_POSTERIOR = 1e-6
@@ -29,8 +29,10 @@ def expected(
     posteriors, counts = backward(network, moves, acoustic, before, cost)
     frames, pdfs = np.nonzero(posteriors > _LEAST_POSTERIOR)
     arcs, position = moves.emitting, np.zeros(len(network.states), np.int64)
-    position[arcs["next"][arcs["tag"] > 0]] = arcs["tag"][arcs["tag"] > 0] % width
-    inside = (arcs["tag"] < 0) | (arcs["tag"] % width > 0)
+    position[arcs["next"][arcs["phone_state"] > 0]] = (
+        arcs["phone_state"][arcs["phone_state"] > 0] % width
+    )
+    inside = (arcs["phone_state"] < 0) | (arcs["phone_state"] % width > 0)
     transitions = np.zeros((len(sentence.pdfs), width + 1))
     sources = network.states["loop_pdf"][arcs["source"][inside]]
     np.add.at(transitions, (sources, position[arcs["next"][inside]]), counts[inside])

@@ -4,12 +4,11 @@ import contextlib
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from wfstasr import cache
+from wfstasr._core.progress import log
 from wfstasr.errors import InputError
-from wfstasr.formats import stored
+from wfstasr.formats import cache, stored
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.record import recording
-from wfstasr.progress import log
 
 State = TypeVar("State")
 
@@ -20,17 +19,17 @@ class Checkpoint(Generic[State]):
     def __init__(self, output: FilePath, cls: type[State], *ingredients: Any) -> None:
         folder, key = Path(output).resolve(), stored.fingerprint(cache.code_hash(), *ingredients)
         self._path, self._cls = folder.with_name(f".{folder.name}.checkpoint"), cls
-        self._kind = key[:16]
+        self._format = stored.Format(key[:16], 1, is_temporary=True)
 
     def load(self) -> State | None:
         with recording(apart=True), contextlib.suppress(InputError, OSError):
-            state = stored.load(self._path, self._cls, self._kind, 1)
+            state = stored.load(self._path, self._cls, self._format)
             log.info("resuming where the last run stopped")
             return state
         return None
 
     def save(self, state: State) -> None:
-        stored.save(self._path, state, self._kind, 1)
+        stored.save(self._path, state, self._format)
 
     def remove(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -11,16 +11,16 @@ from typing import IO
 import numpy as np
 import xxhash
 
+from wfstasr._core.arrays import Array, offsets, require, spans
+from wfstasr._core.parallel import map_in_order
+from wfstasr._core.progress import log, progress_bar
 from wfstasr.acoustic.scores import as_matrix, require_all
-from wfstasr.arrays import Array, offsets, require, spans
 from wfstasr.errors import InputError, describe, some_of
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
 from wfstasr.formats.audio import Audio
+from wfstasr.formats.transcript_finder import Transcripts
 from wfstasr.formats.utterances import Utterance
 from wfstasr.lexicon.guessing import unpronounceable
-from wfstasr.parallel import map_in_order
-from wfstasr.progress import log, progress_bar
-from wfstasr.transcripts import Transcripts
 
 MAX_FRAMES = 30_000  # in one utterance
 _LONG_FRAMES = 600

@@ -4,24 +4,29 @@ import dataclasses
 
 import numpy as np
 
+from wfstasr._core.arrays import Array
+from wfstasr._core.parallel import all_cores
+from wfstasr._core.progress import log
 from wfstasr.acoustic import folders
-from wfstasr.acoustic.fmllr import MOST_FRAMES, Adaptation, mapped
-from wfstasr.acoustic.gmm import DiagonalGmms, TiedMixtures
+from wfstasr.acoustic.gmm.fmllr import MOST_FRAMES, Adaptation, mapped
+from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
+from wfstasr.acoustic.gmm.statistics import (
+    Occupied,
+    gaussian_sums,
+    means_and_precisions,
+    streams_of,
+)
 from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.acoustic.statistics import Occupied, gaussian_sums, means_and_precisions, streams_of
-from wfstasr.arrays import Array
 from wfstasr.features.warping import final_warps
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.record import recording
 from wfstasr.graph.build import Builder
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.load import LexiconSource
-from wfstasr.parallel import all_cores
-from wfstasr.progress import log
 from wfstasr.training.alignments import frame_pdfs
-from wfstasr.training.existing import Aligned, aligned, gaussians_of, lexicon_file
 from wfstasr.training.job import Data, Texts, Training
+from wfstasr.training.prealignment import Aligned, aligned, gaussians_of, lexicon_file
 
 _FEWEST_SECONDS = 5.0  # of speech, without its pauses
 _PRIOR_FRAMES = 10.0  # what a Gaussian's old mean counts for
@@ -95,7 +100,7 @@ def enrol(
     jobs, fitted = all_cores() if jobs is None else jobs, builder.model
     with aligned(data, texts, builder, output, jobs, allow_commands, own_means=False) as speech:
         frames = sum(
-            int(runs["frames"][~fitted.is_pause[runs["tag"]]].sum()) for runs in speech.runs
+            int(runs["frames"][~fitted.is_pause[runs["phone_state"]]].sum()) for runs in speech.runs
         )
         if (seconds := frames * fitted.frame_seconds) < _FEWEST_SECONDS:
             log.warning(

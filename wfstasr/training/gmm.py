@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from wfstasr._core.arrays import join_records
+from wfstasr._core.parallel import all_cores
+from wfstasr._core.progress import log
 from wfstasr.acoustic import folders
 from wfstasr.acoustic.phones import base_of
-from wfstasr.arrays import join_records
 from wfstasr.errors import InputError, some_of
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.formats import kaldi_writer
 from wfstasr.formats.files import FilePath, each_path
 from wfstasr.formats.record import recording
+from wfstasr.formats.transcript_finder import Transcripts
 from wfstasr.formats.utterances import Inputs
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.lexicon import Lexicon
-from wfstasr.parallel import all_cores
-from wfstasr.progress import log
 from wfstasr.training.checkpoints import Checkpoint
 from wfstasr.training.corpus import Corpus
 from wfstasr.training.inventory import WIDTH
@@ -28,7 +29,6 @@ from wfstasr.training.recipe import Recipe, steps
 from wfstasr.training.sources import base_pipeline
 from wfstasr.training.trainer import SPLICED, Progress, Trainer
 from wfstasr.training.vocabulary import complete, with_probabilities
-from wfstasr.transcripts import Transcripts
 
 _CHECKPOINT_SECONDS = 2.0
 _SEARCH = {"lm_weight": 13.0, "word_penalty": 1.0}
@@ -57,7 +57,7 @@ def _run(
 
 def _report_unheard_phones(trainer: Trainer) -> None:
     runs, phones = join_records(list(trainer.progress.alignments)), trainer.inventory.phones
-    frames = np.bincount(base_of(runs["tag"] // WIDTH), runs["frames"], len(phones))
+    frames = np.bincount(base_of(runs["phone_state"] // WIDTH), runs["frames"], len(phones))
     if unheard := [phones[n] for n in np.flatnonzero(frames == 0)]:
         log.warning(
             f"no recording has the phones {some_of(unheard, 40)}, so words with them will hardly "

@@ -5,23 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wfstasr._core.arrays import Array, join_records, require, spans
+from wfstasr._core.extras import import_extra
+from wfstasr._core.parallel import all_cores
+from wfstasr._core.progress import log, progress_bar
 from wfstasr.acoustic import folders
-from wfstasr.acoustic.hybrid import hybrid_model
+from wfstasr.acoustic.hybrid.building import hybrid_model
 from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.acoustic.networks import OnnxNetwork, torch_device
-from wfstasr.arrays import Array, join_records, require, spans
-from wfstasr.extras import import_extra
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.record import recording
 from wfstasr.graph.build import Builder
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.load import LexiconSource
-from wfstasr.parallel import all_cores
-from wfstasr.progress import log, progress_bar
 from wfstasr.training.alignments import frame_pdfs
 from wfstasr.training.checkpoints import Checkpoint
-from wfstasr.training.existing import Aligned, aligned, lexicon_file
 from wfstasr.training.job import Data, Texts, Training
+from wfstasr.training.prealignment import Aligned, aligned, lexicon_file
 
 _CHUNK_FRAMES, _BATCH = 240, 16
 _HOUR = 360_000

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from wfstasr.acoustic.kaldi import model_from_kaldi, pdf_table
+from wfstasr._core.arrays import Array, distinct
+from wfstasr.acoustic.gmm.kaldi import model_from_kaldi, pdf_table
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import SUFFIXES, Place
-from wfstasr.arrays import Array, distinct
 from wfstasr.formats.kaldi_model import KaldiModel, Split, TopologyState, Tree
 from wfstasr.training.tree import LEFT, PLACE, StateTree
 

@@ -9,10 +9,10 @@ from typing import IO
 
 from threadpoolctl import threadpool_limits
 
+from wfstasr._core.progress import log
 from wfstasr.acoustic import folders
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.formats.files import FilePath
-from wfstasr.progress import log
 
 Data = FilePath | Iterable[FilePath]
 Texts = Mapping[str, str] | FilePath | None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfstasr.arrays import offsets, require
+from wfstasr._core.arrays import offsets, require
 from wfstasr.training.trainer import Trainer
 
 STAGES = ("monophones", "triphones", "lda")

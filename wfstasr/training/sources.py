@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from wfstasr.arrays import require
+from wfstasr._core.arrays import require
+from wfstasr._core.progress import log
 from wfstasr.errors import InputError, describe, some_of
 from wfstasr.features.kaldi import KaldiFrontend, read_kaldi_frontend
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
 from wfstasr.formats.audio import Audio
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.utterances import Inputs, Utterance
-from wfstasr.progress import log
 
 _HIGHEST_RATE = 16000  # speech has little above half of it
 _CONFIGS = ("mfcc.conf", "conf/mfcc.conf", "fbank.conf", "conf/fbank.conf")

@@ -7,15 +7,15 @@ from typing import IO, TypeVar
 
 import numpy as np
 
-from wfstasr.acoustic.fmllr import MOST_FRAMES, Adaptation, Sums, best_map, mapped
-from wfstasr.acoustic.statistics import Occupied, best_gaussians, gaussian_sums, streams_of
-from wfstasr.arrays import Array, join_records, offsets, require
+from wfstasr._core.arrays import Array, join_records, offsets, require
+from wfstasr._core.parallel import map_in_order
+from wfstasr.acoustic.gmm.fmllr import MOST_FRAMES, Adaptation, Sums, best_map, mapped
+from wfstasr.acoustic.gmm.statistics import Occupied, best_gaussians, gaussian_sums, streams_of
+from wfstasr.decoding.forcing import own_scores
 from wfstasr.features.pipeline import WindowMap
 from wfstasr.features.warping import final_warps
-from wfstasr.forcing import own_scores
 from wfstasr.graph.build import Builder
 from wfstasr.lexicon.lexicon import Lexicon
-from wfstasr.parallel import map_in_order
 from wfstasr.training import alignments as runs
 from wfstasr.training.aligning import Sentences, align, misfits
 from wfstasr.training.baum_welch import expected

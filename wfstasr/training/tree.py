@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wfstasr._core.arrays import Array, changes, records
 from wfstasr.acoustic.phones import PLACES, Place
-from wfstasr.arrays import Array, changes, records
 from wfstasr.training.mixtures import moments, variance_floor
 
 # A context is a row of these. Neighbours are base phones, or their count at an utterance's edge.

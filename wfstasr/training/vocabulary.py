@@ -4,14 +4,14 @@ import dataclasses
 
 import numpy as np
 
-from wfstasr.arrays import Array, join_records
+from wfstasr._core.arrays import Array, join_records
+from wfstasr._core.progress import log
 from wfstasr.errors import InputError, some_of
 from wfstasr.graph.build import MARKER
-from wfstasr.graph.lexicon_network import FIRST_LABEL
+from wfstasr.graph.lexicon_fst import FIRST_LABEL
 from wfstasr.lexicon.guessing import G2pSource, Pronouncer
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.marks import NOISE_PHONES, SILENCE_PHONES, is_mark, is_silence
-from wfstasr.progress import log
 from wfstasr.training.alignments import IS_PAUSE, begins_word
 from wfstasr.training.corpus import Corpus
 from wfstasr.training.inventory import Inventory
@@ -92,7 +92,7 @@ def with_probabilities(
     cost = np.log(most[lexicon.word] / uses).astype(np.float32)
 
     inside = owner[starts[1:]] == owner[starts[:-1]]
-    before, paused = used[:-1][inside], IS_PAUSE[runs["tag"][starts[1:][inside] - 1]]
+    before, paused = used[:-1][inside], IS_PAUSE[runs["phone_state"][starts[1:][inside] - 1]]
     usual = float((paused.sum() + 1) / (len(paused) + 2))
     sound = np.arange(len(lexicon))
     if len(own.words) < _FEW_WORDS:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfstasr.arrays import Array, members
-from wfstasr.kernels import kernel, subkernel
+from wfstasr._core.arrays import Array, members
+from wfstasr._core.kernels import kernel, subkernel
 
 _ITERATIONS = 12
 _MOST_CHUNKS = 2000  # of each length above 1: only the commonest can be in a graphone

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wfstasr import cache
-from wfstasr.arrays import (
+from wfstasr._core.arrays import (
     Array,
     changes,
     offsets,
@@ -20,24 +19,26 @@ from wfstasr.arrays import (
     require_array,
     require_below,
 )
+from wfstasr._core.progress import log
+from wfstasr._core.shipped import shipped
+from wfstasr._core.storable import storable
 from wfstasr.errors import InputError
-from wfstasr.formats import stored
+from wfstasr.formats import cache, stored
 from wfstasr.formats.files import FilePath
+from wfstasr.formats.kinds import Kind
 from wfstasr.formats.openfst import EPSILON, Fst
+from wfstasr.language.ngram.model import END
+from wfstasr.language.ngram.text import BOUNDARY, Corpus
+from wfstasr.language.ngram.training import train_on
+from wfstasr.language.ngram.transducer import ngram_fst
 from wfstasr.lexicon.g2p import search
 from wfstasr.lexicon.g2p.alignment import align, chunked
 from wfstasr.lexicon.lexicon import Lexicon
-from wfstasr.ngram.model import END
-from wfstasr.ngram.text import BOUNDARY, Corpus
-from wfstasr.ngram.training import train_on
-from wfstasr.ngram.transducer import ngram_fst
-from wfstasr.progress import log
-from wfstasr.shipped import shipped
 
 if TYPE_CHECKING:
     import pynini
 
-FORMAT_VERSION = 1
+FORMAT = stored.Format("g2p", 1, file_kind=Kind.G2P)
 MAX_LETTERS = 100
 # These were chosen on a tenth of CMUdict's training words, held out.
 _ORDER = 8
@@ -62,6 +63,7 @@ def _code_points(spellings: Sequence[str]) -> tuple[Array, Array]:
     return offsets(np.array(list(map(len, spellings)), np.int64)), points
 
 
+@storable("Reader", "backward letters phones alignments fst")
 @dataclass(frozen=True, eq=False)
 class Reader:
     """One direction. It has the aligned dictionary, the n-gram model of that, or both."""
@@ -175,6 +177,7 @@ class Reader:
         return found[:count], written
 
 
+@storable("G2P", "phone_names forward backward is_english")
 @dataclass(frozen=True, eq=False)
 class G2P:
     """Guesses pronunciations from spellings. Make one with `train`, `load` or `english`."""
@@ -213,13 +216,12 @@ class G2P:
         stored.save(
             path,
             dataclasses.replace(self, forward=forward, backward=backward),
-            "g2p",
-            FORMAT_VERSION,
+            FORMAT,
         )
 
     @classmethod
     def load(cls, path: FilePath) -> "G2P":
-        model = stored.load(path, cls, "g2p", FORMAT_VERSION)
+        model = stored.load(path, cls, FORMAT)
         if model.forward.fst and model.backward.fst:
             return model
 

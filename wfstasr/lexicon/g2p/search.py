@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfstasr.arrays import Array
-from wfstasr.kernels import kernel, prefetch, signed, subkernel
+from wfstasr._core.arrays import Array
+from wfstasr._core.kernels import kernel, prefetch, signed, subkernel
 
 HYPOTHESIS = np.dtype([("state", "i4"), ("cost", "f4"), ("previous", "i4"), ("graphone", "i4")])
 CANDIDATE = np.dtype(

@@ -1,0 +1,1 @@
+"""Checks, array idioms, kernel compilation, threads and progress, which every package uses."""

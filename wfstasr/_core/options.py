@@ -1,0 +1,77 @@
+"""The settings of a search."""
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+
+from wfstasr._core.storable import storable
+from wfstasr.errors import InputError
+
+
+@storable(
+    "SearchOptions",
+    "beam max_active min_active look_ahead lm_weight word_penalty graph_memory lattice_beam "
+    "threshold hotword_bonus blank_skip",
+)
+@dataclass(frozen=True)
+class SearchOptions:
+    """Costs are in Kaldi's units: graph cost plus acoustic cost divided by the LM weight."""
+
+    beam: float = field(
+        default=13.0, metadata={"help": "drop paths that cost this much more than the best"}
+    )
+    max_active: int = field(
+        default=7000, metadata={"help": "tighten the beam to keep about this many paths at most"}
+    )
+    min_active: int = field(
+        default=200, metadata={"help": "widen the beam to keep at least this many paths"}
+    )
+    look_ahead: float = field(
+        default=0.0, metadata={"help": "in pruning, count a frame's acoustic cost this much more"}
+    )
+    lm_weight: float = field(
+        default=13.0, metadata={"help": "how much the graph counts against the acoustics"}
+    )
+    word_penalty: float = field(
+        default=0.0, metadata={"help": "a cost for each word; raise it for fewer insertions"}
+    )
+    graph_memory: float = field(
+        default=500.0, metadata={"help": "megabytes that each job may keep of a lazy graph"}
+    )
+    lattice_beam: float = field(
+        default=6.0, metadata={"help": "keep paths within this much of the best in lattices"}
+    )
+    threshold: float = field(
+        default=0.5,
+        metadata={"help": "with a grammar, reject results of lower confidence; 0 accepts all"},
+    )
+
+    hotword_bonus: float = field(
+        default=5.0, metadata={"help": "what each word of a hotword takes off a path's cost"}
+    )
+    blank_skip: float = field(
+        default=0.999,
+        metadata={"help": "with CTC, hear only a blank where it is this sure; 1 skips nothing"},
+    )
+
+    def __post_init__(self) -> None:
+        for name, is_valid, wanted in (
+            ("beam", self.beam > 0, "above 0"),
+            ("max_active", self.max_active >= 1, "at least 1"),
+            ("min_active", self.min_active >= 0, "at least 0"),
+            ("look_ahead", 0 <= self.look_ahead <= 10, "from 0 to 10"),
+            ("graph_memory", self.graph_memory > 0, "above 0"),
+            ("threshold", 0 <= self.threshold <= 1, "from 0 to 1"),
+            ("hotword_bonus", 0 <= self.hotword_bonus <= 1000, "from 0 to 1,000"),
+            ("blank_skip", 0.5 <= self.blank_skip <= 1, "from 0.5 to 1"),
+            ("lattice_beam", self.lattice_beam > 0, "above 0"),
+            ("lm_weight", 1e-3 <= self.lm_weight <= 1e6, "from 0.001 to 1,000,000"),
+            ("word_penalty", math.fabs(self.word_penalty) <= 1e6, "from -1,000,000 to 1,000,000"),
+        ):
+            if not is_valid:
+                raise InputError(f"{name} must be {wanted}, not {getattr(self, name)}")
+
+    def changed(self, **options: float | None) -> "SearchOptions":
+        """A copy with the options that are not None replaced."""
+        given: dict = {name: value for name, value in options.items() if value is not None}
+        return dataclasses.replace(self, **given)

@@ -1,0 +1,131 @@
+"""Making CTC models: from tokens alone, with a network, or from Hugging Face."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from wfstasr._core.arrays import records, require
+from wfstasr._core.options import SearchOptions
+from wfstasr.acoustic.hmm.hmms import MAX_PHONE_STATES, Hmms
+from wfstasr.acoustic.hybrid.scorer import SampleScorer
+from wfstasr.acoustic.model import INPUT_LABEL, AcousticModel, Pauses
+from wfstasr.acoustic.networks import (
+    FunctionNetwork,
+    HubNetwork,
+    NetworkSource,
+    OnnxNetwork,
+    load_network,
+)
+from wfstasr.acoustic.phones import PLACES, Place, placed
+from wfstasr.acoustic.tokens import Tokens
+from wfstasr.errors import InputError
+from wfstasr.features.frontend import SampleFrontend
+from wfstasr.features.pipeline import FeaturePipeline, WindowMap
+from wfstasr.formats.audio import require_rate
+from wfstasr.formats.files import FilePath
+from wfstasr.formats.tokens import Declaration, read_declaration, read_tokens
+
+DEFAULTS = SearchOptions(
+    beam=20.0, max_active=1000, min_active=0, lm_weight=0.35, lattice_beam=14, hotword_bonus=15
+)
+_PROBE_SAMPLES = 15_360  # a multiple of every usual stride
+
+
+def _without_network(tokens: Tokens, frame_seconds: float, name: str) -> AcousticModel:
+    require(
+        len(tokens.phones) < MAX_PHONE_STATES // PLACES, "the limit is 13,000 tokens and letters"
+    )
+    columns = np.arange(len(tokens), dtype=np.int32)
+    labels = records(INPUT_LABEL, 1 + len(tokens))
+    labels["pdf"][1:], labels["phone_state"][1:] = columns, placed(columns, Place.INTERNAL)
+    return AcousticModel(
+        phones=tokens.phones,
+        hmms=Hmms(columns[:, None], columns, columns, np.zeros((len(tokens), 2), np.float32)),
+        tying=tokens,
+        input_labels=labels,
+        pauses=Pauses(np.zeros(0, np.int64), np.zeros(0), 0.0, may_repeat=False),
+        features=None,
+        scorer=None,
+        frame_seconds=frame_seconds,
+        defaults=DEFAULTS,
+        name=name,
+    )
+
+
+def _probe(network: OnnxNetwork | FunctionNetwork | HubNetwork) -> tuple[int, int]:
+    """The samples for each row of a network's output, and its columns."""
+    noise = np.random.default_rng(0).standard_normal((1, 2 * _PROBE_SAMPLES), np.float32)
+    short, long = (network(noise[:, :size]).shape for size in (_PROBE_SAMPLES, None))
+    require(
+        len(long) > 1 and long[-2] > short[-2],
+        f"the network must turn [1, sample] into [1, frame, token], but it gave the shape {long}",
+    )
+    return round(_PROBE_SAMPLES / (long[-2] - short[-2])), long[-1]
+
+
+def _hearing(model: AcousticModel, scorer: SampleScorer) -> AcousticModel:
+    frontend = SampleFrontend(scorer.rate, scorer.dimension)
+    features = FeaturePipeline(
+        frontend, WindowMap.splice(0, 0, scorer.dimension), subtract_mean=False, per_speaker=False
+    )
+    return dataclasses.replace(
+        model, features=features, scorer=scorer, frame_seconds=frontend.frame_seconds
+    )
+
+
+def ctc_model(
+    tokens: Sequence[str] | FilePath,
+    network: NetworkSource | None = None,
+    *,
+    blank: int | str | None = None,
+    units: str | None = None,
+    frame_seconds: float = 0.02,
+    sample_rate: int = 16000,
+    output: str = "logits",
+    language: str | None = None,
+) -> AcousticModel:
+    """A CTC model whose columns are `tokens`: a list, or a file of them.
+
+    Without a `network` it decodes saved scores, with a row every `frame_seconds`. A network is an
+    ONNX file, a PyTorch module or a function from [1, sample], with mean 0 and variance 1, to
+    [1, frame, token]. `blank` is a token or a column, where its name does not give it away.
+    `units` is "letters" (or pieces) or "phones", where the tokens do not give that away.
+    `language` picks a table of an MMS model's vocab.json.
+    """
+    require(units in (None, "letters", "phones"), "the units must be 'letters' or 'phones'")
+    if isinstance(tokens, str | os.PathLike):
+        source, names, declared = tokens, read_tokens(tokens, language), read_declaration(tokens)
+    else:
+        require(not language, "a list of tokens has no languages; leave out the language")
+        source, names, declared = "the tokens", list(tokens), Declaration()
+    try:
+        model = _without_network(
+            Tokens.of(names, blank, None if units is None else units == "phones", declared),
+            frame_seconds,
+            Path(source).name,
+        )
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    if network is None:
+        return model
+    require_rate(sample_rate)
+    loaded = load_network(network)
+    size, width = _probe(loaded)
+    require(
+        width == len(names),
+        f"{source}: there are {len(names)} tokens, but the network has {width} outputs",
+    )
+    return _hearing(model, SampleScorer(loaded, width, size, sample_rate, output))
+
+
+def load_hub_model(name: str, language: str | None = None) -> AcousticModel:
+    network, parts = HubNetwork.fetch(name, language)
+    size, width = _probe(network)
+    named = {column: token for token, column in parts.columns.items()}
+    names = [named.get(column, f"<unused {column}>") for column in range(width)]
+    tokens = Tokens.of(names, parts.blank, declared=parts.declared)
+    model = _without_network(tokens, size / network.rate, Path(name).name)
+    return _hearing(model, SampleScorer(network, width, size, network.rate, "logits"))

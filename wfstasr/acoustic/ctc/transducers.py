@@ -1,0 +1,58 @@
+"""A CTC model's H, C and L as plain transducers, with a letter's label 1 above its symbol."""
+
+import numpy as np
+
+from wfstasr._core.arrays import join_records
+from wfstasr.acoustic.ctc.hl import Letters
+from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.tokens import Tokens
+from wfstasr.errors import LimitError
+from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
+from wfstasr.graph.compiled import Compiled, label_costs
+from wfstasr.graph.lexicon_fst import lexicon_fst
+from wfstasr.lexicon.rules import RuleSet
+
+MAX_TOKENS = 5_200  # H has an arc for every pair
+
+
+def _h(tokens: Tokens, letters: list[str]) -> Fst:
+    """State t follows the token t. Later states put out the rest of a piece's letters."""
+    count, lengths = len(tokens), np.diff(tokens.first)
+    if count > MAX_TOKENS:
+        raise LimitError(f"H is built for up to {MAX_TOKENS:,} tokens; export the whole graph")
+    owner, place = np.repeat(np.arange(count), lengths), np.arange(len(tokens.symbols))
+    is_last, is_first = place + 1 == tokens.first[owner + 1], place == tokens.first[owner]
+    after = np.where(is_last, owner, count + np.cumsum(~is_last) - 1)  # each letter
+    spelling = fst_arcs(len(place), output=1 + tokens.symbols, next=after)
+    spelling["input"][is_first] = 1 + owner[is_first]
+    heard = np.append(owner[is_first], tokens.blank)
+    loops = fst_arcs(len(heard), input=1 + heard, next=heard)
+    entries = np.tile(np.append(spelling[is_first], loops[-1:]), len(heard))
+    entries[:: len(heard) + 1] = loops
+    sources = np.append(heard.repeat(len(heard)), np.roll(after, 1)[~is_first])
+    final = np.where(np.arange(count + np.count_nonzero(~is_last)) < count, 0, np.inf)
+    arcs = join_records([entries, spelling[~is_first]])
+    return Fst.from_arcs(tokens.blank, sources, arcs, final, letters[: 1 + count], letters)
+
+
+def _c(tokens: Tokens, letters: list[str]) -> Fst:
+    used = 1 + np.unique(tokens.symbols)
+    arcs = fst_arcs(len(used), input=used, output=used)
+    return Fst.from_arcs(0, 0 * used, arcs, np.zeros(1), letters, letters)
+
+
+def ctc_transducers(
+    model: AcousticModel, compiled: Compiled, rules: RuleSet | None
+) -> tuple[Fst, Fst, Fst]:
+    tokens, lexicon, letters = model.tokens, compiled.own, [EPSILON, *model.phones]
+    assert tokens and lexicon
+    network = lexicon_fst(lexicon, model.pauses, rules)
+    made = Letters.of(tokens, network)
+    edges = join_records([made.edges, made.epsilons])
+    arcs = fst_arcs(len(edges), output=compiled.word_of_label[edges["label"]], next=edges["next"])
+    arcs["input"][: len(made.edges)] = 1 + made.edges["symbol"]
+    arcs["cost"] = edges["cost"] + label_costs(lexicon, 0, lexicon)[edges["label"]]
+    spelled = Fst.from_arcs(
+        network.start, edges["source"], arcs, made.final, letters, compiled.words
+    )
+    return _h(tokens, letters), _c(tokens, letters), spelled

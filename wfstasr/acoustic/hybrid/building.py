@@ -1,0 +1,177 @@
+"""Giving a model's tree another scorer: a network, or a combination of models."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from wfstasr._core.arrays import Array, require
+from wfstasr.acoustic.combination import Combination
+from wfstasr.acoustic.hybrid.scorer import Hybrid
+from wfstasr.acoustic.load import ModelSource, load_model
+from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.networks import NetworkSource, OnnxNetwork, load_network
+from wfstasr.errors import InputError
+from wfstasr.features.pipeline import FeaturePipeline, WindowMap
+from wfstasr.formats.files import FilePath
+from wfstasr.formats.matrices import read_vector
+
+_USUAL_FRAME_SECONDS = 0.01
+_LM_WEIGHT = 10.0  # scaled likelihoods are less sharp than a GMM's
+
+
+def _log_priors(priors: Array | Sequence[float] | FilePath | None, pdf_count: int) -> Array:
+    require(
+        priors is not None,
+        "posteriors need priors: give each pdf's count of frames, or if the network has divided "
+        "by them already, set its output to 'log-likelihoods'",
+    )
+    if isinstance(priors, str | os.PathLike):
+        counts, name = read_vector(priors), f"{priors}: "
+    else:
+        counts, name = np.asarray(priors, float).ravel(), ""
+    require(
+        len(counts) == pdf_count,
+        f"{name}there are {len(counts)} priors, but {pdf_count} pdfs in the tree",
+    )
+    require(
+        counts.min() >= 0 and 0 < counts.sum() < np.inf,
+        f"{name}priors must be counts or probabilities, not their logs",
+    )
+    # Dividing by a prior of 0 would make a pdf that was never seen win everywhere.
+    return np.log(np.where(counts > 0, counts / counts.sum(), 1)).astype(np.float32)
+
+
+def _pipeline(model: AcousticModel, features: str | int) -> FeaturePipeline:
+    if isinstance(features, int):
+        require(0 < features <= 4096, "features must have from 1 to 4,096 dimensions")
+        return FeaturePipeline(None, WindowMap.splice(0, 0, features), subtract_mean=False)
+    require(features in ("final", "base"), "the features must be 'final', 'base' or a dimension")
+    if not model.features:
+        problem = (
+            model.frontend_problem or f"the model '{model.name}' has no mfcc.conf or fbank.conf"
+        )
+        raise InputError(
+            f"{problem}; copy the model's own into its folder as mfcc.conf or fbank.conf, or give "
+            "the dimension of ready-made features"
+        )
+    plain = WindowMap.splice(0, 0, model.features.base_dimension)
+    return (
+        dataclasses.replace(model.features, window=plain) if features == "base" else model.features
+    )
+
+
+def _fitted(scorer: Hybrid) -> Hybrid:
+    """Find out from the length of its output what a network does with context and subsampling."""
+    context = scorer.left + scorer.right
+    count = 24 * (context + 1)
+    frames = np.random.default_rng(0).standard_normal(
+        (count + context, scorer.dimension), np.float32
+    )
+    rows = len(scorer.run(frames))
+    for scores_context, subsamples in ((False, True), (False, False), (True, False), (True, True)):
+        step = scorer.stride if subsamples else 1
+        if rows == -(-(count + context * scores_context) // step):
+            require(
+                not scores_context or scorer.left % step == 0,
+                "this network's left context must be a multiple of its subsampling",
+            )
+            scorer = dataclasses.replace(
+                scorer, scores_context=scores_context, subsamples=subsamples
+            )
+            scorer.within(frames, 0, scorer.stride)  # refuses the wrong width or kind of output
+            return scorer
+    raise InputError(
+        f"the network gave {rows} rows for {count + context} frames, which does not fit a context "
+        f"of {scorer.left} and {scorer.right} with subsampling by {scorer.stride}; correct those"
+    )
+
+
+def hybrid_model(
+    model: ModelSource,
+    network: NetworkSource,
+    *,
+    priors: Array | Sequence[float] | FilePath | None = None,
+    context: tuple[int, int] = (0, 0),
+    subsampling: int | None = None,
+    output: str | None = None,
+    features: str | int = "final",
+    spliced: bool | None = None,
+) -> AcousticModel:
+    """A model's phones, tree and HMMs, scored by an ONNX file, a PyTorch module or a function.
+
+    The network takes [1, frame, feature], with `context` more frames on the left and right, or if
+    it is `spliced`, [row, window of frames]. It gives a column for each pdf: "logits" (or log
+    posteriors) or "probabilities", which are divided by the `priors`, or "log-likelihoods".
+    `features` are the model's "final" or "base" ones, or the dimension of ready-made ones.
+    """
+    base, loaded = load_model(model), load_network(network)
+    require(not base.tokens, "a CTC model has no tree; give its tokens and network to ctc_model")
+    require(np.shape(context) == (2,), "the context must be two numbers: left and right")
+    pipeline = _pipeline(base, features)
+    frontend = base.features and base.features.frontend
+    seconds = frontend.frame_seconds if frontend else _USUAL_FRAME_SECONDS
+    has_chain_states = not base.scorer and (base.hmms.pdf != base.hmms.loop_pdf).any()
+    is_chain = bool(has_chain_states) or base.frame_seconds > 1.5 * seconds
+    stride = round(base.frame_seconds / seconds) if subsampling is None else subsampling
+    output = output or ("log-likelihoods" if is_chain and priors is None else "logits")
+    is_divided = output == "log-likelihoods"
+    require(not is_divided or priors is None, "log-likelihoods take no priors; leave one out")
+    if spliced is None:
+        spliced = isinstance(loaded, OnnxNetwork) and loaded.input_rank == 2
+    scorer = Hybrid(
+        network=loaded,
+        log_priors=np.zeros(base.pdf_count, np.float32)
+        if is_divided
+        else _log_priors(priors, base.pdf_count),
+        dimension=pipeline.dimension,
+        left=context[0],
+        right=context[1],
+        stride=stride,
+        repeats=not is_chain,
+        output=output,
+        spliced=spliced,
+    )
+    return dataclasses.replace(
+        base,
+        features=pipeline,
+        scorer=_fitted(scorer),
+        adaptation=None,
+        frame_seconds=seconds * stride if is_chain else base.frame_seconds,
+        defaults=base.defaults.changed(lm_weight=min(_LM_WEIGHT, base.defaults.lm_weight)),
+    )
+
+
+def combined_model(
+    models: Sequence[ModelSource], weights: Sequence[float] | None = None, rule: str = "product"
+) -> AcousticModel:
+    """Models of one tree or token set, as one. The weights are relative, and equal by default.
+
+    The "product" rule takes the weighted mean of log-likelihoods, and "sum" that of posteriors.
+    """
+    loaded = list(map(load_model, models))
+    shares = np.array([1] * len(loaded) if weights is None else weights, np.float32)
+    require(loaded and shares.shape == (len(loaded),), "give one weight for each model")
+    require(((shares > 0) & (shares < np.inf)).all(), "each weight must be above 0")
+    first, streams, pipelines = loaded[0], [], []
+    for model in loaded:
+        if not model.features or not model.scorer or isinstance(model.scorer, Combination):
+            raise InputError(f"the model '{model.name}' has no single scorer to combine")
+        require(
+            model.structure == first.structure,
+            f"'{first.name}' and '{model.name}' have different trees or tokens",
+        )
+        streams.append(model.scorer)
+        pipelines.append(model.features)
+    features, shares = FeaturePipeline.side_by_side(pipelines), shares / shares.sum()
+    scorer = Combination(tuple(streams), shares, rule, features is pipelines[0])
+    weight = float(shares @ [model.defaults.lm_weight for model in loaded])
+    return dataclasses.replace(
+        first,
+        features=features,
+        scorer=scorer,
+        adaptation=None,
+        defaults=first.defaults.changed(lm_weight=round(weight, 3)),
+        name=" + ".join(model.name for model in loaded),
+    )

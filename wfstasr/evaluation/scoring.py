@@ -1,0 +1,176 @@
+"""Word error rates, counted as NIST's sclite counts them."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wfstasr._core.progress import log
+from wfstasr._core.words import CaselessIndex, caseless, lower_case, pattern, plain_words
+from wfstasr.errors import InputError, some_of
+from wfstasr.evaluation.alternations import Choices, align_choices, has_alternations, parse_choices
+from wfstasr.evaluation.edits import align_sentences
+from wfstasr.formats.files import FilePath
+from wfstasr.formats.transcripts import read_transcripts
+
+if TYPE_CHECKING:
+    from wfstasr.results.result import Result
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
+_CHARACTER_OR_REST = rf"[\[<].*[\]>]|[{_UNSPACED}]\p{{M}}*|[^{_UNSPACED}]+"
+
+
+@dataclass(frozen=True)
+class Score:
+    words: int = 0  # in the reference
+    substitutions: int = 0
+    deletions: int = 0
+    insertions: int = 0
+    sentences: int = 0
+    wrong_sentences: int = 0
+
+    @classmethod
+    def of(cls, edits: str) -> "Score":
+        """From one sentence's alignment."""
+        right, substituted, deleted, inserted = map(edits.count, "CSDI")
+        return cls(
+            len(edits) - inserted, substituted, deleted, inserted, 1, int(right < len(edits))
+        )
+
+    def __add__(self, other: "Score") -> "Score":
+        return Score(*(a + b for a, b in zip(vars(self).values(), vars(other).values())))
+
+    @property
+    def errors(self) -> int:
+        return self.substitutions + self.deletions + self.insertions
+
+    @property
+    def wer(self) -> float:
+        """The word error rate, in percent."""
+        return 100 * self.errors / max(self.words, 1)
+
+    @property
+    def accuracy(self) -> float:
+        return 100 - self.wer
+
+    def as_dict(self) -> dict[str, float]:
+        return {"wer": self.wer, "accuracy": self.accuracy} | vars(self)
+
+    def __str__(self) -> str:
+        return (
+            f"WER {self.wer:.2f}% ({self.errors} errors in {self.words} words: "
+            f"{self.substitutions} substitutions, {self.deletions} deletions, "
+            f"{self.insertions} insertions)\n"
+            f"word accuracy {self.accuracy:.2f}%\n"
+            f"sentences right {self.sentences - self.wrong_sentences} of {self.sentences}"
+        )
+
+
+@dataclass(frozen=True)
+class Aligned:
+    said: list[str]
+    heard: list[str]
+    edits: str  # Correct, Substituted, Deleted or Inserted
+
+    def columns(self) -> Iterator[tuple[str, str, str]]:
+        """Each edit with the word said and the word heard, or "" for none."""
+        said, heard = iter(self.said), iter(self.heard)
+        for edit in self.edits:
+            yield edit, "" if edit == "I" else next(said), "" if edit == "D" else next(heard)
+
+
+Transcripts = FilePath | Mapping[str, str] | Iterable["Result"]
+
+
+def texts_by_id(source: Transcripts) -> dict[str, str]:
+    if isinstance(source, str | os.PathLike):
+        words = read_transcripts(Path(source, "text") if Path(source).is_dir() else source)
+        return {id: " ".join(sentence) for id, sentence in words.items()}
+    if isinstance(source, Mapping):
+        return dict(source)
+    return {result.id: result.text for result in source}
+
+
+def _scored_words(text: str) -> list[str]:
+    """Chinese and Japanese have no agreed spaces, so each of their characters counts as a word."""
+    words = plain_words(text)
+    if not text.isascii():
+        words = [part for word in words for part in pattern(_CHARACTER_OR_REST).findall(word)]
+    return [word.rstrip(".") or word for word in words]  # the dot of an initial is not heard
+
+
+def _choices(id: str, text: str) -> Choices:
+    try:
+        if has_alternations(text):
+            return parse_choices(text, _scored_words)
+    except InputError as error:
+        raise InputError(f"the transcript of '{id}': {error}") from None
+    return Choices.of(_scored_words(text))
+
+
+def words_by_id(source: Transcripts) -> dict[str, list[str]]:
+    """Each utterance's words without case or punctuation, and the first of any alternatives."""
+    return {
+        id: list(map(caseless, _choices(id, text).first_choice()))
+        for id, text in texts_by_id(source).items()
+    }
+
+
+def _spelled_alike(said: list[str], heard: list[str]) -> tuple[list[str], list[str]]:
+    """Both sentences in lower case, with one spelling for the words that are the same."""
+    if all(map(str.isascii, said + heard)):
+        return list(map(str.lower, said)), list(map(str.lower, heard))
+    # The capitals I and SS each stand for two spellings, so clearer words get the first say.
+    words = dict.fromkeys(said + heard)
+    spellings: dict[str, str] = {}
+    clear = [word for word in words if "I" not in word and "SS" not in word]
+    index = CaselessIndex(clear)
+    for word in words:
+        found = index.find(word)
+        spellings[word] = lower_case(clear[found]) if found >= 0 else caseless(word)
+    return [spellings[word] for word in said], [spellings[word] for word in heard]
+
+
+def _align(said: dict[str, str], heard: dict[str, str]) -> dict[str, Aligned]:
+    done = {}
+    plain = {}
+    for id, text in said.items():
+        reference = _choices(id, text)
+        hypothesis = _choices(id, heard.get(id, ""))
+        said_words, heard_words = _spelled_alike(reference.words, hypothesis.words)
+        if has_alternations(text) or has_alternations(heard.get(id, "")):
+            reference = Choices(said_words, reference.before)
+            hypothesis = Choices(heard_words, hypothesis.before)
+            done[id] = Aligned(*align_choices(reference, hypothesis))
+        else:
+            plain[id] = said_words[1:-1], heard_words[1:-1]
+    if plain:
+        for (id, pair), edits in zip(plain.items(), align_sentences(list(plain.values()))):
+            done[id] = Aligned(*pair, edits)
+    return {id: done[id] for id in said}
+
+
+def aligned(reference: Transcripts, hypothesis: Transcripts) -> dict[str, Aligned]:
+    said, heard = texts_by_id(reference), texts_by_id(hypothesis)
+    if unknown := [id for id in heard if id not in said]:
+        raise InputError(
+            f"{len(unknown)} of the hypotheses have no reference: {some_of(unknown)}; "
+            "both need lines of 'id words' with the same ids"
+        )
+    if not any(map(plain_words, said.values())):
+        raise InputError("the reference has no words; it needs lines of 'id words'")
+    if absent := [id for id in said if id not in heard]:
+        log.warning(
+            f"{len(absent)} utterances have no hypothesis and count as deleted: {some_of(absent)}"
+        )
+    return _align(said, heard)
+
+
+def score(reference: Transcripts, hypothesis: Transcripts) -> Score:
+    """Compare transcripts, ignoring case and punctuation. Each is a file, a mapping or results.
+
+    Either may have sclite's alternations, as in `{ on / up / @ }`, where `@` is no word.
+    An utterance that has no hypothesis counts as deleted whole.
+    """
+    return sum((Score.of(each.edits) for each in aligned(reference, hypothesis).values()), Score())

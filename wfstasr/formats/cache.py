@@ -1,0 +1,184 @@
+"""Compiled parts, kept on disk under the hash of what they were made from."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import platformdirs
+import xxhash
+
+from wfstasr._core.progress import log
+from wfstasr.errors import InputError, describe
+from wfstasr.formats import stored
+from wfstasr.formats.files import FilePath
+from wfstasr.formats.record import note_input, recording
+
+FORMAT = stored.Format("cached", 1, is_temporary=True)
+MAX_BYTES = 4 << 30  # past this, the parts used longest ago are removed
+_PART = re.compile(r"\.?(?P<kind>[a-z0-9]+)-(?P<source>.*)-[0-9a-f]{32}\.wfstasr(?P<rest>\..+)?")
+
+_PACKAGE = Path(__file__).parents[1]
+
+Part = TypeVar("Part")
+_record_types: dict[type, type] = {}
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    source: str
+    path: Path
+    size: int
+    last_used: float
+
+
+def folder() -> Path:
+    return Path(os.environ.get("WFSTASR_CACHE") or platformdirs.user_cache_dir("wfstasr"))
+
+
+def _files() -> list[tuple[re.Match[str], Path]]:
+    """Only files with our names are ever touched, whatever folder the user points us at."""
+    matches = ((_PART.fullmatch(path.name), path) for path in folder().glob("*.wfstasr*"))
+    return [(match, path) for match, path in matches if match]
+
+
+def entries() -> list[Entry]:
+    """The cached parts, those used longest ago first."""
+    found = []
+    for match, path in _files():
+        with contextlib.suppress(FileNotFoundError):  # another process may be clearing
+            status = path.stat()
+            if not match["rest"]:
+                found.append(
+                    Entry(match["kind"], match["source"], path, status.st_size, status.st_mtime)
+                )
+    return sorted(found, key=lambda entry: entry.last_used)
+
+
+def clear() -> None:
+    """Remove every part. Processes that have one open keep using it."""
+    for _, path in _files():
+        path.unlink(missing_ok=True)
+
+
+def content_hash(path: FilePath) -> str | None:
+    """None for a pipe, which can be read only once."""
+    note_input(path)
+    if Path(path).exists() and not Path(path).is_file():
+        return None
+    digest = xxhash.xxh3_128()
+    with Path(path).open("rb") as stream:
+        while block := stream.read(1 << 18):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+@functools.cache
+def code_hash() -> str:
+    """A hash of this package's code, and of the data that its code makes parts from."""
+    sources = [*sorted(_PACKAGE.rglob("*.py")), *sorted(_PACKAGE.glob("data/*.g2p"))]
+    return xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sources))
+
+
+def content_hashes(paths: Iterable[Path]) -> dict[Path, str | None]:
+    """The hash of each file of a record, apart from those that come with the package."""
+    return {
+        path: content_hash(path)
+        for path in list(paths)
+        if path.exists() and not path.is_relative_to(_PACKAGE)
+    }
+
+
+def _with_record(cls: type) -> type:
+    """The type of a part as it is stored: with the files that making it read, and their hashes."""
+    if cls not in _record_types:
+        fields = [("part", cls), ("files", list[str]), ("hashes", list[str])]
+        _record_types[cls] = dataclasses.make_dataclass("Cached", fields)
+    return _record_types[cls]
+
+
+def _load(key: str, cls: type[Part], base: Path) -> Part | None:
+    for path in folder().glob(f"[!.]*-{key}.wfstasr"):
+        with recording(apart=True), contextlib.suppress(InputError, OSError):
+            found: Any = stored.load(path, _with_record(cls), FORMAT)
+            files = [base / name for name in found.files]
+            if list(map(content_hash, files)) == found.hashes:
+                break
+    else:
+        return None  # a part that is absent, damaged or stale is made again
+    for file in files:
+        note_input(file)
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    return cast(Part, found.part)
+
+
+def _save(path: Path, part: object) -> None:
+    with recording(apart=True):
+        stored.save(path, part, FORMAT)
+    kept = entries()
+    while len(kept) > 1 and sum(entry.size for entry in kept) > MAX_BYTES:
+        kept.pop(0).path.unlink(missing_ok=True)
+
+
+def shared_copy(part: object) -> Path:
+    """A file with this content, for other processes to open."""
+    path = folder() / f"shared-workers-{stored.fingerprint(part)}.wfstasr"
+    if path.exists():
+        os.utime(path)
+    else:
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        _save(path, part)
+    return path
+
+
+def cached(
+    kind: str, source: object, cls: type[Part], make: Callable[[], Part], *ingredients: Any
+) -> Part:
+    """Return `make()`, or what it gave before for the same ingredients and files.
+
+    An ingredient that is a Path stands for its file's content. Any other file that `make` reads is
+    recorded, by its place beside the first of those, and must not have changed either. Nothing is
+    cached if an ingredient is None or a pipe. `source` names the part in listings.
+    """
+    named = [each.absolute() for each in ingredients if isinstance(each, Path)]
+    base = named[0].parent if named else Path(Path.cwd().anchor)
+    contents = [content_hash(each) if isinstance(each, Path) else each for each in ingredients]
+    if any(content is None for content in contents):
+        return make()
+    key = stored.fingerprint(kind, code_hash(), *contents)
+    if (part := _load(key, cls, base)) is not None:
+        return part
+    import filelock
+
+    name = re.sub(r"[^\w.+-]", "_", Path(str(source)).name, flags=re.ASCII)[:60]
+    path = folder() / f"{kind}-{name}-{key}.wfstasr"
+    with contextlib.ExitStack() as stack:
+        try:
+            folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(path.with_name(f".{path.name}.lock")))
+        except OSError as error:
+            log.warning(
+                f"cannot use the cache ({describe(error)}); "
+                "set WFSTASR_CACHE to a folder that can be written"
+            )
+            return make()
+        part = _load(key, cls, base)  # the process that held the lock may have made it
+        if part is not None:
+            return part
+        with recording() as record:
+            part = make()
+        others = content_hashes(file for file in record.paths if file not in named)
+        files = [str(f.relative_to(base) if f.is_relative_to(base) else f) for f in others]
+        try:
+            if None not in others.values():
+                _save(path, _with_record(cls)(part, files, list(others.values())))
+        except OSError as error:
+            log.warning(f"cannot write to the cache ({describe(error)})")
+        return part

@@ -1,0 +1,69 @@
+"""Finding the transcripts of utterances."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from wfstasr._core.words import plain_words
+from wfstasr.errors import InputError
+from wfstasr.formats.files import FilePath, read_text
+from wfstasr.formats.ids import as_field
+from wfstasr.formats.transcripts import read_transcripts
+from wfstasr.formats.utterances import TRANSCRIPT_SUFFIXES, Utterance
+
+
+def _texts_in(table: FilePath) -> dict[str, str]:
+    return {id: " ".join(words) for id, words in read_transcripts(table).items()}
+
+
+class Transcripts:
+    """What utterances say: by id, or else in a file beside each or in its own folder's `text`."""
+
+    def __init__(
+        self, sources: list[FilePath], texts: Mapping[str, str] | FilePath | None = None
+    ) -> None:
+        self._are_given = texts is not None
+        # The keys are those that `_place` gives.
+        self._texts: dict[tuple[Path | None, str], str] = {}
+        if texts is not None:
+            given = texts if isinstance(texts, Mapping) else _texts_in(texts)
+            for id, text in given.items():
+                # A mapping may name a file or an array with its spaces, which no id has.
+                field = as_field(id)
+                self._texts[None, id if field in given else field] = text
+            return
+        for folder in map(Path, sources):
+            if (folder / "text").is_file():
+                said = _texts_in(folder / "text")
+                self._texts |= {(folder, key): text for key, text in said.items()}
+
+    def _place(self, utterance: Utterance) -> tuple[Path | None, str]:
+        if self._are_given:
+            return None, utterance.id
+        return Path(utterance.source), utterance.key
+
+    def unused_by(self, utterances: Iterable[Utterance]) -> list[str]:
+        """The ids of the transcripts that belong to none of the utterances."""
+        return sorted(id for _, id in self._texts.keys() - map(self._place, utterances))
+
+    def of_only(self, utterances: list[Utterance]) -> "Transcripts":
+        some = copy.copy(self)
+        places = map(self._place, utterances)
+        some._texts = {place: self._texts[place] for place in places if place in self._texts}
+        return some
+
+    def words(self, utterance: Utterance) -> list[str]:
+        if not self._are_given and utterance.path and utterance.path.name:
+            for path in map(utterance.path.with_suffix, TRANSCRIPT_SUFFIXES):
+                if path.is_file():
+                    return plain_words(read_text(path))
+        text = self._texts.get(self._place(utterance))
+        if text is None:
+            utterance.load()  # its own error, if it has one, says more
+            if self._are_given:
+                raise InputError(f"it has no transcript; add one with the id '{utterance.id}'")
+            raise InputError(
+                "it has no transcript; put one in a .txt file beside it or in its data folder's "
+                "text, or give --text (texts in Python)"
+            )
+        return plain_words(text)

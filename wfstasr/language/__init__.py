@@ -1,0 +1,1 @@
+"""The word model: n-grams, grammars and hotwords."""

@@ -1,0 +1,266 @@
+"""A grammar: its rules, which of them are switched on, and what can be asked of them."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from wfstasr._core.arrays import require
+from wfstasr._core.words import plain_words
+from wfstasr.errors import InputError, LimitError, some_of
+from wfstasr.formats import openfst
+from wfstasr.formats.files import FilePath, read_text
+from wfstasr.formats.openfst import Fst
+from wfstasr.language.grammar import machines, reading, tree
+from wfstasr.language.grammar.compiler import MAX_ARCS_WITH_NGRAMS, Compiler, calls_of
+from wfstasr.language.grammar.document import PLAIN, Document
+from wfstasr.language.grammar.networks import DICTATION_WORD
+from wfstasr.language.grammar.parsing import Parse, Parser
+from wfstasr.language.grammar.phrase_lists import phrase_list, placed_lines
+from wfstasr.language.grammar.plain_tags import as_literal
+from wfstasr.language.grammar.structure import reachable
+from wfstasr.language.grammar.tag_formats import with_tag_formats
+from wfstasr.language.grammar.tags import Value, meanings
+from wfstasr.language.grammar.tree import Item, Node, Phrases
+
+if TYPE_CHECKING:
+    import pynini
+
+MAX_RULES, MAX_SENTENCE_WORDS = 5_000, 2_000
+_TOP = " top"  # no rule's name has a space
+
+
+@dataclass(frozen=True)
+class Match:
+    rule: str
+    parse: Parse
+    slots: dict[str, Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Grammar:
+    """Make one with `read`, `from_text`, `from_phrases`, `from_rules` or `from_fst`.
+
+    It never changes: `enable`, `disable` and `fill` give new grammars.
+    """
+
+    rules: dict[str, Node]
+    tops: tuple[str, ...]  # the rules that a sentence may match
+    disabled: frozenset[str] = frozenset()
+    depth: int | None = None  # how deep self-embedding rules may nest
+
+    def __post_init__(self) -> None:
+        if len(self.rules) > MAX_RULES:
+            raise LimitError(f"a grammar may have {MAX_RULES:,} rules")
+        self._compiler  # noqa: B018  (refuses what cannot be compiled)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Grammar: {len(self.rules)} rules; sentences match {some_of(self.active) or 'none'}>"
+        )
+
+    @classmethod
+    def _of(
+        cls, document: Document, path: FilePath | None, depth: int | None, strict: bool = False
+    ) -> "Grammar":
+        rules, root = reading.Linker(document, path, strict).rules, document.setting("root")
+        # With a root, a public rule that the root uses is a part of sentences, not one itself.
+        used = (
+            {callee for callees in calls_of(rules).values() for callee in callees}
+            if root
+            else set()
+        )
+        tops = dict.fromkeys(
+            [root] * bool(root) + [name for name in document.public if name not in used]
+        )
+        require(
+            tops,
+            f"{path or 'the grammar'}:1:1: no rule is public or the root; put 'public' before one",
+        )
+        return cls(rules, tuple(tops), depth=depth)
+
+    @classmethod
+    def read(cls, path: FilePath, *, depth: int | None = None, strict: bool = False) -> "Grammar":
+        """Read JSGF, SRGS, FSG, OpenFst or a list of phrases; or a shipped grammar by its name.
+
+        With `strict`, SRGS XML must declare its namespace and language, as the standard requires.
+        """
+        found = reading.find_grammar(path)
+        return cls._of(reading.read_document(found, strict), found, depth, strict)
+
+    @classmethod
+    def from_text(cls, text: str, *, depth: int | None = None) -> "Grammar":
+        """Like `read`. Other files are looked for in the working directory."""
+        return cls._of(reading.parse_document(text, "the grammar", None), None, depth)
+
+    @classmethod
+    def from_phrases(cls, phrases: Iterable[str]) -> "Grammar":
+        phrases = [phrases] if isinstance(phrases, str) else phrases
+        body = phrase_list(("", phrase) for phrase in phrases)
+        return cls._of(reading.single_rule(body), None, None)
+
+    @classmethod
+    def from_rules(
+        cls,
+        rules: Mapping[str, Item],
+        public: Sequence[str] | None = None,
+        *,
+        depth: int | None = None,
+    ) -> "Grammar":
+        """From nodes made by `sequence`, `one_of` and the like. By default the first is public."""
+        bodies = {name: tree.as_node(body) for name, body in rules.items()}
+        names = list(bodies)[:1] if public is None else list(public)
+        require(set(names) <= set(bodies), f"the public rules must be among: {some_of(bodies)}")
+        return cls._of(Document(PLAIN, rules=bodies, public=names), None, depth)
+
+    @classmethod
+    def from_fst(cls, fst: "pynini.Fst") -> "Grammar":
+        """From an FST over words with a symbol table, or over the bytes of sentences."""
+        return cls._of(
+            reading.single_rule(machines.from_fst(openfst.from_pynini(fst), "the FST")), None, None
+        )
+
+    @classmethod
+    def of(cls, source: "GrammarSource", depth: int | None = None) -> "Grammar":
+        if isinstance(source, Grammar):
+            return source if depth is None else dataclasses.replace(source, depth=depth)
+        if isinstance(source, str | os.PathLike):
+            is_text = isinstance(source, str) and (
+                source.lstrip().startswith(("#JSGF", "#ABNF", "<?xml", "<grammar"))
+                or "\n" in source
+            )
+            return (
+                cls.from_text(str(source), depth=depth)
+                if is_text
+                else cls.read(source, depth=depth)
+            )
+        if isinstance(source, Node):
+            return cls.from_rules({reading.MAIN: source}, depth=depth)
+        return cls.from_phrases(source) if isinstance(source, Iterable) else cls.from_fst(source)
+
+    def to_json(self) -> str:
+        rules = {name: body.to_json() for name, body in self.rules.items()}
+        return json.dumps(
+            [rules, self.tops, sorted(self.disabled), self.depth], separators=(",", ":")
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> "Grammar":
+        try:
+            rules, tops, disabled, depth = json.loads(text)
+            return cls(
+                {name: Node.from_json(body) for name, body in rules.items()},
+                tuple(tops),
+                frozenset(disabled),
+                depth,
+            )
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise InputError("the graph's grammar is damaged; build it again") from None
+
+    @property
+    def active(self) -> list[str]:
+        return [name for name in self.tops if name not in self.disabled]
+
+    def _known(self, names: Iterable[str]) -> set[str]:
+        unknown = [name for name in names if name not in self.rules]
+        require(
+            not unknown,
+            f"there is no rule {some_of(unknown)}; the rules are: {some_of(self.rules, 20)}",
+        )
+        return set(names)
+
+    def disable(self, *names: str) -> "Grammar":
+        """Any rule can be switched off, after which nothing matches it."""
+        return dataclasses.replace(self, disabled=self.disabled | self._known(names))
+
+    def enable(self, *names: str) -> "Grammar":
+        return dataclasses.replace(self, disabled=self.disabled - self._known(names))
+
+    def fill(self, name: str, phrases: Phrases | FilePath) -> "Grammar":
+        """Replace a rule by a list of phrases, a file of them, or a mapping of phrase to value."""
+        self._known([name])
+        if isinstance(phrases, Mapping):
+            tagged = (
+                tree.tag(tree.phrase(said), f"={as_literal(value)}")
+                for said, value in phrases.items()
+            )
+            body = tree.one_of(*tagged)
+        elif isinstance(phrases, str | os.PathLike):
+            body = phrase_list(placed_lines(read_text(phrases), phrases))
+        else:
+            body = phrase_list(("", phrase) for phrase in phrases)
+        filled = with_tag_formats(Document(PLAIN, rules={name: body}))
+        return dataclasses.replace(self, rules={**self.rules, **filled})
+
+    @cached_property
+    def _compiler(self) -> Compiler:
+        rules = self.rules | dict.fromkeys(self.disabled, tree.VOID)
+        top = tree.one_of(*(Node("ref", name, data=[name]) for name in self.active))
+        return Compiler(rules | {_TOP: top}, self.depth)
+
+    @cached_property
+    def _parser(self) -> Parser:
+        return Parser(self._compiler.rules)
+
+    def can_match(self, name: str = _TOP) -> bool:
+        return self._compiler.is_possible(name)
+
+    @cached_property
+    def used_rules(self) -> set[str]:
+        return reachable(self.tops, calls_of(self.rules).__getitem__)
+
+    @cached_property
+    def has_dictation(self) -> bool:
+        return any(
+            node.kind == "dictation" for name in self.used_rules for node in self.rules[name].walk()
+        )
+
+    def classes_of(self, ngrams: Fst) -> list[str]:
+        """The rules that an n-gram model has as words, written `$name`."""
+        words = {word for word in ngrams.output_symbols or () if word[:1] == "$"}
+        return [name for name in self.rules if f"${name}" in words]
+
+    def acceptor(self, ngrams: Fst | None = None) -> Fst:
+        """G. `ngrams` fills in any dictation; otherwise it is G, with rules as its classes."""
+        # The n-grams' words must not stay in the compiler that other calls use.
+        compiler = Compiler(self._compiler.rules, None) if ngrams else self._compiler
+        model = compiler.ngram_fragment(ngrams, self.classes_of(ngrams)) if ngrams else None
+        if model and not self.has_dictation:
+            return model.to_fst(compiler.symbols)
+        whole = compiler.fragment(_TOP)
+        if model and (dictation := compiler.number_of(DICTATION_WORD)):
+            whole = whole.spliced({dictation: model}, MAX_ARCS_WITH_NGRAMS)
+        return whole.to_fst(compiler.symbols)
+
+    def to_fst(self) -> "pynini.Fst":
+        """An acceptor of the sentences, with dictation and garbage as single symbols."""
+        return self.acceptor().to_pynini().connect()
+
+    def parse(self, words: Sequence[str], rule: str | None = None) -> Parse | None:
+        """The parse of all the words, or of as many first ones as a given `rule` can take."""
+        if len(words) > MAX_SENTENCE_WORDS:
+            raise LimitError(
+                f"a grammar's sentence may have {MAX_SENTENCE_WORDS:,} words; split the recording"
+            )
+        parse = self._parser.parse(rule or _TOP, words, whole=not rule)
+        if rule or not parse:
+            return parse
+        assert isinstance(parse.children[0], Parse)
+        return dataclasses.replace(parse.children[0], cost=parse.cost)
+
+    def departure(self, words: Sequence[str]) -> tuple[int, list[str]]:
+        """How many first words the grammar follows, and which it would take next."""
+        return self._parser.departure(_TOP, words)
+
+    def match(self, sentence: str) -> Match | None:
+        """How the grammar reads a typed sentence, in any letter case. None if it does not."""
+        for words in (sentence.split(), plain_words(sentence)):
+            if parse := self.parse(words):
+                return Match(parse.rule, parse, {m.name: m.value for m in meanings(parse, words)})
+        return None
+
+
+GrammarSource = Grammar | FilePath | Node | Iterable[str]  # or a pynini.Fst

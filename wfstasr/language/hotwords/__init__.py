@@ -1,0 +1,1 @@
+"""Lists of words and phrases to favour, and the automaton that rewards them."""

@@ -1,0 +1,1 @@
+"""Lattices, rescoring and confidence."""

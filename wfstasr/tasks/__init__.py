@@ -1,0 +1,1 @@
+"""What users call: recognise, align, spot, tune, explain and pronounce."""

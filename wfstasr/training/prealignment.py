@@ -1,0 +1,110 @@
+"""Aligning a corpus once with a model that exists already, to adapt it or to teach a network."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wfstasr._core.arrays import Array, offsets
+from wfstasr._core.parallel import map_in_order
+from wfstasr._core.progress import progress_bar
+from wfstasr.acoustic.frames import utterances_of
+from wfstasr.acoustic.gmm.fmllr import MOST_FRAMES, mapped
+from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
+from wfstasr.acoustic.model import AcousticModel
+from wfstasr.decoding.forcing import Vocabulary
+from wfstasr.decoding.speakers import spoken_pdfs
+from wfstasr.errors import InputError
+from wfstasr.features.pipeline import WindowMap
+from wfstasr.formats.files import FilePath, each_path, read_text
+from wfstasr.formats.transcript_finder import Transcripts
+from wfstasr.graph.build import Builder
+from wfstasr.tasks.alignment import MOST_DEFICIT
+from wfstasr.training.aligning import YARDSTICK_PDFS, align, misfits
+from wfstasr.training.alignments import state_runs
+from wfstasr.training.corpus import Corpus
+from wfstasr.training.job import Data, Texts, report_unaligned, workspace
+
+
+@dataclass(frozen=True)
+class Aligned:
+    corpus: Corpus
+    runs: list[Array]  # by item; empty for one that does not fit
+    unaligned: list[str]
+
+
+def gaussians_of(model: AcousticModel) -> tuple[DiagonalGmms | TiedMixtures, WindowMap]:
+    if not model.features or not isinstance(model.scorer, DiagonalGmms | TiedMixtures):
+        raise InputError(f"the model '{model.name}' is not a GMM; give one with --model")
+    return model.scorer, model.features.window
+
+
+def lexicon_file(builder: Builder, is_given: bool) -> bytes:
+    path = None if is_given else builder.model.lexicon_path
+    text = read_text(Path(path)) if path else "".join(f"{n}\n" for n in builder.lexicon.lines())
+    return text.encode()
+
+
+def _align(corpus: Corpus, builder: Builder, jobs: int) -> Aligned:
+    model, (plain, window) = builder.model, gaussians_of(builder.model)
+    vocabulary = Vocabulary(builder, (item.words for item in corpus.items))
+    missing = set(vocabulary.graph.missing_words)
+    corpus.respell({word: word for word in corpus.word_counts if word not in missing})
+
+    def of_item(n: int, map: Array | None) -> tuple[Array, float, Array]:
+        sentence = vocabulary.sentence(corpus.items[n].words, YARDSTICK_PDFS)
+        frames, scorer = corpus.features([n], window), plain
+        if model.adaptation and map is not None:
+            frames, scorer = mapped(frames, map), model.adaptation.scorer
+        path, deficit = align(model, sentence, scorer, frames)
+        spoken = (
+            spoken_pdfs(path, model, sentence.pdfs) if path.is_final else np.full(len(frames), -1)
+        )
+        return state_runs(path, sentence.pdfs), deficit, spoken
+
+    def of_speaker(numbers: list[int]) -> Array | None:
+        if not model.adaptation:
+            return None
+        some = numbers[: np.searchsorted(offsets(corpus.lengths(numbers)), MOST_FRAMES)]
+        pdfs = np.concatenate([of_item(n, None)[2] for n in some])
+        return model.adaptation.estimate(corpus.features(some, window), pdfs, rounds=2)
+
+    speakers = list(corpus.by_speaker())
+    maps = map_in_order(of_speaker, speakers, jobs)
+    tasks = ((n, map) for numbers, map in zip(speakers, maps) for n in numbers)
+    runs, deficits = [], []
+    with progress_bar("aligning", " utterances", len(corpus.items)) as bar:
+        for found, deficit, _ in map_in_order(lambda task: of_item(*task), tasks, jobs):
+            runs.append(found)
+            deficits.append(deficit)
+            bar.update()
+    is_misfit = misfits(np.array(deficits), MOST_DEFICIT * model.defaults.lm_weight).tolist()
+    unaligned = [item.id for item, is_bad in zip(corpus.items, is_misfit) if is_bad]
+    report_unaligned(unaligned)
+    return Aligned(
+        corpus, [r[:0] if is_bad else r for r, is_bad in zip(runs, is_misfit)], unaligned
+    )
+
+
+@contextmanager
+def aligned(
+    data: Data,
+    texts: Texts,
+    builder: Builder,
+    output: FilePath,
+    jobs: int,
+    allow_commands: bool,
+    own_means: bool,
+) -> Iterator[Aligned]:
+    sources, model = list(each_path(data)), builder.model
+    gaussians_of(model)
+    assert model.features
+    with workspace(output) as (features, _):
+        corpus, utterances = (
+            Corpus(features, model.features),
+            utterances_of(sources, model, allow_commands),
+        )
+        corpus.read(utterances, Transcripts(sources, texts), jobs, own_means)
+        yield _align(corpus, builder, jobs)
