@@ -111,7 +111,7 @@ def targets(folder):
         asr.decode(
             noise.standard_normal((12, model.pdf_count)),
             scores=True,
-            hotwords=asr.graph.compiled.words[3:4],
+            hotwords=asr.graph.labels.words[3:4],
         )
         if model.scorer:
             asr.decode(noise.standard_normal((12, model.features.base_dimension)))

@@ -16,7 +16,7 @@ import xxhash
 from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, ROOT, need
 
 import wfstasr
-from wfstasr.acoustic.load import english_folder, english_lm
+from wfstasr.acoustic.english import english_folder, english_lm
 
 SAMPLES = ROOT / "tests/data/stored"
 SIGNALLING_NAN = struct.pack("<I", 0x7FA00000)
@@ -103,12 +103,12 @@ def test_a_graph_whose_frames_have_no_length(tmp_path):
 @pytest.mark.parametrize(("field", "value"), [("emitting", 76), ("first", 0), ("phone_state", 0)])
 def test_arcs_that_are_not_where_or_what_their_state_says(field, value, tmp_path):
     graph = wfstasr.Graph.load(SAMPLES / "ctc.graph")
-    hcl = graph.compiled.own_hcl.hcl
+    hcl = graph.hclg.parts.own_hcl.hcl
     state = np.flatnonzero(hcl.states["emitting"])[3]
     (hcl.arcs[hcl.states["first"][state]] if field == "phone_state" else hcl.states[state])[
         field
     ] = value
-    wfstasr.formats.stored.save(tmp_path / "graph", graph, "graph", 1)
+    wfstasr.formats.stored.save(tmp_path / "graph", graph, wfstasr.graph.graph.FORMAT)
     with pytest.raises(wfstasr.InputError, match="out of range"):
         wfstasr.Graph.load(tmp_path / "graph")
 
@@ -181,6 +181,6 @@ def test_a_packed_graph_is_smaller_and_the_same(home_graph, tmp_path, monkeypatc
     monkeypatch.setattr("wfstasr.graph.packing._BLOCK", 100)
     graph = wfstasr.Graph.load(home_graph)
     graph.save(tmp_path / "packed")
-    before, after = graph.compiled.network, wfstasr.Graph.load(tmp_path / "packed").compiled.network
+    before, after = graph.hclg.whole(), wfstasr.Graph.load(tmp_path / "packed").hclg.whole()
     assert (before.states == after.states).all() and (before.arcs == after.arcs).all()
     assert (tmp_path / "packed").stat().st_size < home_graph.stat().st_size

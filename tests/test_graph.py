@@ -74,8 +74,8 @@ def test_a_part_can_be_replaced(english):
 
 def test_a_saved_graph_is_mapped_and_whole(home_graph, english):
     graph = wfstasr.Graph.load(home_graph)
-    assert not graph.compiled.network.arcs.flags.owndata
-    assert graph.model.structure == english.structure
+    assert not graph.hclg.whole().arcs.flags.owndata
+    assert graph.model.units.structure == english.units.structure
     assert b"site-packages" not in home_graph.read_bytes()
     assert wfstasr.Recognizer(graph=graph).decode(KITCHEN).text == KITCHEN_TEXT
 

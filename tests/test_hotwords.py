@@ -136,7 +136,7 @@ def test_added_words_look_ahead_to_few_intervals_in_any_order(home_graph):
     np.random.default_rng(0).shuffle(words)
     asr = wfstasr.Recognizer(graph=home_graph)
     asr.add_words(words)
-    own = asr.graph.compiled.own
+    own = asr.graph.labels.own
     added = own.select(np.flatnonzero(np.isin(own.word, own.find(words))))
     assert added.tree_order().tolist() == list(range(len(added)))
 

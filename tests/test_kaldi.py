@@ -146,7 +146,7 @@ def test_a_text_model_in_a_recipes_folders_equals_the_binary_one(peer, shared, k
         f"copy-matrix --binary=false {source}/final.mat {folder}/final.mat"
     )
     model = wfstasr.load_model(folder)
-    assert model.structure == kaldi_tri.structure
+    assert model.units.structure == kaldi_tri.units.structure
     text, binary = (
         wfstasr.Recognizer(model=m, lm=HOME_LM).decode(KITCHEN) for m in (model, kaldi_tri)
     )

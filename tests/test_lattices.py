@@ -21,8 +21,8 @@ WIDE = {"beam": 1000, "lattice_beam": 1000, "lattices": True, "confidence": Fals
 
 def word_graph(random):
     """Each arc is a word of one frame, so that a graph's paths are its lattice's."""
-    fst, width = pynini.Fst(), MODEL.hmms.width
-    labels = [n for n in FORWARD if MODEL.input_labels["phone_state"][n] % width == 0]
+    fst, width = pynini.Fst(), MODEL.units.hmms.width
+    labels = [n for n in FORWARD if MODEL.units.input_labels["phone_state"][n] % width == 0]
     fst.add_states(4)
     for state in range(4):
         fst.set_final(state, random.random())
@@ -44,7 +44,7 @@ def all_paths(fst, scores):
         paths = [
             (
                 (*words, f"w{arc.olabel}"),
-                cost + float(arc.weight) - row[MODEL.input_labels["pdf"][arc.ilabel]],
+                cost + float(arc.weight) - row[MODEL.units.input_labels["pdf"][arc.ilabel]],
                 arc.nextstate,
             )
             for words, cost, state in paths

@@ -7,14 +7,15 @@ from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, ROOT
 from toys import PHONES, arpa_text, lexicon_of, random_scores, toy_sources
 
 import wfstasr
-from wfstasr.graph import build, compose
+from wfstasr.graph import compiling, compose
 
 COOKING_LM = ROOT / "lm/cooking.arpa"
 
 
 @pytest.fixture(params=["own HCL", "shared HCL"])
-def either_hcl(request, monkeypatch):
-    monkeypatch.setattr(build, "_OWN_WORDS", 0 if request.param == "shared HCL" else 10**6)
+def either_hcl(request, monkeypatch, tmp_path):
+    monkeypatch.setenv("WFSTASR_CACHE", str(tmp_path / "cache"))  # its keys do not know the choice
+    monkeypatch.setattr(compiling, "_OWN_WORDS", 0 if request.param == "shared HCL" else 10**6)
 
 
 def summary(recognizer, seed, frames=30):
@@ -32,7 +33,7 @@ def test_lazy_and_static_graphs_give_the_same_path(seed, tmp_path, monkeypatch):
     _, entries, _, sources = toy_sources(seed, tmp_path, word_count=14)
     static = wfstasr.Recognizer(**sources, static=True)
     sources |= {"lexicon": lexicon_of([*entries, ("unused", (0, 1, 2, 0), 1.0)])}
-    monkeypatch.setattr(build, "_OWN_WORDS", 0)
+    monkeypatch.setattr(compiling, "_OWN_WORDS", 0)
     wfstasr.build_graph(**sources, static=False).save(tmp_path / "lazy")
     lazy = wfstasr.Recognizer(graph=tmp_path / "lazy")
     assert static.graph.is_static and not lazy.graph.is_static

@@ -12,7 +12,7 @@ from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, need
 
 import wfstasr
 from wfstasr import ngram
-from wfstasr.acoustic.load import english_folder
+from wfstasr.acoustic.english import english_folder
 from wfstasr.formats.openfst import encode_fst
 from wfstasr.language.ngram.loading import read_lm
 from wfstasr.language.ngram.transducer import UNIGRAM_STATE

@@ -9,7 +9,7 @@ import pytest
 from conftest import KITCHEN, extra
 
 import wfstasr
-from wfstasr.acoustic.load import english_folder
+from wfstasr.acoustic.english import english_folder
 from wfstasr.formats.audio import read_audio
 
 MALTESE = [*"abċdefġgħhiĠĊĦŻż"]

@@ -12,13 +12,12 @@ from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, extra, need
 from spelling import LETTERS, said
 
 import wfstasr
-from wfstasr.acoustic.frames import Observations, utterance_of
+from wfstasr.acoustic.frames import utterance_of
+from wfstasr.acoustic.hearing import Hearing
 
 
 def scores_of(model, source=KITCHEN):
-    observations = Observations(model, False, None)
-    frames = observations.frames(utterance_of(source, model))
-    return np.concatenate(list(observations.blocks(frames)))
+    return Hearing(model).unadapted(utterance_of(source, model)).all_scores()
 
 
 def times(model):

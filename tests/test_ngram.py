@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import wfstasr
 from wfstasr import ngram
-from wfstasr.acoustic.load import english_lm
+from wfstasr.acoustic.english import english_lm
 from wfstasr.language.ngram.text import Corpus
 from wfstasr.language.ngram.training import SMOOTHINGS
 

@@ -122,7 +122,7 @@ def test_graphs_with_rules_equal_brute_force(seed, tmp_path):
     toy, entries, table, sources = toy_sources(seed, tmp_path, word_count=2)
     scores, best = random_scores(seed, frames=5), (math.inf,)
     items = [(word, "".join(PHONES[p] for p in phones), p) for word, phones, p in entries]
-    items += [(None, str(pause), 1) for pause in toy.model.pauses.phones]
+    items += [(None, str(pause), 1) for pause in toy.model.units.pauses.phones]
     for chosen in (c for n in range(5) for c in itertools.product(items, repeat=n)):
         words = [word for word, _, _ in chosen if word]
         gaps = "".join("|" if word else spelling for word, spelling, _ in chosen).split("|")

@@ -11,7 +11,7 @@ import wfstasr
 from wfstasr.search import decoder
 
 MODEL = Toy.make(0).model
-FORWARD = np.flatnonzero(~MODEL.input_labels["is_loop"])[1:]
+FORWARD = np.flatnonzero(~MODEL.units.input_labels["is_loop"])[1:]
 
 
 def with_words(fst, count=5):
@@ -43,7 +43,7 @@ def random_graph(random, states, epsilon_share):
 
 
 def shortest_path(fst, scores, penalty):
-    pdfs = MODEL.input_labels["pdf"]
+    pdfs = MODEL.units.input_labels["pdf"]
     labels = {arc.ilabel for state in fst.states() for arc in fst.arcs(state)} - {0}
     frames, penalties = pynini.Fst(), pynini.Fst()
     frames.add_states(len(scores) + 1)
@@ -102,7 +102,7 @@ def test_running_out_of_room_changes_nothing(monkeypatch):
 def test_max_and_min_active_bound_the_live_paths(options, lowest, highest):
     random = np.random.default_rng(2)
     search = decoder.Decoder(
-        wfstasr.Graph.from_fst(random_graph(random, 2000, 0), MODEL).compiled.network, PDFS
+        wfstasr.Graph.from_fst(random_graph(random, 2000, 0), MODEL).hclg.whole(), PDFS, MODEL.units
     )
     search.start(MODEL.defaults.changed(**options))
     counts = []

@@ -10,7 +10,7 @@ import soundfile
 from conftest import HOME_LM, KITCHEN, need
 
 import wfstasr
-from wfstasr.acoustic.load import english_folder
+from wfstasr.acoustic.english import english_folder
 from wfstasr.features.sphinx import SphinxFrontend
 from wfstasr.formats import sphinx_model
 from wfstasr.formats.audio import read_audio

@@ -51,7 +51,7 @@ def test_an_index_out_of_range_is_refused_even_under_a_good_checksum(
     home_graph, tmp_path, table, field
 ):
     graph = copy.deepcopy(wfstasr.Graph.load(home_graph))
-    getattr(graph.compiled.network, table)[field][3] = 60000
+    getattr(graph.hclg.whole(), table)[field][3] = 60000
     wfstasr.formats.stored.save(tmp_path / "bad", graph, wfstasr.graph.graph.FORMAT)
     with pytest.raises(wfstasr.InputError, match="out of range"):
         wfstasr.Graph.load(tmp_path / "bad")

@@ -11,8 +11,7 @@ import soundfile
 from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, ROOT, extra
 
 import wfstasr
-from wfstasr.acoustic.gmm.fmllr import Adaptation, mapped
-from wfstasr.acoustic.gmm.statistics import gaussian_sums, streams_of
+from wfstasr.acoustic.gmm import Fmllr, gaussian_sums, mapped, streams_of
 from wfstasr.decoding.forcing import Vocabulary
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.warping import base_warp
@@ -136,7 +135,7 @@ def test_kaldi_decodes_with_the_model_and_reads_its_tree(tiny, trained, peer, tm
         f"gmm-decode-faster --acoustic-scale=0.08 {model}/final.mdl HCLG.fst ark:- ark,t:-"
     )
     heard = {
-        id: " ".join(graph.compiled.words[int(n)] for n in numbers)
+        id: " ".join(graph.labels.words[int(n)] for n in numbers)
         for id, *numbers in map(str.split, output.splitlines())
     }
     assert wfstasr.score(tiny / "test.txt", heard).errors <= 2
@@ -204,7 +203,10 @@ def test_the_tree_finds_what_matters_and_gives_every_unseen_triphone_a_state():
     inventory = Inventory([*"abcdef", "SIL"], lengths == 5, 6)
     model = inventory.model(tree, np.zeros((tree.pdf_count, WIDTH + 1)), 0.1)
     left, centre, right = (n.ravel() for n in np.mgrid[:36, 1:5, :36])
-    assert model.tying.lookup(model.tying.left_class[centre, left], centre, right).min() >= 0
+    assert (
+        model.units.tying.lookup(model.units.tying.left_class[centre, left], centre, right).min()
+        >= 0
+    )
 
 
 def test_fmllr_undoes_a_known_affine_distortion():
@@ -214,7 +216,7 @@ def test_fmllr_undoes_a_known_affine_distortion():
     rows = random.integers(60, size=30_000)
     clean = (means[rows] + deviations[rows] * random.standard_normal((len(rows), 6))).astype("f4")
     heard = mapped(clean, np.eye(6, 7) + 0.13 * random.standard_normal((6, 7)))
-    found = Adaptation(scorer, uses_fmllr=True).estimate(heard, rows // 2, rounds=4)
+    found = Fmllr(scorer, uses_fmllr=True).estimate(heard, rows // 2, rounds=4)
     assert np.abs(heard - clean).mean() > 0.8 and np.abs(mapped(heard, found) - clean).mean() < 0.05
 
 

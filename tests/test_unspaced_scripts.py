@@ -82,6 +82,6 @@ def test_each_way_to_say_a_text_counts_once(text, pattern):
 
 
 def test_which_models_need_spaces():
-    assert wfstasr.ctc_model(["<blank>", "|", *"abc가"]).tokens.needs_spaces
+    assert wfstasr.ctc_model(["<blank>", "|", *"abc가"]).units.alphabet.needs_spaces
     for letters in ("音", "あ", "ก"):
-        assert not wfstasr.ctc_model(["<blank>", "|", "a", letters]).tokens.needs_spaces
+        assert not wfstasr.ctc_model(["<blank>", "|", "a", letters]).units.alphabet.needs_spaces

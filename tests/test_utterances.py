@@ -86,7 +86,7 @@ def test_keys_that_clash_gain_their_folder_or_archive():
     for order in itertools.permutations(["dev", "test", "w.ark", "n.npz"]):
         assert marks(*order) == expected | {"n.npz/u": 6, "k_l": 7}
         utterances = {each.id: each for each in Inputs().utterances(order)}
-        said = Transcripts(list(order)).of_only(list(utterances.values()))
+        said = Transcripts(list(order))
         assert said.words(utterances["dev/u"]) == ["said", "in", "dev"]
         assert said.words(utterances["test/u"]) == ["said", "in", "test"]
         with pytest.raises(wfstasr.InputError, match="no transcript"):

@@ -7,7 +7,7 @@ import pytest
 from conftest import KITCHEN, KITCHEN_TEXT
 
 import wfstasr
-from wfstasr.acoustic.frames import Observations
+from wfstasr.acoustic.frames import FrameReader
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
 from wfstasr.formats.audio import Audio, read_audio
@@ -48,15 +48,15 @@ def test_other_kinds_of_features_are_refused_with_the_cause(model):
         (100 * pipeline(right), "another kind or scale"),
     ]:
         with pytest.raises(wfstasr.InputError, match=cause):
-            Observations(model, False, None).checked(features)
+            FrameReader(model, False).checked(features)
 
 
 def test_speech_noise_tones_and_silence_of_the_right_kind_pass(model):
-    observations = Observations(model, False, None)
+    reader = FrameReader(model, False)
     for audio in [read_audio(KITCHEN), *(Audio.from_array(sound, 16000) for sound in SOUNDS)]:
         base = model.features.frontend(audio)
         for features in (base, base - base.mean(axis=0), model.features(base)):
-            np.testing.assert_array_equal(observations.checked(features), features)
+            np.testing.assert_array_equal(reader.checked(features), features)
 
 
 def test_a_network_on_filterbanks_refuses_cepstra(english):
@@ -66,11 +66,11 @@ def test_a_network_on_filterbanks_refuses_cepstra(english):
         lambda batch: np.zeros((batch.shape[1], english.pdf_count)),
         output="log-likelihoods",
     )
-    observations, speech = Observations(model, False, None), read_audio(KITCHEN)
+    reader, speech = FrameReader(model, False), read_audio(KITCHEN)
     for audio in [speech, *(Audio.from_array(sound, 16000) for sound in SOUNDS)]:
-        observations.checked(pipeline.frontend(audio))
+        reader.checked(pipeline.frontend(audio))
     with pytest.raises(wfstasr.InputError, match="look like MFCCs"):
-        observations.checked(KaldiFrontend(num_ceps=23)(speech))
+        reader.checked(KaldiFrontend(num_ceps=23)(speech))
 
 
 def test_wrong_features_lose_only_their_own_utterance(cli, english, home_graph, tmp_path):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wfstasr import AcousticModel, Lexicon, SearchOptions
-from wfstasr.acoustic.hmm.hmms import Hmms, Tying, distinct_rows
-from wfstasr.acoustic.model import INPUT_LABEL, Pauses
+from wfstasr.acoustic.hmm import Hmms, HmmUnits, Tying, distinct_rows
+from wfstasr.acoustic.units import INPUT_LABEL, Pauses
 
 PHONES = ["a", "b", "c", "SIL", "NOISE"]
 SIL, NOISE = 3, 4
@@ -59,12 +59,14 @@ class Toy:
         labels = itertools.product(range(PDFS), range(WIDTH, count * WIDTH), (False, True))
         pauses = int(random.integers(3)) if pauses is None else pauses
         model = AcousticModel(
-            phones=PHONES,
-            hmms=Hmms(rows.astype(np.int32), pdf, loop_pdf, np.array(costs, np.float32)),
-            tying=Tying.from_tables(tables, np.arange(count), np.arange(count)),
-            input_labels=np.array([(0, 0, False), *labels], INPUT_LABEL),
-            pauses=Pauses(
-                np.array([SIL, NOISE])[:pauses], np.array([0.7, 1.1])[:pauses], 0.3, pauses == 2
+            units=HmmUnits(
+                phones=PHONES,
+                hmms=Hmms(rows.astype(np.int32), pdf, loop_pdf, np.array(costs, np.float32)),
+                tying=Tying.from_tables(tables, np.arange(count), np.arange(count)),
+                input_labels=np.array([(0, 0, False), *labels], INPUT_LABEL),
+                pauses=Pauses(
+                    np.array([SIL, NOISE])[:pauses], np.array([0.7, 1.1])[:pauses], 0.3, pauses == 2
+                ),
             ),
             features=None,
             scorer=None,
@@ -76,7 +78,7 @@ class Toy:
 
     def spans(self, left, centre, right, scores, arriving):
         """Given the cost of entering an HMM at each frame, the cost and entry of each exit."""
-        hmms = self.model.hmms
+        hmms = self.model.units.hmms
         states = [s for s in self.states[centre, left, right] if s >= 0]
         inside, leaving = [(math.inf, ())] * len(states), [(math.inf, ())]
         for frame, row in enumerate(scores):
@@ -104,7 +106,7 @@ class Toy:
 
     def pause_cost(self, gap):
         """The cost of a sequence of base phones between two words."""
-        pauses = self.model.pauses
+        pauses = self.model.units.pauses
         costs = dict(zip(pauses.phones, pauses.costs))
         if len(gap) > 1 and not pauses.may_repeat:
             return math.inf

@@ -1,9 +1,12 @@
 from . import grammar as grammar
 from . import ngram as ngram
+from ._core.options import EndpointRules as EndpointRules
 from ._core.options import SearchOptions as SearchOptions
-from .acoustic.ctc.loading import ctc_model as ctc_model
-from .acoustic.hybrid.building import combined_model as combined_model
-from .acoustic.hybrid.building import hybrid_model as hybrid_model
+from .acoustic.combining import combined_model as combined_model
+from .acoustic.ctc import ctc_model as ctc_model
+from .acoustic.families import Family as Family
+from .acoustic.families import register_family as register_family
+from .acoustic.hybrid import hybrid_model as hybrid_model
 from .acoustic.load import load_model as load_model
 from .acoustic.model import AcousticModel as AcousticModel
 from .decoding.streaming import Stream as Stream
@@ -20,6 +23,8 @@ from .graph.graph import Graph as Graph
 from .graph.transducers import Transducers as Transducers
 from .language.grammar.grammar import Grammar as Grammar
 from .language.ngram.model import NgramModel as NgramModel
+from .language.sources import word_model as word_model
+from .language.word_model import WordModel as WordModel
 from .lattice.lattice import Lattice as Lattice
 from .lexicon.g2p.model import G2P as G2P
 from .lexicon.guessing import Pronouncer as Pronouncer

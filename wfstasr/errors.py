@@ -23,3 +23,7 @@ def some_of(names: Iterable[object], shown: int = 8) -> str:
     """The first few names, for a message about a list of any length."""
     first = [str(name)[:40] for name in islice(names, shown + 1)]
     return ", ".join(first[:shown]) + (", ..." if len(first) > shown else "")
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300]

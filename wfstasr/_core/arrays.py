@@ -1,5 +1,7 @@
 """NumPy idioms that several packages share."""
 
+import contextlib
+import mmap
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,9 @@ from numpy.typing import DTypeLike, NDArray
 from wfstasr.errors import InputError
 
 Array = NDArray[Any]
+
+_FEWEST_MAPPED_BYTES = 1 << 16
+_FEWEST_HUGE_BYTES = 8 << 20
 
 
 def offsets(counts: Array) -> Array:
@@ -68,9 +73,28 @@ def join_records(parts: list[Array]) -> Array:
     return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
+def pages(count: int, dtype: DTypeLike) -> Array:
+    """Zeros that take no memory until they are written, and give it all back when they go.
+
+    The C library keeps much of what NumPy frees, so the working arrays of many searches that were
+    open at once would stay with the process.
+    """
+    size = count * np.dtype(dtype).itemsize
+    if size < _FEWEST_MAPPED_BYTES:
+        return np.zeros(count, dtype)
+    try:
+        memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError from error
+    if size >= _FEWEST_HUGE_BYTES:
+        with contextlib.suppress(AttributeError, OSError):  # only Linux has huge pages
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, dtype)
+
+
 def grown(array: Array, size: int) -> Array:
     """A longer copy of `array`, padded with zeros that take no memory until they are written."""
-    longer = np.zeros(size, array.dtype)
+    longer = pages(size, array.dtype)
     longer.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
     return longer
 

@@ -32,11 +32,13 @@ STATE = storable_records(
     ],
     "first emitting loop_cost loop_pdf epsilon",
 )
-# The tag says which HMM state of which phone the arc enters. It is 0 on ε arcs.
+# An arc enters a state of a placed phone. Only an ε arc has the phone state 0.
 ARC = storable_records(
     [("next", "<u4"), ("cost", "<f4"), ("label", "<u4"), ("pdf", "<u2"), ("phone_state", "<u2")],
     "next cost label pdf tag",
 )
+END_LABEL = 1  # the end of the utterance, which G weighs like a word
+FIRST_LABEL = 2  # the label of a lexicon's first pronunciation
 UNEXPANDED = 0xFFFF  # as `epsilon`: composition has not yet made this state's arcs
 MAX_ARCS = 2**30
 SIZE_LIMITS = f"a graph may have {MAX_ARCS:,} arcs, and {UNEXPANDED - 1:,} ε arcs from one state"
@@ -115,6 +117,11 @@ class FlatFst:
         """The state that each arc leaves."""
         counts = self.states["emitting"].astype(np.int64) + self.states["epsilon"]
         return np.repeat(np.arange(len(self.states), dtype=np.int32), counts)
+
+    @property
+    def size(self) -> int:
+        """The bytes of its arrays."""
+        return int(self.states.nbytes + self.arcs.nbytes)
 
     def ending_costs(self, states: Array) -> Array:
         if len(self.final_states) == 1:

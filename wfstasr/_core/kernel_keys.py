@@ -52,7 +52,7 @@ class _Walk:
 
     def add(self, value: Any) -> None:
         if isinstance(value, _PLAIN):
-            self.digest.update(f"{type(value).__name__} {value};".encode())
+            self.digest.update(f"{type(value).__name__} {value!s};".encode())
         elif isinstance(value, np.ndarray):
             self.add((value.dtype, value.shape, value.tobytes()))
         elif isinstance(value, tuple | list):

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 from wfstasr._core.storable import storable
 from wfstasr.errors import InputError
@@ -73,5 +74,46 @@ class SearchOptions:
 
     def changed(self, **options: float | None) -> "SearchOptions":
         """A copy with the options that are not None replaced."""
+        if unknown := options.keys() - vars(self).keys():
+            raise TypeError(f"there is no search option '{min(unknown)}'")
         given: dict = {name: value for name, value in options.items() if value is not None}
         return dataclasses.replace(self, **given)
+
+
+def _rule(default: float, help: str) -> Any:
+    return field(default=default, metadata={"help": help})
+
+
+@dataclass(frozen=True)
+class EndpointRules:
+    """When an utterance of a stream or of a long recording has ended. Times are in seconds.
+
+    Attributes:
+        pause: The silence that ends an utterance. With None, nothing does.
+        unfinished_pauses: How many times as long to wait in the middle of a grammar's sentence.
+        ending_cost: How much dearer than going on it may be to end, for a sentence to be finished.
+        idle_seconds: The silence after which a search that has heard nothing starts afresh.
+        long_seconds: The length from which `pause_when_long` is enough.
+        pause_when_long: The silence that ends a long utterance.
+        longest_seconds: The length at which an utterance is cut, even within a word.
+
+    Raises:
+        InputError: If a value is not above 0.
+    """
+
+    pause: float | None = _rule(0.7, "the silence that ends an utterance")
+    unfinished_pauses: float = _rule(2.5, "how many pauses to wait within a grammar's sentence")
+    ending_cost: float = _rule(6.0, "a sentence is finished if ending costs at most this much more")
+    idle_seconds: float = _rule(5.0, "start afresh after this much silence with no speech")
+    long_seconds: float = _rule(25.0, "from this length on, --pause-when-long is enough")
+    pause_when_long: float = _rule(0.15, "the silence that ends a long utterance")
+    longest_seconds: float = _rule(60.0, "cut an utterance at this length")
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not (name == "pause" if value is None else value > 0):
+                raise InputError(f"{name} must be above 0, not {value}")
+
+    def changed(self, **rules: Any) -> "EndpointRules":
+        """A copy with these rules replaced."""
+        return dataclasses.replace(self, **rules)

@@ -13,22 +13,24 @@ from typing import Any
 import numpy as np
 
 from wfstasr._core.arrays import Array, require
-from wfstasr.acoustic.gmm.fmllr import Adaptation
-from wfstasr.acoustic.gmm.kaldi import load_kaldi_model
-from wfstasr.acoustic.load import SETTINGS, english_lm
-from wfstasr.acoustic.model import AcousticModel, Pauses
+from wfstasr._core.options import SearchOptions
+from wfstasr.acoustic.english import english_lm
+from wfstasr.acoustic.families import ModelRequest
+from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.version1 import upgrade_model
 from wfstasr.errors import InputError
 from wfstasr.formats import stored
 from wfstasr.formats.files import FilePath, read_text, remove_leftovers, write_atomically
-from wfstasr.formats.matrices import read_npy
 from wfstasr.formats.record import note_output, note_replaced, recording
 
 FORMAT_VERSION = 1  # of wfstasr.json
-_MODEL_FORMAT = stored.Format("model", 1)
-STORED, LEXICON, WARPS = "model.wfstasr", "lexicon.txt", "warps.npy"
+_MODEL_FORMAT = stored.Format("model", 2, {1: upgrade_model})
+SETTINGS = "wfstasr.json"
+STORED = "model.wfstasr"
+LEXICON = "lexicon.txt"
 
 
-def _settings(folder: Path) -> dict[str, Any]:
+def read_settings(folder: Path) -> dict[str, Any]:
     path = folder / SETTINGS
     try:
         settings = json.loads(read_text(path))
@@ -43,32 +45,28 @@ def _settings(folder: Path) -> dict[str, Any]:
     return dict(settings)
 
 
-def _with_settings(model: AcousticModel, settings: dict[str, Any], folder: Path) -> AcousticModel:
-    changes: dict[str, Any] = {"defaults": model.defaults.changed(**settings.get("search", {}))}
-    if chance := settings.get("pause_probability"):
-        require(0 < chance < 1, "the pause probability must be between 0 and 1")
-        costs = -np.log([chance] * len(model.pauses.phones))
-        changes["pauses"] = Pauses(model.pauses.phones, costs, float(-np.log1p(-chance)), False)
-    if model.adaptation and "fmllr" in settings:
-        warps = read_npy(folder / WARPS) if settings.get("vtln") else None
-        changes["adaptation"] = Adaptation(model.adaptation.scorer, bool(settings["fmllr"]), warps)
-    return dataclasses.replace(model, **changes)
+def load_stored(request: ModelRequest) -> AcousticModel | None:
+    """The model of a folder that holds it in our own format, or None for any other request."""
+    folder = request.folder_with(SETTINGS)
+    if not folder or STORED not in (settings := read_settings(folder)).get("files", ()):
+        return None
+    request.require_no_language()
+    lexicon = folder.resolve() / LEXICON
+    model = stored.load(folder / STORED, AcousticModel, _MODEL_FORMAT)
+    return dataclasses.replace(
+        model,
+        defaults=search_options(model.defaults, settings, folder),
+        name=folder.resolve().name,
+        lexicon_path=str(lexicon) if lexicon.exists() else None,
+        lm_path=str(english_lm()) if settings.get("english_lm") else None,
+    )
 
 
-def load_folder(folder: Path) -> AcousticModel:
-    settings, lexicon = _settings(folder), folder.resolve() / LEXICON
-    if STORED in settings.get("files", ()):
-        model = dataclasses.replace(
-            stored.load(folder / STORED, AcousticModel, _MODEL_FORMAT),
-            name=folder.resolve().name,
-            lexicon_path=str(lexicon) if lexicon.exists() else None,
-            lm_path=str(english_lm()) if settings.get("english_lm") else None,
-        )
-    else:
-        model = load_kaldi_model(folder)
+def search_options(usual: SearchOptions, settings: dict[str, Any], folder: Path) -> SearchOptions:
+    """A model's defaults, with those that its settings give in their place."""
     try:
-        return _with_settings(model, settings, folder)
-    except (TypeError, ValueError, AttributeError) as error:
+        return usual.changed(**settings.get("search", {}))
+    except (TypeError, ValueError) as error:
         raise InputError(f"{folder / SETTINGS}: {error}") from None
 
 
@@ -77,7 +75,7 @@ def _own_files(folder: Path) -> list[str]:
     if not (folder / SETTINGS).exists():
         return []
     with recording(apart=True):
-        return [SETTINGS, *_settings(folder).get("files", [])]
+        return [SETTINGS, *read_settings(folder).get("files", [])]
 
 
 def require_writable(output: FilePath) -> None:

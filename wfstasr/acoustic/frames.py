@@ -1,10 +1,7 @@
-"""From an utterance's audio, features or scores to blocks of log-likelihoods, with checks."""
+"""Reading a model's inputs, and checking that their frames can be its own."""
 
-import contextlib
 import os
-import threading
-import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -15,7 +12,7 @@ from wfstasr._core.arrays import Array, require
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.plausibility import FeatureCheck
 from wfstasr.acoustic.scores import as_matrix, checked_scores, require_all
-from wfstasr.acoustic.scoring import Scoring
+from wfstasr.acoustic.scoring import GivenScores, Scorer
 from wfstasr.errors import InputError
 from wfstasr.features.extractor import Extractor
 from wfstasr.features.kaldi import KaldiFrontend
@@ -27,7 +24,6 @@ from wfstasr.formats.utterances import Inputs, Utterance, ready
 Scores = bool | Literal["probabilities"]  # whether matrices are scores, which are usually logs
 
 _LARGEST_FEATURE = 1e9
-_SCORE_BLOCK = 1 << 17  # in numbers, so that any copy of a block stays in the cache
 
 
 def utterances_of(
@@ -61,21 +57,33 @@ def utterance_of(
     return ready("", Audio.from_array(array, sample_rate) if sample_rate else array)
 
 
-class Observations:
-    """Reads utterances for one model. Threads may share it."""
+class FrameReader:
+    """Reads audio, features or scores as checked frames for one model. Threads may share it.
 
-    def __init__(self, model: AcousticModel, scores: Scores, per_speaker: bool | None) -> None:
+    Attributes:
+        pipeline: The way from base features to final ones; None where the input is scores.
+        adaptation: The model's second pass; None where the input is scores.
+    """
+
+    def __init__(self, model: AcousticModel, scores: Scores) -> None:
         require(
             scores in (False, True, "probabilities"), "scores must be a bool or 'probabilities'"
         )
-        self._model, self.are_scores = model, bool(scores)
+        self._model = model
+        self.are_scores = bool(scores)
         self._are_probabilities = scores == "probabilities"
-        self.per_speaker = (
-            model.features and model.features.per_speaker if per_speaker is None else per_speaker
-        )
-        self._moments: weakref.WeakKeyDictionary[Utterance, Array] = weakref.WeakKeyDictionary()
-        self._lock = threading.Lock()
+        self.pipeline = model.features if model.scorer and not scores else None
+        self.adaptation = None if scores else model.adaptation
         self._check_kind = FeatureCheck(model)
+
+    @property
+    def scorer(self) -> Scorer:
+        """What turns its final frames into scores."""
+        if self.are_scores:
+            return GivenScores(self._model.pdf_count, self._model.pdf_count)
+        self._pipeline()
+        assert self._model.scorer
+        return self._model.scorer
 
     def _pipeline(self) -> FeaturePipeline:
         model = self._model
@@ -117,21 +125,6 @@ class Observations:
         require_all(np.abs(frames) < _LARGEST_FEATURE, "NaN, infinite or enormous features")
         return frames
 
-    def _speaker_moments(self, utterances: list[Utterance]) -> Array:
-        pipeline = self._model.features
-        assert pipeline
-        with self._lock:
-            if utterances[0] not in self._moments:
-                total = np.zeros((3, pipeline.base_dimension))
-                for utterance in utterances:
-                    # A bad utterance is reported when its own turn comes.
-                    with contextlib.suppress(InputError, OSError):
-                        frames = self.checked(utterance.load())
-                        if frames.shape[1] == pipeline.base_dimension:
-                            total += pipeline.moments(frames)
-                self._moments[utterances[0]] = total
-            return self._moments[utterances[0]]
-
     def _scores(self, value: Audio | Array) -> Array:
         if isinstance(value, Audio):
             fix = "leave out --scores" if self._model.scorer else "for audio, give --network"
@@ -142,7 +135,7 @@ class Observations:
         if value.ndim == 2 and len(value) and value.shape[1] != model.pdf_count:
             raise InputError(
                 f"the scores have {value.shape[1]} columns, but the model '{model.name}' has "
-                f"{model.pdf_count} {'tokens' if model.tokens else 'pdfs'}"
+                f"{model.pdf_count} {model.units.columns}"
             )
         fix = "add --probabilities (scores='probabilities' in Python)"
         return checked_scores(value, self._are_probabilities, fix)
@@ -157,37 +150,14 @@ class Observations:
         return frames
 
     def are_base(self, frames: Array) -> bool:
-        pipeline = self._model.features
-        return bool(pipeline and not self.are_scores and frames.shape[1] == pipeline.base_dimension)
+        """Whether checked frames are base features, which still need the pipeline."""
+        return bool(self.pipeline and frames.shape[1] == self.pipeline.base_dimension)
 
-    def normalised(self, utterance: Utterance, frames: Array) -> Array:
-        """An utterance's `checked` frames as a whole: its scores, or its final features."""
-        pipeline = self._model.features
-        if not pipeline or not len(frames) or not self.are_base(frames):
-            return frames
-        shares = self.per_speaker and len(utterance.same_speaker) > 1
-        return pipeline(frames, self._speaker_moments(utterance.same_speaker) if shares else None)
-
-    def frames(self, utterance: Utterance) -> Array:
-        return self.normalised(utterance, self.checked(utterance.load()))
-
-    def pieces(self, utterance: Utterance) -> Iterator[Array]:
-        """`checked` frames a piece at a time, so that long audio need not fit in memory."""
-        value = utterance.load()
+    def pieces(self, value: Audio | Array) -> Iterator[Array]:
+        """Checked frames a piece at a time, so that long audio need not fit in memory."""
         if isinstance(value, Audio) and not self.are_scores:
             return map(self._features, Extractor(self.frontend(), value.rate).pieces(value))
         return iter([self.checked(value)])
 
     def seconds(self, frame_count: int) -> float:
-        scorer = None if self.are_scores else self._model.scorer
-        return frame_count * self._model.frame_seconds / (scorer.reach.stride if scorer else 1)
-
-    def scoring(self, is_live: bool = False) -> Callable[[Array, bool], Iterator[Array]]:
-        """A function from a recording's next frames, and whether they are its last, to scores."""
-        if self._model.scorer and not self.are_scores:
-            return Scoring(self._model.scorer, is_live).push
-        rows = max(1, _SCORE_BLOCK // self._model.pdf_count)
-        return lambda scores, _: (scores[n : n + rows] for n in range(0, len(scores), rows))
-
-    def blocks(self, frames: Array) -> Iterator[Array]:
-        return self.scoring()(frames, True)
+        return frame_count * self._model.frame_seconds / self.scorer.reach.stride

@@ -12,9 +12,11 @@ import numpy as np
 from wfstasr._core.arrays import Array, require, require_array
 from wfstasr._core.extras import import_extra
 from wfstasr._core.storable import storable
-from wfstasr.acoustic.ctc.hub import HubParts, first_line, load_parts
-from wfstasr.errors import InputError
+from wfstasr.acoustic.scores import checked_scores, log_softmax
+from wfstasr.errors import InputError, first_line
 from wfstasr.formats.files import FilePath, open_bytes
+
+OUTPUTS = ("logits", "probabilities", "log-likelihoods")
 
 NetworkSource = FilePath | Callable[[Any], Any]
 
@@ -84,38 +86,6 @@ class FunctionNetwork:
         return np.asarray(output.float().cpu())
 
 
-@storable("HubNetwork", "name rate adapter")
-@dataclass(frozen=True, eq=False)
-class HubNetwork:
-    """A Hugging Face CTC model on samples. Only its name is saved, and only `fetch` downloads."""
-
-    name: str
-    rate: int
-    adapter: str | None = None  # the language of an MMS model
-
-    @classmethod
-    def fetch(cls, name: str, language: str | None = None) -> tuple["HubNetwork", HubParts]:
-        """The network comes with its parts, which describe its tokens."""
-        parts = load_parts(name, language, local_only=False)
-        network = cls(name, int(parts.extractor.sampling_rate), parts.adapter)
-        vars(network)["_parts"] = _on_device(parts)
-        return network, parts
-
-    @cached_property
-    def _parts(self) -> tuple[Any, Any]:
-        return _on_device(load_parts(self.name, self.adapter, local_only=True))
-
-    def __call__(self, batch: Array) -> Array:
-        extractor, model = self._parts
-        inputs = extractor(batch[0], sampling_rate=self.rate, return_tensors="pt")
-        with sys.modules["torch"].inference_mode():
-            return np.asarray(model(**inputs.to(model.device)).logits.cpu())
-
-
-def _on_device(parts: HubParts) -> tuple[Any, Any]:
-    return parts.extractor, parts.model.to(torch_device(sys.modules["torch"])).eval()
-
-
 def load_network(source: NetworkSource) -> OnnxNetwork | FunctionNetwork:
     if callable(source):
         return source if isinstance(source, OnnxNetwork) else FunctionNetwork(source)
@@ -126,3 +96,21 @@ def load_network(source: NetworkSource) -> OnnxNetwork | FunctionNetwork:
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     return network
+
+
+def output_rows(output: Array) -> Array:
+    require(
+        output.ndim == 2 or (output.ndim == 3 and len(output) == 1),
+        f"the network's output has the shape {output.shape}, not [1, frame, column]",
+    )
+    return output.reshape(output.shape[-2:])
+
+
+def output_logs(rows: Array, width: int, what: str, output: str) -> Array:
+    require(
+        rows.shape[1] == width,
+        f"the network has {rows.shape[1]} outputs, but there are {width} {what}",
+    )
+    fix = "set the network's output to 'probabilities'"
+    logs = checked_scores(rows, output == "probabilities", fix)
+    return log_softmax(logs) if output == "logits" else logs

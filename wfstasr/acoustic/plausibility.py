@@ -8,8 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wfstasr._core.arrays import Array, offsets
-from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
+from wfstasr._core.arrays import Array
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.errors import InputError
 from wfstasr.features.kaldi import KaldiFrontend
@@ -65,17 +64,6 @@ def _have_unit_variance(frames: Array) -> bool:
     return bool(np.ptp(deviations) < 1e-3 and abs(deviations[0] - 1) < 0.02)
 
 
-def _means_and_variances(scorer: DiagonalGmms | TiedMixtures) -> tuple[Array, Array]:
-    """Every Gaussian's means and variances, as [Gaussian, feature]."""
-    widths = scorer.stream_widths if isinstance(scorer, TiedMixtures) else [scorer.dimension]
-    forms = scorer.gaussians.reshape(-1, scorer.gaussians.shape[-1])
-    streams = list(zip(offsets(2 * np.array(widths) + 1), widths))
-    linear = np.hstack([forms[:, first : first + width] for first, width in streams])
-    square = np.hstack([forms[:, first + width : first + 2 * width] for first, width in streams])
-    variances = -0.5 / square.astype(float)
-    return linear * variances, variances
-
-
 class FeatureCheck:
     """Checks ready-made features for one model."""
 
@@ -85,9 +73,9 @@ class FeatureCheck:
     @cached_property
     def _training_data(self) -> tuple[Array, Array, bool] | None:
         """The final features' mean and deviation, and whether they were like filterbanks."""
-        if not isinstance(self._model.scorer, DiagonalGmms | TiedMixtures):
+        if not self._model.scorer or not (densities := self._model.scorer.densities()):
             return None
-        means, variances = _means_and_variances(self._model.scorer)
+        means, variances = densities
         deviation = np.sqrt(means.var(axis=0) + np.median(variances, axis=0))
         correlation = (
             np.median(_neighbour_correlations(means)) if len(means) > _FEWEST_FRAMES else 1

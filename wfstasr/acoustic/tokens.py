@@ -10,7 +10,6 @@ from itertools import chain, repeat
 import numpy as np
 
 from wfstasr._core.arrays import Array, offsets, require, require_array, require_below
-from wfstasr._core.kernels import kernel
 from wfstasr._core.storable import storable
 from wfstasr.errors import InputError, some_of
 from wfstasr.formats.tokens import Declaration
@@ -18,6 +17,7 @@ from wfstasr.formats.tokens import Declaration
 # Phones that stand for any run of letters, with what each letter costs: those of a word that the
 # language model lacks, of a grammar's garbage, and of any word when there is no language model.
 SPELLED, GARBAGE, FREE = "<spelled>", "<garbage>", "<free>"
+UNKNOWN = "<unk>"  # the word that the first and the last of them are pronunciations of
 WILDCARDS = {SPELLED: 2.0, GARBAGE: 3.0, FREE: 0.0}
 
 _BLANKS = ("<blank>", "<blk>", "<ctc_blank>", "[blank]", "<b>", "<pad>", "[pad]", "<eps>", "ε")
@@ -109,21 +109,6 @@ def _are_phones(texts: list[str], declared: Declaration) -> bool:
     if declared.has_letters:  # people train this class on ARPAbet too
         return are_names and "".join(plain).isascii()
     return declared.has_phones or are_names or _is_ipa(set("".join(plain)))
-
-
-@kernel
-def _prepare(scores: Array, blank: int, unspoken: Array, margin: float, is_sure: Array) -> None:
-    for frame in range(len(scores)):
-        row, best, rival = scores[frame], scores[frame, blank], -np.inf
-        for column in unspoken:
-            best, row[column] = max(best, row[column]), -np.inf
-        for column in range(len(row)):
-            rival = row[column] if row[column] > rival else rival
-        is_sure[frame] = best - rival > margin
-        if is_sure[frame]:
-            for column in range(len(row)):
-                row[column] = -np.inf
-        row[blank] = best
 
 
 @storable("Tokens", "phones first symbols blank space spells")
@@ -254,17 +239,3 @@ class Tokens:
         else:
             names = [f"<0x{byte:02X}>" for byte in letter.encode(errors="replace")]
         return [self.letters[name] for name in names] if set(names) <= self.letters.keys() else None
-
-    @cached_property
-    def _unspoken(self) -> Array:
-        return np.flatnonzero(np.diff(self.first) == 0)
-
-    def prepared(self, scores: Array, margin: float) -> tuple[Array, Array]:
-        """Scores for search, and the frames that it may skip.
-
-        Marks such as <s> count as blanks. Where the blank leads by `margin`, nothing else is
-        allowed; inside a run of such frames no path can change its state.
-        """
-        scores, is_sure = np.array(scores, np.float32, order="C"), np.zeros(len(scores) + 2, bool)
-        _prepare(scores, self.blank, self._unspoken, float(margin), is_sure[1:-1])
-        return scores, is_sure[:-2] & is_sure[1:-1] & is_sure[2:]

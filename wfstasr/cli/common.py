@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import wfstasr
-from wfstasr._core.options import SearchOptions
+from wfstasr._core.options import EndpointRules, SearchOptions
 from wfstasr.cli.models import add_model_options, model_of
 from wfstasr.errors import InputError
 
@@ -75,23 +75,19 @@ def add_grammar_options(group: Any) -> None:
     )
 
 
-def edits(options: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
-    """The methods, of a grammar or a recognizer, that --fill and --disable call for."""
+def edits(options: argparse.Namespace) -> dict[str, Any]:
+    """The keywords that --fill and --disable stand for."""
     for slot in options.fill:
         if "=" not in slot:
             raise InputError(f"--fill takes RULE=FILE, not '{slot}'")
-        yield "fill", slot.split("=", 1)
-    if options.disable:
-        yield "disable", options.disable
+    return {"fill": dict(slot.split("=", 1) for slot in options.fill), "disable": options.disable}
 
 
 def grammar_of(options: argparse.Namespace) -> "wfstasr.Grammar":
-    grammar = wfstasr.Grammar.read(
-        options.grammar, depth=options.depth, strict=getattr(options, "strict", False)
-    )
-    for method, arguments in edits(options):
-        grammar = getattr(grammar, method)(*arguments)
-    return grammar
+    from wfstasr.language.sources import LanguageSource
+
+    grammar = wfstasr.Grammar.read(options.grammar, depth=options.depth, strict=options.strict)
+    return LanguageSource(grammar=grammar, **edits(options)).rules() or grammar
 
 
 def add_sources(parser: argparse.ArgumentParser) -> None:
@@ -141,32 +137,30 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def recognizer(options: argparse.Namespace, **extras: Any) -> "wfstasr.Recognizer":
-    search: dict[str, Any] = {
-        field.name: getattr(options, field.name, None)
-        for field in dataclasses.fields(SearchOptions)
-    }
-    SearchOptions().changed(**search)  # refuses a bad value before a long build
-    names = (
-        "graph",
-        "unknown_cost",
-        "lexicon",
-        "rules",
-        "lm",
-        "grammar",
-        "depth",
-        "g2p",
-        "missing",
-        "add_words",
+def sources(options: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for what a graph is built from."""
+    names = ("lexicon", "rules", "lm", "grammar", "depth", "g2p", "missing", "unknown_cost")
+    given = {name: getattr(options, name) for name in names}
+    return given | edits(options) | {"model": model_of(options)}
+
+
+def _given_fields(options: argparse.Namespace, cls: type) -> dict[str, Any]:
+    values = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(cls)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def recognizer(options: argparse.Namespace, **outputs: Any) -> "wfstasr.Recognizer":
+    search = _given_fields(options, SearchOptions)
+    SearchOptions().changed(**search)  # this refuses a bad value before a model is loaded
+    return wfstasr.Recognizer(
+        endpoints=EndpointRules(**_given_fields(options, EndpointRules)),
+        graph=options.graph,
+        add_words=options.add_words,
+        static=options.static,
+        **sources(options),
+        **search,
+        **outputs,
     )
-    sources, changes = {name: getattr(options, name) for name in names}, list(edits(options))
-    sources["model"] = model_of(options)
-    if not changes:
-        return wfstasr.Recognizer(**sources, static=options.static, **search, **extras)
-    live = wfstasr.Recognizer(**sources, static=False)
-    for method, arguments in changes:
-        getattr(live, method)(*arguments)
-    return wfstasr.Recognizer(graph=live.graph, static=options.static, **search, **extras)
 
 
 def reported(
@@ -244,3 +238,10 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
     for field in dataclasses.fields(SearchOptions):
         flag = "--" + field.name.replace("_", "-")
         group.add_argument(flag, type=type(field.default), metavar="N", help=field.metadata["help"])
+
+
+def add_endpoint_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("where streams and long recordings are cut, in seconds")
+    for field in dataclasses.fields(EndpointRules):
+        help = f"{field.metadata['help']} (default: {field.default:g})"
+        group.add_argument("--" + field.name.replace("_", "-"), type=float, metavar="N", help=help)

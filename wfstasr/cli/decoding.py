@@ -12,6 +12,7 @@ from wfstasr.cli.common import (
     BAD_INPUT,
     Commands,
     add_command,
+    add_endpoint_options,
     add_hotword_option,
     add_input_options,
     add_search_options,
@@ -33,7 +34,7 @@ def _saving_lattices(
 ) -> "Iterator[wfstasr.Result]":
     from wfstasr.cli.destinations import file_for, write_text
 
-    table = {word: number for number, word in enumerate(graph.compiled.words) if word}
+    table = {word: number for number, word in enumerate(graph.labels.words) if word}
     names: set[str] = set()
     try:
         for result in results:
@@ -177,6 +178,7 @@ def add_commands(commands: Commands) -> None:
         add_input_options(each)
         add_sources(each)
         add_search_options(each)
+        add_endpoint_options(each)
 
     parser = add_command(commands, "score", score)
     parser.add_argument("reference", metavar="REF", help="lines of 'id words', or a data folder")

@@ -12,9 +12,9 @@ from wfstasr.cli.common import (
     add_score_options,
     add_search_options,
     add_sources,
-    grammar_of,
     recognizer,
     scores_of,
+    sources,
 )
 from wfstasr.cli.models import model_of
 from wfstasr.cli.output import Batch, add_output_options
@@ -92,11 +92,8 @@ def draw(options: argparse.Namespace) -> None:
             raise InputError("a built graph no longer has its parts; give --lm or --grammar")
         if options.add_words:
             raise InputError("the parts are drawn without added words; put those in --lexicon")
-        sources = {name: getattr(options, name) for name in ("lexicon", "rules", "lm")}
-        sources |= {"model": model_of(options), "grammar": options.grammar and grammar_of(options)}
-        diagram = wfstasr.draw_fst(
-            getattr(wfstasr.Transducers.build(**sources), options.part), options.arcs
-        )
+        parts = wfstasr.Transducers.build(**sources(options))
+        diagram = wfstasr.draw_fst(getattr(parts, options.part), options.arcs)
     elif (
         lattice := recognizer(options, confidence=False, lattices=True).decode(options.part).lattice
     ):

@@ -14,6 +14,7 @@ from wfstasr._core.extras import import_extra
 from wfstasr.cli.common import (
     Commands,
     add_command,
+    add_endpoint_options,
     add_hotword_option,
     add_search_options,
     add_sources,
@@ -79,7 +80,7 @@ def listen(options: argparse.Namespace) -> None:
     asr.stream(options.rate, pause=None).feed(
         bytes(4 * options.rate)
     )  # compiles before anyone speaks
-    stream, shown = asr.stream(options.rate, pause=options.pause, hotwords=options.hotwords), ""
+    stream, shown = asr.stream(options.rate, hotwords=options.hotwords), ""
     is_live = sys.stderr.isatty() and not options.quiet and not options.partial
 
     def write(results: "list[wfstasr.Result]") -> None:
@@ -127,13 +128,6 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("source", nargs="?", choices=["-"], help="read stdin, not the microphone")
     parser.add_argument("--rate", type=int, default=16000, metavar="HZ", help="(default: 16000)")
     parser.add_argument("--device", help="the microphone's name or number")
-    parser.add_argument(
-        "--pause",
-        type=float,
-        default=0.7,
-        metavar="S",
-        help="the silence that ends an utterance (default: 0.7)",
-    )
     parser.add_argument("--format", choices=LINE_FORMATS, default="text", help="(default: text)")
     parser.add_argument(
         "--partial", action="store_true", help="print JSON lines, with partial results too"
@@ -141,3 +135,4 @@ def add_commands(commands: Commands) -> None:
     add_hotword_option(parser)
     add_sources(parser)
     add_search_options(parser)
+    add_endpoint_options(parser)

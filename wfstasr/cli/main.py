@@ -22,10 +22,21 @@ from wfstasr.errors import InputError, describe
 from wfstasr.formats.record import recording
 
 
+class _Version(argparse.Action):
+    """Looks the version up only when it is asked for, since that slows every start."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"wfstasr {version('wfstasr')}")
+        parser.exit()
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="wfstasr", description="Speech decoding with weighted finite-state transducers."
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (decoding, listening, inspection, graphs, training, grammars, lm, pronunciations):
         module.add_commands(commands)

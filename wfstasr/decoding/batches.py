@@ -1,68 +1,59 @@
 """Going through many utterances in order: on threads, or on an executor's workers.
 
-Workers are sent the names of files, not their contents, so they must see the same files.
+What a speaker's utterances share is measured once, as a task of its own, and handed to each.
 """
 
-import threading
+import dataclasses
+import weakref
+from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Executor
-from dataclasses import dataclass
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from functools import partial
-from pathlib import Path
-from typing import Any, Generic, TypeVar
+from itertools import islice
 
 from wfstasr._core.arrays import require
-from wfstasr._core.parallel import map_in_order
+from wfstasr._core.parallel import map_in_order, threads
+from wfstasr.acoustic.hearing import Hearing, Speaker
+from wfstasr.decoding.workers import Recipe, made_once
 from wfstasr.errors import InputError, describe
-from wfstasr.formats import cache, stored
 from wfstasr.formats.ids import as_unicode
 from wfstasr.formats.utterances import Utterance
 from wfstasr.results.result import Result
 
 _FEWEST, _MOST = 4, 64  # utterances in a task; between them, it ends where the speaker changes
-_KEPT_WORKERS = 2
+_MOST_WAITING = 4096  # utterances that are read ahead to find the next speakers
 
-Content = TypeVar("Content")
-Worker = TypeVar("Worker")
-
-_workers: dict[object, Any] = {}
-_making = threading.Lock()
+Item = tuple[Utterance, Speaker | None]
+Handler = Callable[[Utterance, Speaker | None], Result]
 
 
-@dataclass(frozen=True)
-class SharedFile(Generic[Content]):
-    """A file of ours that workers open by name."""
+class Work(ABC):
+    """What a batch does with each utterance. Threads share it.
 
-    path: Path
-    checksum: bytes
-    cls: type[Content]
+    Attributes:
+        hearing: How its utterances become scores.
+        group_size: How many utterances `handler` is given at a time.
+    """
 
-    @classmethod
-    def at(cls, path: Path, kind: type[Content]) -> "SharedFile[Content]":
-        return cls(path.resolve(), stored.checksum(path), kind)
+    hearing: Hearing
+    group_size = 1
 
-    @classmethod
-    def of(cls, content: Content) -> "SharedFile[Content]":
-        return cls.at(cache.shared_copy(content), type(content))
+    @abstractmethod
+    def speaker(self, utterances: list[Utterance]) -> Speaker:
+        """Measure what one speaker's utterances share."""
 
-    def open(self) -> Content:
-        if not self.path.is_file() or stored.checksum(self.path) != self.checksum:
-            raise InputError(
-                f"{self.path}: a worker does not see this file as it was; keep graphs, inputs and "
-                "WFSTASR_CACHE on storage that all machines share"
-            )
-        return stored.load(
-            self.path, self.cls, stored.Format(stored.stored_kind(self.path) or "", 1)
-        )
+    @abstractmethod
+    def handler(self, utterances: list[Utterance]) -> Handler:
+        """The function that handles each of some utterances."""
 
+    def detached(self, utterance: Utterance) -> Utterance:
+        """An utterance as a task gets it: without its speaker's others, which would go with it."""
+        return dataclasses.replace(utterance, same_speaker=[])
 
-def worker_for(key: object, make: Callable[[], Worker]) -> Worker:
-    """What `make` gave in this process before, so that a graph is opened once for all its tasks."""
-    with _making:
-        _workers[key] = worker = _workers.pop(key, None) or make()
-        for old in list(_workers)[:-_KEPT_WORKERS]:
-            del _workers[old]
-        return worker
+    def recipe(self) -> "Recipe[Work]":
+        """How a worker in another process makes the same work."""
+        raise InputError("this work cannot be sent to an executor; use jobs")
 
 
 def after(done: Sequence[str], utterances: Iterable[Utterance]) -> Iterator[Utterance]:
@@ -77,47 +68,109 @@ def after(done: Sequence[str], utterances: Iterable[Utterance]) -> Iterator[Utte
     return rest
 
 
-def decode_each(
-    decode: Callable[[Utterance], Result], utterances: Iterable[Utterance], jobs: int
-) -> Iterator[Result]:
-    """A bad utterance gives a result with an error, and the rest go on."""
+def _with_speakers(
+    utterances: Iterable[Utterance],
+    work: Work,
+    measure: Callable[[list[Utterance]], Speaker],
+    executor: Executor,
+    ahead: int,
+) -> Iterator[Item]:
+    """Each utterance with its speaker. Up to `ahead` speakers are measured at a time."""
+    futures = weakref.WeakKeyDictionary[Utterance, Future[Speaker]]()
+    running: list[Future[Speaker]] = []
+    waiting: deque[tuple[Utterance, Future[Speaker] | None]] = deque()
 
-    def attempt(utterance: Utterance) -> Result:
-        try:
-            return decode(utterance)
-        except (InputError, OSError) as error:
-            return Result(utterance.id, error=as_unicode(describe(error)), accepted=False)
+    def first() -> Item:
+        utterance, future = waiting.popleft()
+        return utterance, future.result() if future else None
 
-    return map_in_order(attempt, utterances, jobs)
+    def first_is_due() -> bool:
+        running[:] = [future for future in running if not future.done()]
+        return waiting[0][1] not in running or len(running) >= ahead or len(waiting) > _MOST_WAITING
+
+    try:
+        for utterance in utterances:
+            future = None
+            if work.hearing.needs_speaker(utterance):
+                group = utterance.same_speaker
+                if group[0] not in futures:
+                    futures[group[0]] = executor.submit(measure, list(map(work.detached, group)))
+                    running.append(futures[group[0]])
+                future = futures[group[0]]
+            waiting.append((work.detached(utterance), future))
+            while waiting and first_is_due():
+                yield first()
+        while waiting:
+            yield first()
+    finally:
+        for future in running:
+            future.cancel()
 
 
-def _tasks(utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
-    task: list[Utterance] = []
-    for utterance in utterances:
-        is_new = not task or not utterance.speaker or utterance.speaker != task[-1].speaker
+def _attempt(task: tuple[Handler, Item]) -> Result:
+    """A bad utterance gives a result with an error, so that the rest go on."""
+    handler, (utterance, speaker) = task
+    try:
+        return handler(utterance, speaker)
+    except (InputError, OSError) as error:
+        return Result(utterance.id, error=as_unicode(describe(error)), accepted=False)
+
+
+def _with_handlers(work: Work, items: Iterator[Item]) -> Iterator[tuple[Handler, Item]]:
+    while group := list(islice(items, work.group_size)):
+        handler = work.handler([utterance for utterance, _ in group])
+        for item in group:
+            yield handler, item
+
+
+def _on_threads(work: Work, utterances: Iterable[Utterance], jobs: int) -> Iterator[Result]:
+    with threads(jobs) as executor:
+        items = _with_speakers(utterances, work, work.speaker, executor, jobs)
+        yield from map_in_order(_attempt, _with_handlers(work, items), jobs, executor, 4 * jobs)
+
+
+def _tasks(items: Iterable[Item]) -> Iterator[list[Item]]:
+    task: list[Item] = []
+    for utterance, speaker in items:
+        is_new = not task or not utterance.speaker or utterance.speaker != task[-1][0].speaker
         if len(task) >= (_FEWEST if is_new else _MOST):
             yield task
             task = []
-        task.append(utterance)
+        task.append((utterance, speaker))
     if task:
         yield task
 
 
-def _listed(work: Callable[..., Iterable[Result]], arguments: tuple) -> list[Result]:
-    return list(work(*arguments))
+def _speaker_on_worker(recipe: Recipe[Work], utterances: list[Utterance]) -> Speaker:
+    return made_once(recipe).speaker(utterances)
 
 
-def on_workers(
-    work: Callable[..., Iterable[Result]],
+def _task_on_worker(recipe: Recipe[Work], task: list[Item]) -> list[Result]:
+    return list(map(_attempt, _with_handlers(made_once(recipe), iter(task))))
+
+
+def _on_workers(
+    work: Work,
+    recipe: Recipe[Work],
     utterances: Iterable[Utterance],
-    executor: Executor,
     jobs: int,
-    with_each: Callable[[list[Utterance]], tuple] = lambda task: (),
+    executor: Executor,
 ) -> Iterator[Result]:
-    """`work` takes a list of utterances, and what `with_each` gives for it here."""
-    tasks = ((task, *with_each(task)) for task in _tasks(utterances))
+    measure = partial(_speaker_on_worker, recipe)
+    items = _with_speakers(utterances, work, measure, executor, max(jobs, 16))
     try:
-        for results in map_in_order(partial(_listed, work), tasks, jobs, executor):
+        for results in map_in_order(
+            partial(_task_on_worker, recipe), _tasks(items), jobs, executor
+        ):
             yield from results
     except (BrokenExecutor, CancelledError) as error:
         raise InputError(f"the workers were lost ({error}); start them again, and resume") from None
+
+
+def run_batch(
+    work: Work, utterances: Iterable[Utterance], jobs: int, executor: Executor | None = None
+) -> Iterator[Result]:
+    """The result for each utterance, in order, from `jobs` threads or an executor's workers."""
+    if executor:
+        return _on_workers(work, work.recipe(), utterances, jobs, executor)
+    return _on_threads(work, utterances, jobs)

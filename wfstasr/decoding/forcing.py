@@ -1,29 +1,32 @@
 """Forced alignment: the networks of single sentences, and the search through one."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from wfstasr._core.arrays import Array, distinct, require
+from wfstasr._core.arrays import Array, distinct
 from wfstasr._core.flat_fst import FlatFst
-from wfstasr.acoustic.gmm.gaussians import BLOCK_FRAMES, DiagonalGmms, TiedMixtures
+from wfstasr.acoustic.adaptation import PAUSE
 from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.recording import Recording
+from wfstasr.errors import InputError
 from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
 from wfstasr.graph.build import Builder
-from wfstasr.graph.compiled import label_costs
 from wfstasr.graph.compose import compose
 from wfstasr.graph.graph import Graph
+from wfstasr.graph.hclg import LazyHclg
 from wfstasr.graph.lookahead import labelled_side, labels_by_word
+from wfstasr.language.kinds import AnyWords
 from wfstasr.language.ngram.model import UNKNOWN
 from wfstasr.lexicon.guessing import unpronounceable
 from wfstasr.lexicon.marks import is_mark, mark_lexicon
 from wfstasr.search.decoder import Decoder
 from wfstasr.search.path import Path
 
-_BEAMS = (15.0, 60.0, 240.0)  # each is tried if the one before reached no end
-_TOKEN_BEAMS = (200.0, 1000.0)  # a CTC model is very sure of itself, even when wrong
-_COMPARED_PDFS = 400  # or a long transcript, which has them all, would be judged more harshly
+_MIN_ACTIVE = 20
+_ACTIVE_A_BEAM = 200
+_STRETCH_FRAMES = 1500  # of a long recording, which get one map for their speaker
 
 
 class Sentence(NamedTuple):
@@ -49,59 +52,66 @@ class Vocabulary:
         noises = mark_lexicon(unlisted, builder.model)
         # Where the model has no sound for a mark, it is left to the pause between two words.
         self._soundless = set(unlisted) - set(noises.words)
-        if builder.model.tokens:
+        if builder.labeller.unknown_cost is not None:
             self._soundless.discard(UNKNOWN)  # the model spells whatever was said there
         symbols = [EPSILON, *(word for word in words if word not in self._soundless)]
         every = _chain(list(range(1, len(symbols))), symbols)
-        compiled = builder.compile(every, "the transcript", may_share=False, added=noises)
-        self.graph = Graph(builder.model, compiled, builder.lexicon)
-        self._missing = set(compiled.missing_words)
-        self._costs = label_costs(builder.lexicon, 0, compiled.own)
-        self._order = labels_by_word(compiled.word_of_label, len(symbols))
+        made = builder.labeller.label(every, "the transcript", may_share=False, added=noises)
+        assert made.own_hcl
+        self._hcl, labels = made.own_hcl, made.labels
+        hclg = LazyHclg(made.g, None, made.own_hcl)
+        self.graph = Graph(builder.model, labels, hclg, AnyWords(), builder.lexicon)
+        self._missing = set(labels.missing_words)
+        self._costs = self.graph.label_costs()
+        self._order = labels_by_word(labels.word_of_label, len(symbols))
 
     def sentence(self, words: list[str], more_pdfs: int = 0) -> Sentence:
         """`more_pdfs` are scored besides its own, as a yardstick for its fit."""
         words = [word for word in words if word not in self._soundless]
-        if not self._missing.isdisjoint(words):
-            require(False, unpronounceable([word for word in words if word in self._missing]))
-        model, compiled = self.graph.model, self.graph.compiled
-        assert compiled.own_hcl
-        g = _chain(compiled.find(words).tolist(), compiled.words)
-        network = compose(compiled.own_hcl, labelled_side(g, self._order, self._costs))
-        count = model.pdf_count if model.tokens else min(more_pdfs, model.pdf_count)
-        sample = np.arange(count) * model.pdf_count // max(count, 1)
-        pdfs = distinct(np.concatenate([network.arcs["pdf"], network.states["loop_pdf"], sample]))
+        if missing := [word for word in words if word in self._missing]:
+            raise InputError(unpronounceable(missing))
+        labels, pdf_count = self.graph.labels, self.graph.model.pdf_count
+        g = _chain(labels.find(words).tolist(), labels.words)
+        network = compose(self._hcl, labelled_side(g, self._order, self._costs))
+        count = min(more_pdfs, pdf_count)
+        sample = np.arange(count) * pdf_count // max(count, 1)
+        pdfs = self.graph.model.units.pdfs_to_score(
+            distinct(np.concatenate([network.arcs["pdf"], network.states["loop_pdf"], sample]))
+        )
         network.arcs["pdf"] = np.searchsorted(pdfs, network.arcs["pdf"])
         network.states["loop_pdf"] = np.searchsorted(pdfs, network.states["loop_pdf"])
         return Sentence(network, pdfs)
 
 
-def own_scores(scorer: DiagonalGmms | TiedMixtures, pdfs: Array, frames: Array) -> Iterator[Array]:
-    size, own = 4 * BLOCK_FRAMES, scorer.subset(pdfs)
-    return (own(frames[start : start + size]) for start in range(0, len(frames), size))
-
-
-def force(
-    model: AcousticModel, sentence: Sentence, scores: Callable[[], Iterable[Array]]
-) -> tuple[Path, Array]:
-    """The best path, and each frame's best score. `scores` gives blocks for the sentence's pdfs."""
-    decoder = Decoder(sentence.network, len(sentence.pdfs), model.tokens)
-    stride = 1 if model.tokens else max(1, len(sentence.pdfs) // _COMPARED_PDFS)
-    for beam in _TOKEN_BEAMS if model.tokens else _BEAMS:
-        decoder.start(
-            model.defaults.changed(
-                beam=beam,
-                max_active=round(200 * beam),
-                min_active=min(20, model.defaults.min_active),
-                look_ahead=0,
-                word_penalty=0,
-                blank_skip=1,
-            )
-        )
+def force(model: AcousticModel, sentence: Sentence, recording: Recording) -> tuple[Path, Array]:
+    """The best path, and each frame's best score. The recording may be scored several times."""
+    rules = model.units.alignment
+    decoder = Decoder(sentence.network, len(sentence.pdfs), model.units)
+    # A long transcript has most pdfs, and comparing with them all would judge it more harshly.
+    stride = max(1, len(sentence.pdfs) // rules.compared_pdfs)
+    options = model.defaults.changed(
+        min_active=min(_MIN_ACTIVE, model.defaults.min_active),
+        look_ahead=0,
+        word_penalty=0,
+        blank_skip=1,
+    )
+    for beam in rules.beams:
+        decoder.start(options.changed(beam=beam, max_active=round(_ACTIVE_A_BEAM * beam)))
         bests = []
-        for block in scores():
+        for block in recording.scores(sentence.pdfs):
             bests.append(block[:, ::stride].max(axis=1))
             decoder.advance(block)
         if decoder.can_end():
             break
     return decoder.best_path(), np.concatenate(bests)
+
+
+def forced_pass(model: AcousticModel, sentence: Sentence, recording: Recording) -> list[Array]:
+    """Alignment as a `FirstPass`. A sentence that does not fit says nothing about its speaker."""
+    path, bests = force(model, sentence, recording.kept())
+    pdfs = np.full(len(bests), PAUSE)
+    if path.is_final:
+        pdfs = path.spoken_pdfs(model.units, sentence.pdfs)
+    if not recording.is_long:
+        return [pdfs]
+    return np.array_split(pdfs, max(1, len(pdfs) // _STRETCH_FRAMES))

@@ -11,7 +11,6 @@ from wfstasr._core.kernels import kernel
 from wfstasr.features.pipeline import FeaturePipeline
 
 LONG_SECONDS = 60  # longer recordings are taken as streams
-_BLOCK_FRAMES = 4096
 _MEMORY_FRAMES = 1500  # older frames fade
 _SETTLED_FRAMES, _LONGEST_WAIT = 300, 150
 _HANGOVER_FRAMES = 35
@@ -76,11 +75,9 @@ class RunningPipeline:
         mean, mean_square = np.hsplit(means[np.minimum(used[:ready] + 1, len(base))], 2)
         return self._pipeline.normalised(frames[:ready], mean, mean_square)
 
-    def all_of(self, base: Array) -> Array:
-        starts = range(0, len(base), _BLOCK_FRAMES)
-        return np.concatenate(
-            [self.push(base[n : n + _BLOCK_FRAMES], n == starts[-1]) for n in starts]
-        )
+    def finish(self) -> Array:
+        """The final features that were still held back."""
+        return self.push(self._waiting[:0], is_last=True)
 
     def push(self, base: Array, is_last: bool = False) -> Array:
         window, frames = self._pipeline.window, self._normalise(base, is_last)

@@ -1,6 +1,6 @@
 """Finding the transcripts of utterances."""
 
-import copy
+import dataclasses
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -22,7 +22,7 @@ class Transcripts:
     def __init__(
         self, sources: list[FilePath], texts: Mapping[str, str] | FilePath | None = None
     ) -> None:
-        self._are_given = texts is not None
+        self.are_given = texts is not None
         # The keys are those that `_place` gives.
         self._texts: dict[tuple[Path | None, str], str] = {}
         if texts is not None:
@@ -38,7 +38,7 @@ class Transcripts:
                 self._texts |= {(folder, key): text for key, text in said.items()}
 
     def _place(self, utterance: Utterance) -> tuple[Path | None, str]:
-        if self._are_given:
+        if self.are_given:
             return None, utterance.id
         return Path(utterance.source), utterance.key
 
@@ -46,21 +46,19 @@ class Transcripts:
         """The ids of the transcripts that belong to none of the utterances."""
         return sorted(id for _, id in self._texts.keys() - map(self._place, utterances))
 
-    def of_only(self, utterances: list[Utterance]) -> "Transcripts":
-        some = copy.copy(self)
-        places = map(self._place, utterances)
-        some._texts = {place: self._texts[place] for place in places if place in self._texts}
-        return some
+    def attached(self, utterance: Utterance) -> Utterance:
+        """The utterance with any text that is listed for it, so that a worker needs no table."""
+        return dataclasses.replace(utterance, text=self._texts.get(self._place(utterance)))
 
     def words(self, utterance: Utterance) -> list[str]:
-        if not self._are_given and utterance.path and utterance.path.name:
+        if not self.are_given and utterance.path and utterance.path.name:
             for path in map(utterance.path.with_suffix, TRANSCRIPT_SUFFIXES):
                 if path.is_file():
                     return plain_words(read_text(path))
-        text = self._texts.get(self._place(utterance))
+        text = self._texts.get(self._place(utterance), utterance.text)
         if text is None:
             utterance.load()  # its own error, if it has one, says more
-            if self._are_given:
+            if self.are_given:
                 raise InputError(f"it has no transcript; add one with the id '{utterance.id}'")
             raise InputError(
                 "it has no transcript; put one in a .txt file beside it or in its data folder's "

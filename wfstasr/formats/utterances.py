@@ -44,6 +44,7 @@ class Utterance:
     path: Path | None = None  # if it is a file of its own
     source: str = ""  # the input that has it, as that was given
     key: str = ""  # its id when that input is the only one, which the input's own tables use
+    text: str | None = None  # its transcript, where that travels with it
 
 
 @dataclass(frozen=True)

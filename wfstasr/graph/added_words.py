@@ -1,65 +1,45 @@
 """Adding words and pronunciations to a graph, without compiling its G or its shared HCL again."""
 
 import dataclasses
-import math
-from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from wfstasr._core.arrays import Array, members, offsets, records, require
-from wfstasr.errors import InputError, some_of
-from wfstasr.formats.dictionary import read_word_lines
-from wfstasr.formats.files import FilePath
-from wfstasr.graph.compiled import label_costs, own_hcl
+from wfstasr._core.arrays import Array, members, offsets, records
+from wfstasr.errors import InputError
 from wfstasr.graph.graph import Graph
+from wfstasr.graph.hcl import own_hcl
+from wfstasr.graph.hclg import LazyHclg
+from wfstasr.graph.labels import Labels, label_costs
 from wfstasr.graph.lookahead import G_ARC, GrammarSide, with_more_arcs
-from wfstasr.lexicon.guessing import Pronouncer, unpronounceable
-from wfstasr.lexicon.lexicon import Lexicon
-
-# Words, or each word's pronunciations as strings of phones, or a file with a word a line.
-NewWords = Iterable[str] | Mapping[str, str | Sequence[str] | None] | FilePath | Lexicon
+from wfstasr.lexicon.additions import AddedWords
 
 _COMMON_MASS = 0.9  # a new word is as likely as the rarest of the words that make up this much
-_MOST_ADDED_MASS = 0.1
+_LEAST_PROBABILITY = 1e-9
 _IMPOSSIBLE_COST = 200
 
-
-def pronounce(words: NewWords, pronouncer: Pronouncer) -> tuple[Lexicon, list[str]]:
-    """A lexicon of new words, and which of them were guessed for want of phones or an entry."""
-    lexicon = pronouncer.lexicon
-    source: object = "the added words"
-    if isinstance(words, Lexicon):
-        return words, []
-    if isinstance(words, Mapping):
-        listed = ((w, [p] if isinstance(p, str) else p or [""]) for w, p in words.items())
-        entries = [(n, w, p.split()) for n, (w, ps) in enumerate(listed, 1) for p in ps]
-    elif isinstance(words, str) or not isinstance(words, Iterable):
-        source, entries = words, list(read_word_lines(words))
-    else:
-        entries = [(n, word, []) for n, word in enumerate(words, 1)]
-    if bad := [repr(word) for _, word, _ in entries if word.split() != [word]]:
-        raise InputError(f"{source}: a word cannot be empty or have spaces: {some_of(bad)}")
-    bare = list(dict.fromkeys(word for _, word, phones in entries if not phones))
-    new, guessed, failed = pronouncer.entries_for(bare)
-    require(not failed, f"{source}: {unpronounceable(failed)}")
-    if spelled := [entry for entry in entries if entry[2]]:
-        new += Lexicon.from_lines(spelled, lexicon.phone_names, source)
-    return new, guessed
+_Arcs = tuple[Array, Array, Array]  # the sources, labels and records of new arcs of G
 
 
-def _usual_probability(g: GrammarSide, state: int, word_of_label: Array, count: int) -> float:
+def usual_probability(g: GrammarSide, state: int, word_of_label: Array) -> float:
+    """The unigram probability of the rarest common word. `state` is G's unigram state."""
     span = slice(*g.states["first"][state : state + 2])
     by_word = np.zeros(word_of_label.max() + 1)
     np.maximum.at(by_word, word_of_label[g.labels[span]], np.exp(-g.arcs["cost"][span]))
     ranked = np.sort(by_word[1:])[::-1]
     edge = ranked[np.searchsorted(np.cumsum(ranked), _COMMON_MASS * ranked.sum())]
-    return max(min(float(edge), _MOST_ADDED_MASS / count), 1e-9)
+    return max(float(edge), _LEAST_PROBABILITY)
 
 
-def _variant_arcs(
-    g: GrammarSide, like: Array, costs: Array, first_label: int
-) -> tuple[Array, Array, Array]:
-    """Sources, labels and arcs that let each new label go wherever the old label `like` it goes."""
+def numbered(labels: Labels, new: list[str]) -> tuple[list[str], Array]:
+    """G's words with those of `new` that it lacks, and the number of each of `new` among them."""
+    numbers = labels.find(new)
+    words = labels.words + [new[n] for n in np.flatnonzero(numbers <= 0)]
+    numbers[numbers <= 0] = np.arange(len(labels.words), len(words))
+    return words, numbers
+
+
+def _variant_arcs(g: GrammarSide, like: Array, costs: Array, first_label: int) -> _Arcs:
+    """Arcs that let each new label go wherever the old label `like` it goes."""
     by_like = np.argsort(like, kind="stable")[(like == 0).sum() :]
     counts = np.bincount(like[by_like], minlength=first_label)
     old = np.flatnonzero((counts > 0)[g.labels]) if len(by_like) else np.zeros(0, int)
@@ -70,96 +50,87 @@ def _variant_arcs(
     return np.searchsorted(g.states["first"], old, "right") - 1, labels, arcs
 
 
-def additions_of(graph: Graph) -> list[tuple[Lexicon, list[str], float | None]]:
-    """The arguments of `add_words` that would give another graph this one's added words."""
-    added, chances = graph.added, graph.added_probabilities
-    if not added or chances is None:
-        return []
-    require(len(chances) == len(added), "the graph's added words are damaged; build it again")
-    groups = ((added.select(np.flatnonzero(chances == p)), p) for p in np.unique(chances).tolist())
-    return [
-        (
-            each.respelled([each.words[n] for n in np.unique(each.word)], np.unique(each.word)),
-            [],
-            p or None,
-        )
-        for each, p in groups
-    ]
+def _unigram_arcs(g: GrammarSide, state: int, labels: Array, costs: Array) -> _Arcs:
+    # An unsmoothed model never backs off to its unigrams, so every state needs the words.
+    back_off_costs = g.arcs["cost"][:-1][g.labels[:-1] == 0]
+    backs_off = (back_off_costs < _IMPOSSIBLE_COST).any() or len(g.states) <= 2
+    states = np.array([state]) if backs_off else np.arange(len(g.states) - 1)
+    arcs = records(G_ARC, len(labels), next=state, cost=costs)
+    return states.repeat(len(labels)), np.tile(labels, len(states)), np.tile(arcs, len(states))
 
 
-def add_words(graph: Graph, new: Lexicon, guessed: list[str], probability: float | None) -> Graph:
+def _new_pronunciations(graph: Graph, added: AddedWords, word: Array, old_labels: Array) -> Array:
+    """The numbers of the added pronunciations that the graph lacks, each only once."""
+    word_of_label = graph.labels.word_of_label
+    had = {(word_of_label[label], graph.pronunciation(label)) for label in old_labels.tolist()}
+    fresh = []
+    for number, own_word in enumerate(word.tolist()):
+        if (entry := (own_word, added.lexicon.pronunciation(number))) not in had:
+            had.add(entry)
+            fresh.append(number)
+    return np.array(fresh, np.int64)
+
+
+def _by_word(values: Array, word: Array, word_count: int) -> Array:
+    highest = np.zeros(word_count)
+    np.maximum.at(highest, word, values)
+    return highest
+
+
+def add_words(graph: Graph, added: AddedWords) -> Graph:
     """A word that G has gains the pronunciations. Any other becomes a unigram."""
-    compiled, g, lexicon = graph.compiled, graph.compiled.g, graph.lexicon
-    if not g or lexicon is None:
+    labels, parts, lexicon = graph.labels, graph.hclg.parts, graph.lexicon
+    if not parts or lexicon is None:
         raise InputError(
-            "words cannot be added to a large static graph or to Kaldi's; "
-            "build one without --static"
+            "words cannot be added to a large static graph or to Kaldi's; use a lazy graph"
         )
-    require(
-        probability is None or 0 < probability <= 1, "the probability must be above 0 and at most 1"
-    )
-    before = np.zeros(0) if graph.added_probabilities is None else graph.added_probabilities
-    graph = dataclasses.replace(
-        graph,
-        added=graph.added + new if graph.added else new,
-        added_probabilities=np.append(before, np.full(len(new), probability or 0.0)),
-    )
+    everything = graph.added + added if graph.added else added
+    g, state = parts.g, graph.language.unigram_state
     # In any other order, each state of HCL looks ahead to scattered labels, in quadratic time.
-    new = new.in_tree_order()
-    word = compiled.find(new.words)
-    if compiled.unigram_state < 0:  # a grammar has no place for words that it does not mention
-        new = new.respelled([w for w, n in zip(new.words, word) if n > 0], np.flatnonzero(word > 0))
-        new, word = new.in_tree_order(), word[word > 0]
-    words = compiled.words + [new.words[n] for n in np.flatnonzero(word <= 0)]
-    word[word <= 0] = np.arange(len(compiled.words), len(words))
-    word = word[new.word]
-    label_of_word = np.zeros(len(words), np.int64)
-    old_labels = np.flatnonzero(np.isin(compiled.word_of_label, word)).tolist()
-    label_of_word[compiled.word_of_label[old_labels]] = old_labels
-    had = {(compiled.word_of_label[label], graph.pronunciation(label)) for label in old_labels}
-    is_new = np.array([(w, new.pronunciation(n)) not in had for n, w in enumerate(word)], bool)
-    if not is_new.any() and probability is None:
-        return graph
+    order = added.lexicon.tree_order()
+    if state is None:  # a grammar has no place for words that it does not mention
+        is_mentioned = labels.find(added.lexicon.words) > 0
+        order = order[is_mentioned[added.lexicon.word[order]]]
+    added = added.select(order)
+    words, numbers = numbered(labels, added.lexicon.words)
+    word = numbers[added.lexicon.word]
+    old_labels = np.flatnonzero(np.isin(labels.word_of_label, word))
+    fresh = _new_pronunciations(graph, added, word, old_labels)
+    if not len(fresh) and not added.probabilities.any():
+        return dataclasses.replace(graph, added=everything)
 
-    first_label, added = len(compiled.word_of_label), new.select(np.flatnonzero(is_new))
-    if compiled.shared:  # silence probabilities would give the two HCLs different junctions
-        added = dataclasses.replace(added, silence=None)
-    own = compiled.own + added if compiled.own else added
-    word_of_label = np.append(compiled.word_of_label, word[is_new].astype(np.int32))
-    costs, like = label_costs(lexicon, compiled.shared, own), label_of_word[word[is_new]]
-    sources, labels, arcs = _variant_arcs(g, like, costs, first_label)
-    entering = first_label + np.flatnonzero(like == 0)
-    if probability is not None:  # the caller's probability counts for the words that G has, too
-        entering = np.flatnonzero(np.isin(word_of_label, word))
-    if len(entering) and compiled.unigram_state >= 0:
-        state = compiled.unigram_state
-        chance = probability or _usual_probability(g, state, compiled.word_of_label, len(new.words))
-        unigrams = records(
-            G_ARC, len(entering), next=state, cost=costs[entering] - math.log(chance)
-        )
-        # An unsmoothed model never backs off to its unigrams, so every state needs the words.
-        backs_off = (g.arcs["cost"][:-1][g.labels[:-1] == 0] < _IMPOSSIBLE_COST).any() or len(
-            g.states
-        ) <= 2
-        states = np.array([state]) if backs_off else np.arange(len(g.states) - 1)
-        sources = np.append(sources, states.repeat(len(entering)))
-        labels, arcs = (
-            np.append(labels, np.tile(entering, len(states))),
-            np.append(arcs, np.tile(unigrams, len(states))),
-        )
-    pronounced = {words[number] for number in word}
+    new, first_label = added.lexicon.select(fresh), len(labels.word_of_label)
+    if labels.shared:  # silence probabilities would give the two HCLs different junctions
+        new = dataclasses.replace(new, silence=None)
+    own = labels.own + new if labels.own else new
+    word_of_label = np.append(labels.word_of_label, word[fresh].astype(np.int32))
+    costs = label_costs(lexicon, labels.shared, own)
+    label_of_word = np.zeros(len(words), np.int64)
+    label_of_word[labels.word_of_label[old_labels]] = old_labels
+    like = label_of_word[word[fresh]]
+    arcs = _variant_arcs(g, like, costs, first_label)
+
+    # A probability that the caller gives counts for the words that G has, too.
+    given = _by_word(added.probabilities, word, len(words))[word_of_label]
+    entering = np.union1d(first_label + np.flatnonzero(like == 0), np.flatnonzero(given))
+    if len(entering) and state is not None:
+        most = _by_word(added.most_usual, word, len(words))[word_of_label[entering]]
+        usual = np.minimum(most, usual_probability(g, state, labels.word_of_label))
+        chances = np.where(given[entering] > 0, given[entering], usual)
+        unigrams = _unigram_arcs(g, state, entering, costs[entering] - np.log(chances))
+        arcs = tuple(map(np.append, arcs, unigrams))  # type: ignore[assignment]
+
+    pronounced, owned = {words[number] for number in word.tolist()}, set(own.words)
+    guessed = [word for word in added.guessed if word in owned]
     changed = dataclasses.replace(
-        compiled,
+        labels,
         words=words,
         word_of_label=word_of_label,
-        missing_words=[w for w in compiled.missing_words if w not in pronounced],
-        guessed_words=list(
-            dict.fromkeys(compiled.guessed_words + [w for w in guessed if w in own.words])
-        ),
-        network=None,
-        g=with_more_arcs(g, sources, labels, arcs),
-        own=own if len(own) else None,
-        own_hcl=own_hcl(graph.model, own, compiled.shared, graph.rules) if len(own) else None,
+        own=own or None,
+        missing_words=[word for word in labels.missing_words if word not in pronounced],
+        guessed_words=list(dict.fromkeys(labels.guessed_words + guessed)),
     )
-    result = dataclasses.replace(graph, compiled=changed)
-    return result.as_static() if compiled.network and result.is_small else result
+    hcl = own_hcl(graph.model.units, own, labels.shared, graph.rules) if own else None
+    hclg = LazyHclg(with_more_arcs(g, *arcs), parts.shared_hcl, hcl)
+    result = dataclasses.replace(graph, labels=changed, hclg=hclg, added=everything)
+    return result.as_static() if graph.is_static and result.is_small else result

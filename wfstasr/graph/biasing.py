@@ -1,68 +1,27 @@
 """From a list of hotwords to an automaton over a graph's words, or over a CTC model's letters."""
 
-import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice, pairwise, product
 
 import numpy as np
 
-from wfstasr._core.arrays import Array, offsets, require
+from wfstasr._core.arrays import Array, offsets
 from wfstasr._core.options import SearchOptions
 from wfstasr._core.progress import log
-from wfstasr._core.words import plain_words
 from wfstasr.acoustic.phones import PLACES, Place
 from wfstasr.acoustic.tokens import SPELLED, WILDCARDS, Tokens
 from wfstasr.errors import LimitError
-from wfstasr.formats.files import FilePath
-from wfstasr.formats.hotwords import MAX_WEIGHT, read_hotwords
 from wfstasr.graph.graph import Graph
 from wfstasr.language.hotwords.automaton import SPACE, Automaton, automaton_nodes
+from wfstasr.language.hotwords.lists import Hotwords, scaled
 from wfstasr.lexicon.guessing import unpronounceable
 from wfstasr.lexicon.spelled import Speller
 
-HotwordSource = Iterable[str] | Mapping[str, float] | FilePath | None
-Hotwords = tuple[tuple[tuple[str, ...], float], ...]  # each phrase's words, and its weight
-
-MAX_HOTWORDS, MAX_PHRASE_WORDS = 100_000, 30
 MAX_GUESSED = 20_000  # guessing a pronunciation takes a few milliseconds
 _MOST_SPELLINGS = 8
 _MOST_CREDIT = 0.6  # of the beam, or a match that will fail could push out the right path
-_FULL_BONUS_ENTRIES = 125  # a longer list has a smaller bonus
-# It shrinks as this power of the length, so that 10,000 words that are not said add under a point
-# of WER. A CTC model is surer of what it hears, and is misled less.
-_HMM_POWER, _CTC_POWER = 0.5, 0.2
-
-
-def hotwords_of(source: HotwordSource) -> Hotwords:
-    listed = read_hotwords(source) if isinstance(source, str | os.PathLike) else source or ()
-    weights = listed if isinstance(listed, Mapping) else dict.fromkeys(listed, 1.0)
-    require(
-        all(isinstance(each, str) for each in weights),
-        "hotwords must be strings, or a mapping from them to weights",
-    )
-    require(len(weights) <= MAX_HOTWORDS, f"the limit is {MAX_HOTWORDS:,} hotwords")
-    found = tuple((tuple(plain_words(phrase)), float(w)) for phrase, w in weights.items())
-    for phrase, (words, weight) in zip(weights, found):
-        require(
-            len(words) <= MAX_PHRASE_WORDS and abs(weight) <= MAX_WEIGHT,
-            f"'{phrase[:60]}': a hotword may have {MAX_PHRASE_WORDS} words, and a weight from "
-            f"-{MAX_WEIGHT} to {MAX_WEIGHT}",
-        )
-    return tuple((words, weight) for words, weight in found if words and weight)
-
-
-def _scaled(hotwords: Hotwords, power: float) -> Hotwords:
-    """The hotwords with lower weights if there are many.
-
-    Each entry of a long list is less likely to be said, and some entry sounds like almost any word.
-    """
-    count = len({words for words, weight in hotwords if weight > 0})
-    if count <= _FULL_BONUS_ENTRIES:
-        return hotwords
-    scale = (_FULL_BONUS_ENTRIES / count) ** power
-    return tuple((words, weight * scale if weight > 0 else weight) for words, weight in hotwords)
 
 
 def report_unpronounceable(words: list[str]) -> None:
@@ -111,28 +70,28 @@ class Biaser:
     @cached_property
     def _speller(self) -> Speller | None:
         """Letters are matched wherever a graph can spell, so that its vocabulary is no limit."""
-        tokens, lexicon = self.graph.model.tokens, self.graph.lexicon
+        tokens, lexicon = self.graph.model.units.alphabet, self.graph.lexicon
         can_spell = tokens and lexicon is not None and self.graph.spelled_label
         return Speller(lexicon, tokens) if can_spell else None  # type: ignore[arg-type]
 
     @cached_property
     def _reading(self) -> tuple[Array, Array]:
-        if self._speller and self.graph.model.tokens:
-            return _symbols_by_phone_state(self.graph.model.tokens)
-        words = self.graph.compiled.word_of_label.astype(np.int64)
+        if self._speller and self.graph.model.units.alphabet:
+            return _symbols_by_phone_state(self.graph.model.units.alphabet)
+        words = self.graph.labels.word_of_label.astype(np.int64)
         return offsets(words > 0), words[words > 0]
 
     @cached_property
     def _is_heard(self) -> Array:
         """By word, and last for the number -1."""
-        compiled = self.graph.compiled
-        is_heard = np.bincount(compiled.word_of_label, minlength=len(compiled.words) + 1) > 0
+        labels = self.graph.labels
+        is_heard = np.bincount(labels.word_of_label, minlength=len(labels.words) + 1) > 0
         is_heard[0] = False
         return is_heard
 
     def _lacking(self, hotwords: Hotwords) -> list[str]:
         words = list(dict.fromkeys(word for words, _ in hotwords for word in words))
-        is_heard = self._is_heard[self.graph.compiled.find(words)]
+        is_heard = self._is_heard[self.graph.labels.find(words)]
         return [word for word, heard in zip(words, is_heard.tolist()) if not heard]
 
     def unheard(self, hotwords: Hotwords) -> list[str]:
@@ -153,7 +112,7 @@ class Biaser:
     def _by_letters(
         self, speller: Speller, hotwords: Hotwords, bonus: float
     ) -> dict[tuple[int, ...], float]:
-        tokens = self.graph.model.tokens
+        tokens = self.graph.model.units.alphabet
         assert tokens
         words = list(dict.fromkeys(word for words, _ in hotwords for word in words))
         ways = dict(zip(words, speller.pronunciations(words)))
@@ -174,12 +133,12 @@ class Biaser:
 
     def automaton(self, hotwords: Hotwords, options: SearchOptions) -> Automaton:
         """Each word of a phrase earns the bonus times the phrase's weight, scaled to the list."""
-        hotwords = _scaled(hotwords, _CTC_POWER if self.graph.model.tokens else _HMM_POWER)
+        hotwords = scaled(hotwords, self.graph.model.units.hotword_power)
         bonus = options.hotword_bonus
         if self._speller:
             rewards = self._by_letters(self._speller, hotwords, bonus)
         else:
-            find = self.graph.compiled.find
+            find = self.graph.labels.find
             rewards = {tuple(find(words).tolist()): w * bonus * len(words) for words, w in hotwords}
             rewards = {symbols: reward for symbols, reward in rewards.items() if min(symbols) > 0}
         nodes = automaton_nodes(rewards, _MOST_CREDIT * options.beam)

@@ -6,18 +6,17 @@ reach, in the log semiring. It was charged on the way in and is refunded on the 
 paths keep their exact cost.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from wfstasr._core.arrays import Array, grown, records
-from wfstasr._core.flat_fst import ARC, MAX_ARCS, SIZE_LIMITS, STATE, UNEXPANDED, FlatFst
-from wfstasr._core.kernels import kernel, prefetch, signed, single, subkernel
+from wfstasr._core.arrays import Array, grown, pages, records
+from wfstasr._core.flat_fst import ARC, END_LABEL, MAX_ARCS, SIZE_LIMITS, STATE, UNEXPANDED, FlatFst
+from wfstasr._core.kernels import choose, kernel, prefetch, signed, single, subkernel
 from wfstasr._core.memory import require_memory
 from wfstasr._core.minimize import minimize
 from wfstasr._core.progress import progress_bar
 from wfstasr.errors import LimitError
-from wfstasr.graph.lexicon_fst import END_LABEL
 from wfstasr.graph.lookahead import G_ARC, G_STATE, INTERVAL, REACH, GrammarSide, LexiconSide
 from wfstasr.language.hotwords.automaton import Automaton, hear
 
@@ -30,6 +29,20 @@ _BATCH = 64
 _SMALLEST_STEP, _LARGEST_STEP = 1.2, 8.0
 _BYTES_FOR_EACH_ARC = 200  # of G: about half of what a triphone graph takes
 _SMALLER = "use a lazy graph or a smaller language model (see wfstasr lm prune)"
+
+
+class Guests(NamedTuple):
+    """States that have G's costs in their arcs already, and so are copied and not composed.
+
+    They are numbered after the states of HCL, to which their arcs may lead. A static graph has no
+    HCL, and is all guests.
+    """
+
+    states: Array = np.zeros(0, STATE)
+    arcs: Array = np.zeros(0, ARC)
+    junctions: Array = np.zeros(0, np.uint32)  # of HCL, in order
+    entries: Array = np.zeros(0, np.uint32)  # the guest that each of those leads to
+    g_state: int = 0  # they do so only from this state of G
 
 
 class GraphArrays(NamedTuple):
@@ -48,6 +61,7 @@ class GraphArrays(NamedTuple):
     g_labels: Array = np.zeros(0, np.uint32)
     g_arcs: Array = np.zeros(0, G_ARC)
     hotwords: Automaton = Automaton()
+    guests: Guests = Guests()
 
 
 @subkernel
@@ -77,7 +91,8 @@ def _state(space: GraphArrays, hcl: int, g: int, pending: int, hot: int, potenti
         space.used[0].states = space.table[slot] = number + 1
         key, state = space.keys[number], space.states[number]
         key.hcl, key.g, key.pending, key.hot, key.potential = hcl, g, pending, hot, potential
-        source = space.hcl_states[hcl]
+        guest = hcl - len(space.hcl_states)
+        source = space.hcl_states[hcl] if guest < 0 else space.guests.states[guest]
         state.loop_pdf, state.loop_cost = source.loop_pdf, source.loop_cost
         # A state without ε arcs need not be expanded unless a path in it outlives the frame.
         may_wait = (source.epsilon == 0) & (source.loop_cost < np.inf)
@@ -139,21 +154,32 @@ def _make_arc(
 
 @subkernel
 def _copy(space: GraphArrays, state: int) -> bool:
-    """Expand a state of a static graph, which stands in for HCL and needs no G."""
+    """Expand a guest, which leaves G where it is."""
     key, used = space.keys[state], space.used[0]
-    source, first = space.hcl_states[key.hcl], used.arcs
+    source, first = space.guests.states[key.hcl - len(space.hcl_states)], used.arcs
     count = source.emitting + source.epsilon
     if first + count >= len(space.arcs) or used.states + count > len(space.states):
         return False
     for i in range(count):
-        arc, none = space.hcl_arcs[source.first + i], signed(0)
+        arc, g = space.guests.arcs[source.first + i], signed(key.g)
         _make_arc(
-            space, first + i, key, arc, signed(arc.next), none, none, 0.0, 0.0, signed(arc.label)
+            space, first + i, key, arc, signed(arc.next), g, signed(0), 0.0, 0.0, signed(arc.label)
         )
     record = space.states[state]
     record.first, record.emitting, record.epsilon = first, source.emitting, source.epsilon
     used.arcs += count
     return True
+
+
+@subkernel
+def _guest_entry(guests: Guests, key: np.record) -> int:
+    """The guest that the composed state of a junction leads to, or -1."""
+    count = len(guests.junctions)
+    if not count or key.g != guests.g_state or key.pending:
+        return -1
+    place = _first_at_least(guests.junctions, signed(0), count, signed(key.hcl))
+    is_listed = place < count and guests.junctions[place] == key.hcl
+    return signed(guests.entries[place]) if is_listed else -1
 
 
 @subkernel
@@ -166,13 +192,16 @@ def _expand(space: GraphArrays, state: int) -> bool:
     )
     arc_count = source.emitting + source.epsilon
     backs_off = space.reach[key.hcl].is_junction > 0 and space.reach[key.hcl].count > 0
-    for i in range(arc_count + backs_off):
+    entry = _guest_entry(space.guests, key) if backs_off else -1
+    for i in range(arc_count + backs_off + (entry >= 0)):
         # Backing off is like an ε arc that stays in this state of HCL and matches G's ε arcs.
         arc = space.hcl_arcs[source.first + i if i < arc_count else len(space.hcl_arcs) - 1]
         hcl = signed(arc.next if i < arc_count else key.hcl)
         pending, potential = signed(key.pending), 0.0
         matches, match = 1, -1  # of G's arcs; -1 means that G stays where it is
-        if pending:
+        if i > arc_count:  # the last ε arc of all leads to the guests
+            hcl = entry
+        elif pending:
             matches = arc.label == pending or (not arc.label and _reaches(space, hcl, pending))
             pending = 0 if arc.label else pending
         elif arc.label or i == arc_count:
@@ -206,6 +235,13 @@ def _expand(space: GraphArrays, state: int) -> bool:
 
 
 @subkernel
+def _hcl_state(space: GraphArrays, state: int) -> int:
+    """A composed state's state of HCL. A guest has none, and any will do for a prefetch."""
+    hcl = space.keys[state].hcl
+    return choose(hcl < len(space.hcl_states), hcl, 0)
+
+
+@subkernel
 def _prefetch_for(space: GraphArrays, states: Array) -> None:
     """Expanding follows a chain of cache misses. Taking a link at a time overlaps many chains."""
     for state in states:
@@ -216,12 +252,12 @@ def _prefetch_for(space: GraphArrays, states: Array) -> None:
         prefetch(space.g_states, space.keys[state].g)
     for state in states:
         key = space.keys[state]
-        prefetch(space.hcl_arcs, space.hcl_states[key.hcl].first)
+        prefetch(space.hcl_arcs, space.hcl_states[_hcl_state(space, state)].first)
         prefetch(space.g_labels, space.g_states[key.g].first)
         prefetch(space.g_arcs, space.g_states[key.g].first)
     for state in states:
         key = space.keys[state]
-        hcl = space.hcl_arcs[space.hcl_states[key.hcl].first].next
+        hcl = space.hcl_arcs[space.hcl_states[_hcl_state(space, state)].first].next
         slot = _first_slot(
             space.table, signed(hcl), signed(key.g), signed(key.pending), signed(key.hot)
         )
@@ -229,23 +265,22 @@ def _prefetch_for(space: GraphArrays, states: Array) -> None:
         prefetch(space.hcl_states, hcl)
         prefetch(space.reach, hcl)
     for state in states:
-        hcl = space.hcl_arcs[space.hcl_states[space.keys[state].hcl].first].next
+        hcl = space.hcl_arcs[space.hcl_states[_hcl_state(space, state)].first].next
         prefetch(space.intervals, space.reach[hcl].first)
 
 
 @kernel
 def expand_all(space: GraphArrays, states: Array) -> bool:
     """Make these states' arcs. Returns False, and can be called again, if there is no room."""
-    if not len(space.g_states):
-        for state in states:
-            if space.states[state].first == NO_ARCS_YET and not _copy(space, signed(state)):
-                return False
-        return True
     for start in range(0, len(states), _BATCH):
         batch = states[start : start + _BATCH]
-        _prefetch_for(space, batch)
+        if len(space.hcl_states):
+            _prefetch_for(space, batch)
         for state in batch:
-            if space.states[state].first == NO_ARCS_YET and not _expand(space, signed(state)):
+            if space.states[state].first != NO_ARCS_YET:
+                continue
+            is_guest = space.keys[state].hcl >= len(space.hcl_states)
+            if not (_copy(space, signed(state)) if is_guest else _expand(space, signed(state))):
                 return False
     return True
 
@@ -284,21 +319,37 @@ class Composition:
     start = _START
 
     def __init__(
-        self, parts: tuple[LexiconSide, GrammarSide] | FlatFst, hotwords: Automaton | None = None
+        self,
+        parts: tuple[LexiconSide, GrammarSide] | FlatFst,
+        hotwords: Automaton | None = None,
+        guests: Guests | None = None,
     ) -> None:
+        space = GraphArrays(
+            states=pages(_FIRST_CAPACITY, STATE),
+            arcs=pages(2 * _FIRST_CAPACITY, ARC),
+            keys=pages(_FIRST_CAPACITY, KEY),
+            table=pages(2 * _FIRST_CAPACITY, np.uint32),
+            used=np.zeros(1, _USED),
+            hotwords=hotwords or Automaton(),
+            guests=guests or Guests(),
+        )
         if isinstance(parts, FlatFst):
-            self._hcl, sides = parts, list[Any]()
+            self._hcl = parts
             self._ends = records(KEY, 1, hcl=parts.start)
+            self.space = space._replace(guests=Guests(parts.states, parts.arcs))
         else:
             lexicon, g = parts
             self._hcl = hcl = lexicon.hcl
-            sides = [lexicon.reach, lexicon.intervals, g.states, g.labels, g.arcs]
             self._ends = records(KEY, 2, hcl=(hcl.start, hcl.final_states[0]), g=(g.start, 0))
-        self.space = GraphArrays(
-            np.zeros(_FIRST_CAPACITY, STATE), np.zeros(2 * _FIRST_CAPACITY, ARC),
-            np.zeros(_FIRST_CAPACITY, KEY), np.zeros(2 * _FIRST_CAPACITY, np.uint32),
-            np.zeros(1, _USED), self._hcl.states, self._hcl.arcs, *sides,
-        )._replace(hotwords=hotwords or Automaton())  # fmt: skip
+            self.space = space._replace(
+                hcl_states=hcl.states,
+                hcl_arcs=hcl.arcs,
+                reach=lexicon.reach,
+                intervals=lexicon.intervals,
+                g_states=g.states,
+                g_labels=g.labels,
+                g_arcs=g.arcs,
+            )
         self._add(self._ends)
 
     def ending_costs(self, states: Array) -> Array:
@@ -367,7 +418,7 @@ class Composition:
             self.space = space._replace(
                 states=grown(space.states[: len(keys)], room),
                 keys=grown(keys, room),
-                table=np.zeros(1 << (5 * room // 4).bit_length(), np.uint32),
+                table=pages(1 << (5 * room // 4).bit_length(), np.uint32),
             )
             _index_keys(self.space.table, keys)
         return True

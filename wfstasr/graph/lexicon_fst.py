@@ -9,16 +9,13 @@ from typing import Any
 import numpy as np
 
 from wfstasr._core.arrays import Array, changes, join_records, records, require
-from wfstasr._core.flat_fst import ARC, FlatFst, loopless_states
+from wfstasr._core.flat_fst import ARC, FIRST_LABEL, FlatFst, loopless_states
 from wfstasr._core.minimize import minimize
-from wfstasr.acoustic.model import Pauses
 from wfstasr.acoustic.phones import Place, placed
+from wfstasr.acoustic.units import Pauses
 from wfstasr.errors import some_of
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.rules import RuleSet
-
-END_LABEL = 1  # the end of the utterance, which G weighs like a word
-FIRST_LABEL = 2  # the label of a lexicon's first pronunciation
 
 _START, _WORDS, _WORDS_AFTER_PAUSE, _PAUSE, _AFTER_PAUSE, _TREE = range(6)
 

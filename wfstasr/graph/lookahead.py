@@ -21,11 +21,10 @@ from wfstasr._core.arrays import (
     require_below,
     spans,
 )
-from wfstasr._core.flat_fst import FlatFst
+from wfstasr._core.flat_fst import END_LABEL, FlatFst
 from wfstasr._core.kernels import kernel, signed, subkernel
 from wfstasr._core.storable import storable, storable_records
 from wfstasr.formats.openfst import Fst
-from wfstasr.graph.lexicon_fst import END_LABEL
 
 # A state with no intervals can reach a junction without a label, so G does not constrain it.
 REACH = storable_records(
@@ -154,20 +153,18 @@ def joined(main: LexiconSide, extra: LexiconSide) -> LexiconSide:
     arcs["next"] = number[arcs["next"]]
     states["first"] += len(main.hcl.arcs)
     reach["first"] += len(main.intervals)
-    # Each junction before words gets a new block of arcs: `extra`'s, which all emit, then its own.
+    # Each junction before words gets a new block: `extra`'s emitting arcs, all its own, and then
+    # `extra`'s ε arcs, by which a word of one phone begins the utterance.
     before_words = extra.junctions[reach["count"][extra.junctions] > 0]
     theirs, ours = states[before_words], main.hcl.states[number[before_words]]
-    starts = np.column_stack([theirs["first"], ours["first"]]).ravel().astype(np.int64)
-    counts = (
-        np.column_stack([theirs["emitting"], ours["emitting"] + ours["epsilon"]])
-        .ravel()
-        .astype(np.int64)
-    )
+    firsts = theirs["first"], ours["first"], theirs["first"] + theirs["emitting"]
+    sizes = theirs["emitting"], ours["emitting"] + ours["epsilon"], theirs["epsilon"]
+    starts = np.column_stack(firsts).ravel().astype(np.int64)
+    counts = np.column_stack(sizes).ravel().astype(np.int64)
     arcs = join_records([main.hcl.arcs, arcs])
-    ours["first"], ours["emitting"] = (
-        len(arcs) + offsets(counts)[:-1:2],
-        ours["emitting"] + theirs["emitting"],
-    )
+    ours["first"] = len(arcs) + offsets(counts)[:-1:3]
+    ours["emitting"] += theirs["emitting"]
+    ours["epsilon"] += theirs["epsilon"]
     arcs = join_records([arcs, arcs.take(spans(starts, counts)[1]), np.zeros(1, arcs.dtype)])
     states = join_records([main.hcl.states, states])
     states[number[before_words]] = ours

@@ -1,15 +1,24 @@
 """HCLG between our array form and an OpenFst transducer over a model's input labels."""
 
+import dataclasses
 from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from wfstasr._core.arrays import Array, changes, find, records, require
+from wfstasr._core.arrays import Array, changes, records, require
 from wfstasr._core.flat_fst import ARC, FlatFst, arrange_arcs, loopless_states
 from wfstasr._core.minimize import minimize
+from wfstasr._core.options import SearchOptions
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.acoustic.phones import PLACES, Place, base_of, place_of
-from wfstasr.formats.openfst import Fst, fst_arcs
+from wfstasr.acoustic.phones import base_of
+from wfstasr.acoustic.units import Units
+from wfstasr.errors import InputError
+from wfstasr.formats import cache
+from wfstasr.formats.openfst import Fst, fst_arcs, read_fst, read_symbols
+from wfstasr.graph.hclg import StaticHclg
+from wfstasr.graph.labels import Labels
 
 _BLOCK_STATES = 1 << 14
 _OTHER_MODEL = "it was built for another model: {}; give the model that it was built for"
@@ -28,9 +37,9 @@ def _in_blocks(fst: Fst) -> Iterator[tuple[slice, Array, Array, Array]]:
         yield slice(start, start + _BLOCK_STATES), arcs, sources, is_loop
 
 
-def require_fitting_labels(fst: Fst, model: AcousticModel) -> None:
+def _require_fitting_labels(fst: Fst, units: Units) -> None:
     """Under the wrong model, labels read as HMMs that change their phone halfway."""
-    width, phone_states = model.hmms.width, model.input_labels["phone_state"].astype(np.int32)
+    width, phone_states = units.width, units.input_labels["phone_state"].astype(np.int32)
     phones, continues = base_of(phone_states // width), phone_states % width > 0
     for _, arcs, sources, is_loop in _in_blocks(fst):
         inputs = arcs["input"].clip(0, len(phone_states) - 1)
@@ -38,15 +47,15 @@ def require_fitting_labels(fst: Fst, model: AcousticModel) -> None:
         phone_of_state[sources[is_loop]] = phones[inputs[is_loop]]
         before = phone_of_state[sources]
         strays = continues[inputs] & (before >= 0) & (before != phones[inputs])
-        fits = model.input_labels["is_loop"][inputs[is_loop]].all() and not strays.any()
+        fits = units.input_labels["is_loop"][inputs[is_loop]].all() and not strays.any()
         require(fits, _OTHER_MODEL.format("its labels do not follow this model's HMMs"))
 
 
-def network_from_fst(fst: Fst, model: AcousticModel) -> FlatFst:
+def _flattened(fst: Fst, units: Units) -> FlatFst:
     """Labels stay the FST's output labels."""
     pdfs, phone_states, inputs = (
-        model.input_labels["pdf"],
-        model.input_labels["phone_state"],
+        units.input_labels["pdf"],
+        units.input_labels["phone_state"],
         fst.arcs["input"],
     )
     require(
@@ -73,39 +82,63 @@ def network_from_fst(fst: Fst, model: AcousticModel) -> FlatFst:
     return minimize(FlatFst.with_finals(states, ordered[: used + 1], fst.start, fst.final))[0]
 
 
-def input_labels(model: AcousticModel, phone_states: Array, pdfs: Array, is_loop: bool) -> Array:
-    """The model's label for emitting each pdf from the HMM state with each tag."""
-    if model.tokens:
-        return 1 + pdfs.astype(np.int64)
-    meanings, width = model.input_labels, model.hmms.width
-    usable = np.flatnonzero((meanings["is_loop"] == is_loop) & (meanings["phone_state"] > 0))
-    keys = meanings["phone_state"][usable].astype(np.int64) << 16 | meanings["pdf"][usable]
-    order = np.argsort(keys, kind="stable")
-    keys, usable = keys[order], usable[order]
-    phone_states = phone_states.astype(np.int64)
-    found = find(keys, phone_states << 16 | pdfs)
-    for place in range(PLACES):  # a Kaldi phone may serve several places
-        lost = np.flatnonzero(found < 0)
-        moved = phone_states[lost] + (Place(place) - place_of(phone_states[lost] // width)) * width
-        found[lost] = find(keys, moved << 16 | pdfs[lost])
-    require((found >= 0).all(), "the graph has HMM states that its model lacks")
-    return usable[found]
-
-
-def network_to_fst(network: FlatFst, model: AcousticModel, outputs: Array, words: list[str]) -> Fst:
-    """`outputs` has the index in `words` for each of the network's labels."""
+def hclg_to_fst(network: FlatFst, units: Units, labels: Labels) -> Fst:
+    """HCLG from the units' input labels to words."""
+    outputs, words = labels.word_of_label, labels.words
     arcs, states = network.arcs[:-1], network.states
     emits = arcs["phone_state"] > 0
     plain = fst_arcs(len(arcs), output=outputs[arcs["label"]], cost=arcs["cost"], next=arcs["next"])
-    plain["input"][emits] = input_labels(
-        model, arcs["phone_state"][emits], arcs["pdf"][emits], False
-    )
+    plain["input"][emits] = units.labels_for(arcs["phone_state"][emits], arcs["pdf"][emits], False)
     phone_states = np.zeros(len(states), np.uint16)
     phone_states[arcs["next"][emits]] = arcs["phone_state"][emits]
     looping = np.flatnonzero(states["loop_cost"] < np.inf)
     loops = fst_arcs(len(looping), cost=states["loop_cost"][looping], next=looping)
-    loops["input"] = input_labels(model, phone_states[looping], states["loop_pdf"][looping], True)
+    loops["input"] = units.labels_for(phone_states[looping], states["loop_pdf"][looping], True)
     sources = np.append(network.sources, looping.astype(np.int32))
     return Fst.from_arcs(
         network.start, sources, np.append(plain, loops), network.final, None, words
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Imported:
+    """A graph from OpenFst in our form, as the cache keeps it."""
+
+    labels: Labels
+    hclg: StaticHclg
+
+
+def imported(fst: Fst, units: Units) -> Imported:
+    """Convert an HCLG that has its words as output symbols."""
+    words, outputs = fst.output_symbols, fst.arcs["output"]
+    if words is None:
+        raise InputError("the FST has no output symbols; attach its table of words")
+    named = np.array([True, *map(bool, words[1:]), False])
+    fits = outputs.min(initial=0) >= 0 and named[np.minimum(outputs, len(named) - 1)].all()
+    require(fits, "it has words that its table of words lacks; use the table it was built with")
+    labels = Labels(words, np.arange(len(words), dtype=np.int32))
+    return Imported(labels, StaticHclg(_flattened(fst, units)))
+
+
+def read_hclg(path: Path, units: Units) -> Imported:
+    """Convert an OpenFst file, with any words.txt beside it, or take it from the cache."""
+
+    def convert() -> Imported:
+        fst, words = read_fst(path), path.with_name("words.txt")
+        if fst.output_symbols is None:
+            require(words.exists(), f"{path}: there is no words.txt beside it; copy it there")
+            fst = dataclasses.replace(fst, output_symbols=read_symbols(words))
+        try:
+            _require_fitting_labels(fst, units)
+            return imported(fst, units)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    return cache.cached("hclg", path.resolve().parent, Imported, convert, path, units.input_labels)
+
+
+def kaldi_defaults(model: AcousticModel) -> AcousticModel:
+    """Kaldi's graph is searched as Kaldi does it, for the same results."""
+    plain = SearchOptions()
+    options = model.defaults.changed(max_active=plain.max_active, look_ahead=plain.look_ahead)
+    return dataclasses.replace(model, defaults=options)

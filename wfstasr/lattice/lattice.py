@@ -12,13 +12,13 @@ import numpy as np
 from wfstasr._core.arrays import Array, changes, offsets, records, require
 from wfstasr._core.kernels import kernel
 from wfstasr._core.words import caseless
+from wfstasr.formats.dot import Diagram
 from wfstasr.formats.files import FilePath
 from wfstasr.graph.graph import Graph
 from wfstasr.language.grammar.networks import GARBAGE_WORD
 from wfstasr.lattice.nbest import best_sentences
 from wfstasr.lattice.word_arcs import Spelling, word_arcs
 from wfstasr.lattice.writing import lattice_fst, write_lattice
-from wfstasr.plots.diagrams import Diagram
 from wfstasr.search.history import Trellis
 
 if TYPE_CHECKING:
@@ -80,25 +80,25 @@ class Lattice:
     def of(
         cls, trellis: Trellis, graph: Graph, lm_weight: float, beam: float, offset: int = 0
     ) -> "Lattice":
-        tokens, label = graph.model.tokens, graph.spelled_label
-        spelling = Spelling(label, tokens.blank) if tokens and label else None
-        found, frames, tokens_of = word_arcs(trellis, graph.model.hmms.width, beam, spelling)
+        units, label = graph.model.units, graph.spelled_label
+        spelling = Spelling(label, units.blank) if label else None
+        found, frames, tokens_of = word_arcs(trellis, units.width, beam, spelling)
         arcs = records(
             ARC,
             len(found),
             **{name: found[name] for name in ("source", "target", "label", "graph")},
         )
         arcs["word"], arcs["acoustic"] = (
-            graph.compiled.word_of_label[found["label"]],
+            graph.labels.word_of_label[found["label"]],
             (found["cost"] - found["graph"]) * lm_weight,
         )
-        if graph.grammar and GARBAGE_WORD in graph.compiled.words:
-            arcs["word"][arcs["word"] == graph.compiled.words.index(GARBAGE_WORD)] = 0
-        words = graph.compiled.words
+        if graph.grammar and GARBAGE_WORD in graph.labels.words:
+            arcs["word"][arcs["word"] == graph.labels.words.index(GARBAGE_WORD)] = 0
+        words = graph.labels.words
         if len(spelled := np.flatnonzero(found["spelling"])):
             hashes, which = np.unique(found["spelling"][spelled], return_inverse=True)
             texts = [graph.spell(tokens_of(each)) for each in hashes.tolist()]
-            known = graph.compiled.find(texts).tolist()
+            known = graph.labels.find(texts).tolist()
             new = list(dict.fromkeys(text for text, n in zip(texts, known) if n <= 0))
             number = {text: n for n, text in enumerate(new, len(words))}
             arcs["word"][spelled] = np.array(list(map(number.get, texts, known)))[which]
@@ -176,6 +176,22 @@ class Lattice:
             taken.append(way[0])
             way = way[1]
         return self.arcs[taken[::-1]]
+
+    def of_sentences(self, hypotheses: Sequence[Hypothesis]) -> "Lattice":
+        """A lattice of only these sentences' best paths, each with its hypothesis's graph cost."""
+        paths = [self.path_of(hypothesis.text) for hypothesis in hypotheses]
+        last = sum(len(path) - 1 for path in paths) + 1
+        times = np.full(last + 1, self.times[-1])
+        times[0], used = self.times[0], 1
+        for path, hypothesis in zip(paths, hypotheses):
+            inner = used + np.arange(len(path) - 1)
+            times[inner] = self.times[path["target"][:-1]]
+            path["source"], path["target"] = np.append(0, inner), np.append(inner, last)
+            path["graph"][0] += hypothesis.graph_cost - path["graph"].sum()
+            used += len(inner)
+        arcs = np.concatenate(paths)
+        arcs = arcs.take(np.argsort(arcs["source"], kind="stable"))
+        return dataclasses.replace(self, arcs=arcs, times=times)
 
     def pruned(self, beam: float) -> "Lattice":
         """Only the arcs on paths that cost at most `beam` more than the best."""

@@ -3,11 +3,7 @@
 import re
 from collections.abc import Sequence
 
-import numpy as np
-
-from wfstasr.acoustic.hmm.hmms import NO_HMM
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.acoustic.phones import EDGE, Place, placed
 from wfstasr.lexicon.lexicon import Lexicon
 
 SILENCE_PHONES = ("sil", "<sil>", "sp", "pau")
@@ -27,19 +23,12 @@ def is_silence(mark: str) -> bool:
 
 def mark_lexicon(marks: Sequence[str], model: AcousticModel) -> Lexicon:
     """Each mark as the model's silence or, unless it means silence, as any of its noises too."""
-    pauses = model.pauses.phones.tolist()
+    pauses = model.units.pauses.phones.tolist()
     named = [n for n, name in enumerate(model.phones) if name.lower() in NOISE_PHONES]
-    phones = [phone for phone in dict.fromkeys(pauses + named) if _can_be_word(phone, model)]
+    phones = [phone for phone in dict.fromkeys(pauses + named) if model.units.can_be_word(phone)]
     rows = [
         (mark, [phone], 1.0)
         for mark in marks
         for phone in (phones[:1] if is_silence(mark) else phones)
     ]
     return Lexicon.from_pronunciations(rows, model.phones)
-
-
-def _can_be_word(phone: int, model: AcousticModel) -> bool:
-    if model.tokens:  # a CTC model writes nothing for a noise
-        return False
-    alone, edge = np.array([placed(phone, Place.SINGLE)]), np.array([EDGE])
-    return bool(model.triphones.lookup(edge, alone, edge)[0] != NO_HMM)

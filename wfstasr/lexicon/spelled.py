@@ -62,5 +62,8 @@ class Speller(Pronouncer):
 
 
 def pronouncer_for(model: AcousticModel, lexicon: Lexicon, g2p: G2pSource = None) -> Pronouncer:
-    spells = model.tokens and model.tokens.spells and g2p is None
-    return Speller(lexicon, model.tokens) if spells and model.tokens else Pronouncer(lexicon, g2p)
+    """A model that writes letters spells its words, unless the user gives a G2P model."""
+    alphabet = model.units.alphabet
+    if alphabet and alphabet.spells and g2p is None:
+        return Speller(lexicon, alphabet)
+    return Pronouncer(lexicon, g2p)

@@ -1,75 +1,20 @@
 """Networks as Graphviz diagrams."""
 
-import shutil
-import subprocess
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wfstasr._core.arrays import require
 from wfstasr._core.progress import log
-from wfstasr.errors import InputError, LimitError, some_of
-from wfstasr.formats.files import FilePath, write_atomically
-from wfstasr.formats.kinds import Kind
+from wfstasr.errors import some_of
+from wfstasr.formats.dot import MAX_ARCS, Diagram
 from wfstasr.formats.openfst import from_pynini
 from wfstasr.language.grammar.grammar import Grammar
 
 if TYPE_CHECKING:
     import pynini
-
-
-MAX_ARCS = 2000
-_DOT_SUFFIXES, _PICTURE_SUFFIXES = (".dot", ".gv"), (".svg", ".png", ".pdf")
-_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": " ", "\0": ""})
-
-
-@dataclass(frozen=True)
-class Diagram:
-    """Shows itself in Jupyter, and as DOT when printed."""
-
-    dot: str
-
-    @classmethod
-    def of(
-        cls, arcs: Iterable[tuple[int, int, str]], start: int, finals: Iterable[int]
-    ) -> "Diagram":
-        """From arcs as (source, target, label)."""
-        lines = ["rankdir=LR", 'node [shape=circle, label="", width=0.2]', "edge [fontsize=11]"]
-        lines += [f"{start} [style=bold]", *(f"{state} [shape=doublecircle]" for state in finals)]
-        for count, (source, target, label) in enumerate(arcs):
-            if count == MAX_ARCS:
-                raise LimitError(f"a drawing may have {MAX_ARCS:,} arcs; draw something smaller")
-            lines.append(f'{source} -> {target} [label="{label.translate(_ESCAPES)}"]')
-        return cls("digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n")
-
-    def __str__(self) -> str:
-        return self.dot
-
-    def _render(self, kind: str) -> bytes:
-        require(
-            shutil.which("dot"),
-            "a picture needs Graphviz's dot; install graphviz, or write a .dot file",
-        )
-        done = subprocess.run(["dot", f"-T{kind}"], input=self.dot.encode(), capture_output=True)
-        if done.returncode:
-            raise InputError(f"Graphviz failed: {done.stderr.decode(errors='replace').strip()}")
-        return done.stdout
-
-    def _repr_svg_(self) -> str:
-        return self._render("svg").decode()
-
-    def save(self, path: FilePath) -> None:
-        suffix = Path(path).suffix.lower()
-        require(
-            suffix in _DOT_SUFFIXES + _PICTURE_SUFFIXES, f"{path}: name it .svg, .png, .pdf or .dot"
-        )
-        data = self.dot.encode() if suffix in _DOT_SUFFIXES else self._render(suffix[1:])
-        with write_atomically(path, Kind.PICTURE) as stream:
-            stream.write(data)
 
 
 def _depth_first(fst: "pynini.Fst") -> Iterator[tuple[int, "pynini.Arc"]]:

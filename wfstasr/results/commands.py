@@ -42,7 +42,8 @@ def with_confidences(result: Result, evidence: Evidence) -> Result:
     return dataclasses.replace(result, words=words)
 
 
-def as_command(result: Result, grammar: Grammar, evidence: Evidence, threshold: float) -> Result:
+def parsed(result: Result, grammar: Grammar, evidence: Evidence) -> Result:
+    """A result with its parse, its tags and its confidence, and without any garbage."""
     words = result.words
     parse = grammar.parse([word.word for word in words]) if result.reached_final else None
     spoken = [word for word in words if word.word != GARBAGE_WORD]
@@ -53,14 +54,22 @@ def as_command(result: Result, grammar: Grammar, evidence: Evidence, threshold: 
             n for _, child in parse.walk() if isinstance(child, Parse) for n in child.free_words
         )
         confidence = evidence.of_sentence(words, free, max(parse.cost, 0))
-    judged = dataclasses.replace(
-        result, guess=" ".join(word.word for word in spoken), confidence=confidence
-    )
-    if confidence < threshold:  # that it reached no final state is then just one more sign
-        return dataclasses.replace(judged, words=[], accepted=False, warning=None)
     return dataclasses.replace(
-        judged, words=spoken, parse=parse, tags=_tags(parse, words) if parse else []
+        result,
+        words=spoken,
+        guess=" ".join(word.word for word in spoken),
+        confidence=confidence,
+        parse=parse,
+        tags=_tags(parse, words) if parse else [],
     )
+
+
+def accepted(result: Result, threshold: float) -> Result:
+    """A parsed result as it is if its confidence is high enough, and otherwise only its guess."""
+    if (result.confidence or 0) >= threshold:
+        return result
+    # That it reached no final state is then just one more sign, and needs no warning.
+    return dataclasses.replace(result, words=[], parse=None, tags=[], accepted=False, warning=None)
 
 
 def with_classes(result: Result, grammar: Grammar, classes: list[str]) -> Result:

@@ -6,6 +6,7 @@ from wfstasr._core.arrays import Array
 from wfstasr._core.kernels import kernel, subkernel
 from wfstasr.acoustic.phones import PLACES, Place
 from wfstasr.graph.graph import Graph
+from wfstasr.lattice.lattice import Lattice
 from wfstasr.results.result import Result, Trace, Word
 from wfstasr.search.path import Path
 
@@ -90,11 +91,14 @@ def read_path(
     phones, cost = np.zeros(len(path.arcs), np.int64), path.cost - path.final_cost
     graph_cost = _read(
         path.arcs, path.frames, path.costs_before, path.graph_costs,
-        (float(path.frame_count), cost), model.hmms.width,
-        model.tokens.blank if model.tokens else -1, bounds, marks, phones,
+        (float(path.frame_count), cost), model.units.width,
+        model.units.blank, bounds, marks, phones,
     )  # fmt: skip
     seconds, heard, words = model.frame_seconds, phones.tolist(), []
-    names, times = model.phone_array[phones].tolist(), ((marks[:, :2] + offset) * seconds).round(6)
+    names, times = (
+        model.units.phone_array[phones].tolist(),
+        ((marks[:, :2] + offset) * seconds).round(6),
+    )
     costs, spelled = (marks[:, 3] - marks[:, 2]) * lm_weight, graph.spelled_label
     for (label, first, end), span, own_cost in zip(bounds.tolist(), times.tolist(), costs.tolist()):
         text, said = (
@@ -112,5 +116,15 @@ def read_path(
         reached_final=path.is_final,
         warning=_warning(path, frame_count, (offset + path.frame_count) * seconds),
         start=round(offset * seconds, 6),
-        trace=Trace(path, model.phones, model.hmms.width, seconds, offset),
+        trace=Trace(path, model.phones, model.units.width, seconds, offset),
     )
+
+
+def read_arcs(arcs: Array, lattice: Lattice, graph: Graph) -> list[Word]:
+    """The words on some arcs of a lattice, which has no phones of its own."""
+    words = []
+    for source, target, word, label, _, acoustic in arcs[arcs["word"] > 0].tolist():
+        start, end = float(lattice.times[source]), float(lattice.times[target])
+        said = graph.pronunciation(label)
+        words.append(Word(lattice.words[word], start, end, acoustic, said, said or ""))
+    return words

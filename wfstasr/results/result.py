@@ -127,20 +127,3 @@ class Result:
     def slots(self) -> dict[str, Value]:
         """The tags' values by name. Of several with one name, the last counts."""
         return {tag.name: tag.value for tag in self.tags}
-
-
-def joined(id: str, segments: list[Result], duration: float) -> Result:
-    """One result for a recording that was cut at silences."""
-    return Result(
-        id=id,
-        words=[word for part in segments for word in part.words],
-        duration=round(duration, 6),
-        cost=sum(part.cost for part in segments),
-        graph_cost=sum(part.graph_cost for part in segments),
-        acoustic_cost=sum(part.acoustic_cost for part in segments),
-        reached_final=all(part.reached_final for part in segments),
-        accepted=any(part.accepted for part in segments),
-        guess=" ".join(part.guess for part in segments if part.guess),
-        tags=[tag for part in segments for tag in part.tags],
-        segments=segments,
-    )

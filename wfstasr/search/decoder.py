@@ -1,14 +1,13 @@
 """Running the search over an utterance, a block of scores at a time, and reading its best path."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from wfstasr._core.arrays import Array, distinct, find, grown, require
+from wfstasr._core.arrays import Array, distinct, find, grown, pages, require
 from wfstasr._core.flat_fst import FlatFst
 from wfstasr._core.options import SearchOptions
-from wfstasr.acoustic.tokens import Tokens
+from wfstasr.acoustic.units import Units
 from wfstasr.errors import InputError, LimitError
 from wfstasr.graph.compose import Composition, GraphArrays
 from wfstasr.search import history, viterbi
@@ -22,10 +21,10 @@ _WIDENING = 0.1  # ranks lie further apart than costs; this keeps a beam about a
 class Decoder:
     """A search's memory, reused between utterances. One thread may use it at a time."""
 
-    def __init__(
-        self, network: FlatFst | Composition, pdf_count: int, tokens: Tokens | None = None
-    ) -> None:
-        self._network, self._tokens, self._blank_margin = network, tokens, math.inf
+    def __init__(self, network: FlatFst | Composition, pdf_count: int, units: Units) -> None:
+        self._network = network
+        self._units = units
+        self._options = SearchOptions()
         self._space = (
             GraphArrays(network.states, network.arcs)
             if isinstance(network, FlatFst)
@@ -34,15 +33,15 @@ class Decoder:
         self._graph_bytes, self._restarted_at = 0.0, -1
         self._work = viterbi.Work(
             control=np.zeros(1, viterbi.CONTROL),
-            live=np.zeros(_FIRST_TOKENS, viterbi.TOKEN),
-            tokens=np.zeros(_FIRST_TOKENS, viterbi.TOKEN),
-            candidates=np.zeros(_FIRST_TOKENS, viterbi.CANDIDATE),
-            queue=np.zeros(_FIRST_TOKENS, np.uint32),
-            owners=np.zeros(_FIRST_TOKENS, np.uint32),
-            shifts=np.zeros(_FIRST_TOKENS, np.uint32),
-            steps=np.zeros(_FIRST_STEPS, viterbi.STEP),
-            merges=np.zeros(_FIRST_STEPS, viterbi.MERGE),
-            slots=np.zeros(len(self._space.states), np.uint32),
+            live=pages(_FIRST_TOKENS, viterbi.TOKEN),
+            tokens=pages(_FIRST_TOKENS, viterbi.TOKEN),
+            candidates=pages(_FIRST_TOKENS, viterbi.CANDIDATE),
+            queue=pages(_FIRST_TOKENS, np.uint32),
+            owners=pages(_FIRST_TOKENS, np.uint32),
+            shifts=pages(_FIRST_TOKENS, np.uint32),
+            steps=pages(_FIRST_STEPS, viterbi.STEP),
+            merges=pages(_FIRST_STEPS, viterbi.MERGE),
+            slots=pages(len(self._space.states), np.uint32),
             acoustic=np.zeros((2, pdf_count), np.float32),
             histogram=np.zeros(viterbi.HISTOGRAM_BINS + 1, np.int32),
         )
@@ -62,8 +61,7 @@ class Decoder:
         control["frame"] = control["live"] = control["steps"] = 0
         self._bests, self._is_stuck = [np.zeros(1)], False
         self._graph_bytes, self._restarted_at = options.graph_memory * 1e6, -1
-        sure = options.blank_skip
-        self._blank_margin = math.log(sure / (1 - sure)) if sure < 1 else math.inf
+        self._options = options
         self._search(self._work.acoustic[1:], np.zeros(1, bool))
 
     def advance(self, scores: Array) -> None:
@@ -71,12 +69,13 @@ class Decoder:
         require(
             scores.shape[1:] == self._work.acoustic.shape[1:], "the scores have the wrong width"
         )
-        if self._tokens:
-            self._search(*self._tokens.prepared(scores, self._blank_margin))
-        else:
-            self._search(
-                np.require(scores, np.float32, ["C", "W", "A"]), np.zeros(len(scores), bool)
-            )
+        self._search(*self._units.prepared(scores, self._options))
+
+    @property
+    def size(self) -> int:
+        """The bytes that it has claimed, of which it may have touched only some."""
+        composed = self._network.size if isinstance(self._network, Composition) else 0
+        return composed + sum(array.nbytes for array in self._work)
 
     def _search(self, scores: Array, skipped: Array) -> None:
         while len(scores) and not self._is_stuck:
@@ -146,7 +145,7 @@ class Decoder:
             self._restarted_at = frame
         self._space = composition.space
         if len(self._work.slots) < len(self._space.states):
-            self._work = self._work._replace(slots=np.zeros(len(self._space.states), np.uint32))
+            self._work = self._work._replace(slots=pages(len(self._space.states), np.uint32))
 
     def _final_costs(self, must_end: bool) -> tuple[Array, bool]:
         """What ending costs each live token. If none can end, they all may, for nothing."""
@@ -183,8 +182,9 @@ class Decoder:
         (final_costs, can_end), costs = self._final_costs(True), self._live["cost"]
         return can_end and bool((costs + final_costs).min() <= costs.min() + within)
 
-    def trailing_pause(self, is_pause: Array) -> tuple[int, bool]:
+    def trailing_pause(self) -> tuple[int, bool]:
         """How many last frames of the best path are a pause, and whether speech came before."""
+        is_pause = self._units.is_pause
         steps, phone_states, start = (
             self._work.steps,
             self._space.arcs["phone_state"],

@@ -6,6 +6,9 @@ import numpy as np
 
 from wfstasr._core.arrays import Array
 from wfstasr._core.kernels import kernel, signed
+from wfstasr.acoustic.adaptation import PAUSE
+from wfstasr.acoustic.calibration import Emissions
+from wfstasr.acoustic.units import Units
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,30 @@ class Path:
     cost: float
     final_cost: float
     is_final: bool
+
+    def emissions(self) -> Emissions:
+        emits = self.arcs["phone_state"] > 0
+        states, pdfs = (self.arcs[name][emits].astype(np.int64) for name in ("phone_state", "pdf"))
+        return Emissions(self.frames[emits], states, pdfs, self.frame_count)
+
+    def spoken_pdfs(self, units: Units, pdfs: Array | None = None) -> Array:
+        """The pdf of each frame, or PAUSE. `pdfs` translates the path's own numbers."""
+        frames, states, own, _ = self.emissions()
+        spoken = np.where(units.is_pause[states], PAUSE, own if pdfs is None else pdfs[own])
+        return spoken.repeat(np.diff(frames, append=self.frame_count))
+
+    def _by_frame(self, by_arc: Array) -> Array:
+        frames = np.append(self.frames, self.frame_count)
+        return np.interp(np.arange(self.frame_count + 1), frames, by_arc)
+
+    def graph_curve(self) -> Array:
+        """The graph's cost before each frame, and last after them all."""
+        return self._by_frame(np.append(0, np.cumsum(self.graph_costs)))
+
+    def acoustic_curve(self) -> Array:
+        """The acoustic cost likewise. It is spread evenly over the frames of an HMM state."""
+        totals = np.append(self.costs_before, self.cost - self.final_cost)
+        return self._by_frame(totals - np.append(0, np.cumsum(self.graph_costs)))
 
 
 @kernel

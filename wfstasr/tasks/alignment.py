@@ -5,27 +5,26 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from functools import cache, partial
 
 import numpy as np
 
 from wfstasr._core.arrays import Array, require
 from wfstasr._core.words import plain_words
-from wfstasr.acoustic.frames import Observations, Scores, utterance_of, utterances_of
-from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
+from wfstasr.acoustic.frames import Scores, utterance_of, utterances_of
+from wfstasr.acoustic.hearing import Hearing, Speaker
+from wfstasr.acoustic.load import ModelSource
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.decoding import forcing
-from wfstasr.decoding.batches import SharedFile, after, decode_each, on_workers, worker_for
-from wfstasr.decoding.forcing import Vocabulary, own_scores
+from wfstasr.acoustic.recording import FirstPass, Recording
+from wfstasr.decoding.batches import Handler, Work, after, run_batch
+from wfstasr.decoding.forcing import Sentence, Vocabulary, force, forced_pass
+from wfstasr.decoding.workers import Recipe, SharedFile
 from wfstasr.errors import InputError
-from wfstasr.features.running import LONG_SECONDS, RunningPipeline
 from wfstasr.formats.files import FilePath, each_path
 from wfstasr.formats.transcript_finder import Transcripts
 from wfstasr.formats.utterances import Utterance
-from wfstasr.graph.build import Builder, ModelSource, RulesSource
+from wfstasr.graph.build import Builder, RulesSource
 from wfstasr.graph.graph import Graph
-from wfstasr.lattice.confidence import acoustic_curve
 from wfstasr.lexicon.g2p.model import G2P
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.lexicon import Lexicon
@@ -33,14 +32,102 @@ from wfstasr.lexicon.load import LexiconSource
 from wfstasr.lexicon.rules import RuleSet
 from wfstasr.results.reading import read_path
 from wfstasr.results.result import Result
-from wfstasr.search.path import Path as BestPath
+from wfstasr.search.path import Path
 from wfstasr.search.sums import Moves, forward
 
-_BATCH = 500  # utterances that share one HCL
-_SAMPLED_PDFS = 100  # scored besides the transcript's own, as a yardstick for its fit
-# What a frame may fall short of the best pdf, in LM weights: overall, and in any window.
-MOST_DEFICIT, _MOST_LOCAL_DEFICIT, _WINDOW_FRAMES = 0.55, 0.85, 300
-_MOST_TOKEN_DEFICIT, _MOST_LOCAL_CTC_DEFICIT = 11.0, 3.0  # for CTC, overall is by the token
+_GROUP = 500  # utterances that share one HCL
+_WINDOW_FRAMES = 300
+
+
+def _misfit(model: AcousticModel, path: Path, bests: Array) -> str | None:
+    """Why a transcript does not fit, if it does not. `bests` has each frame's best score."""
+    rules = model.units.alignment
+    best = np.append(0, np.cumsum(bests[: path.frame_count])) / model.defaults.lm_weight
+    deficit = path.acoustic_curve() + best
+    count = len(bests)
+    if rules.counts_phones:
+        count = int(np.count_nonzero(path.emissions().pdfs != model.units.blank))
+    if path.is_final and deficit[-1] > rules.most_deficit * count + 1e-3:
+        return "its words do not sound like the audio"
+    windows = (deficit[_WINDOW_FRAMES:] - deficit[:-_WINDOW_FRAMES]) / _WINDOW_FRAMES
+    if len(unlike := np.flatnonzero(windows > rules.most_local_deficit)):
+        middle = unlike[0] + _WINDOW_FRAMES / 2
+        return f"they first differ at about {middle * model.frame_seconds:.0f} s"
+    if not path.is_final:
+        return "it has more words than the audio has room for, or very different ones"
+    return None
+
+
+def _heard(
+    hearing: Hearing, utterance: Utterance, sentence: Sentence, speaker: Speaker | None = None
+) -> Recording:
+    recording = hearing.hear(utterance, partial(forced_pass, hearing.model, sentence), speaker)
+    require(not recording.is_empty, "it is shorter than one frame")
+    return recording.kept()
+
+
+@dataclass(frozen=True)
+class _Settings:
+    scores: Scores
+    per_speaker: bool | None
+    force: bool
+
+
+class _Alignment(Work):
+    group_size = _GROUP
+
+    def __init__(self, builder: Builder, said: Transcripts, settings: _Settings) -> None:
+        self._builder = builder
+        self._said = said
+        self._settings = settings
+        self.hearing = Hearing(builder.model, settings.scores, settings.per_speaker)
+
+    def _words(self, utterance: Utterance) -> list[str]:
+        """An utterance's words, or none. A lack of them is reported in the utterance's own turn."""
+        with contextlib.suppress(InputError, OSError):
+            return self._said.words(utterance)
+        return []
+
+    def speaker(self, utterances: list[Utterance]) -> Speaker:
+        model = self.hearing.model
+        vocabulary = cache(lambda: Vocabulary(self._builder, map(self._words, utterances)))
+
+        def first_pass(utterance: Utterance, recording: Recording) -> list[Array]:
+            with contextlib.suppress(InputError, OSError):  # it is reported in its own turn
+                sentence = vocabulary().sentence(self._said.words(utterance))
+                return forced_pass(model, sentence, recording)
+            return [np.zeros(0, np.int64)]
+
+        passes: Iterable[FirstPass] = (partial(first_pass, each) for each in utterances)
+        return self.hearing.speaker(utterances, passes)
+
+    def align(
+        self, vocabulary: Vocabulary, utterance: Utterance, speaker: Speaker | None = None
+    ) -> Result:
+        model = self.hearing.model
+        words = self._said.words(utterance)
+        sentence = vocabulary.sentence(words, model.units.alignment.sampled_pdfs)
+        path, bests = force(model, sentence, _heard(self.hearing, utterance, sentence, speaker))
+        result = read_path(
+            utterance.id, path, vocabulary.graph, model.defaults.lm_weight, len(bests)
+        )
+        if not (misfit := _misfit(model, path, bests)):
+            return result
+        problem = f"the transcript does not fit the audio: {misfit}"
+        require(path.is_final, f"{problem}; correct it")
+        require(self._settings.force, f"{problem}; correct it, or add --force")
+        return dataclasses.replace(result, warning=problem)
+
+    def handler(self, utterances: list[Utterance]) -> Handler:
+        return partial(self.align, Vocabulary(self._builder, map(self._words, utterances)))
+
+    def detached(self, utterance: Utterance) -> Utterance:
+        return self._said.attached(super().detached(utterance))
+
+    def recipe(self) -> "_AlignmentRecipe":
+        builder = self._builder
+        parts = _Parts(builder.model, builder.lexicon, builder.rules, builder.given_g2p)
+        return _AlignmentRecipe(SharedFile.of(parts), self._said.are_given, self._settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +138,34 @@ class _Parts:
     g2p: G2P | None
 
 
+@dataclass(frozen=True)
+class _AlignmentRecipe(Recipe[Work]):
+    parts: SharedFile[_Parts]
+    are_texts_given: bool
+    settings: _Settings
+
+    def make(self) -> Work:
+        parts = self.parts.open()
+        builder = Builder(parts.model, parts.lexicon, parts.rules, parts.g2p, missing="try")
+        said = Transcripts([], {} if self.are_texts_given else None)
+        return _Alignment(builder, said, self.settings)
+
+
 class Aligner:
-    """Words that the lexicon lacks are guessed. The arguments are those of `build_graph`."""
+    """Finds when the words of known transcripts were said. Threads may share it.
+
+    Words that the lexicon lacks are guessed. The arguments and the errors are those of
+    `build_graph`.
+
+    Attributes:
+        model: The acoustic model.
+
+    Example:
+        >>> import wfstasr
+        >>> said = "turn on the light in the kitchen"
+        >>> wfstasr.Aligner().align("examples/kitchen.wav", said).words[-1]
+        Word(word='kitchen', start=1.5..., end=2.0..., ...)
+    """
 
     def __init__(
         self,
@@ -63,72 +176,15 @@ class Aligner:
         g2p: G2pSource = None,
     ) -> None:
         self._builder = Builder(model, lexicon, rules, g2p, missing="try")
-        self.model = self._builder.model
-        self._g2p = g2p if g2p is None or isinstance(g2p, G2P) else G2P.load(g2p)
+        self.model = self._builder.labeller.model  # this also reads every source at once
 
     @classmethod
     def like(cls, graph: Graph) -> "Aligner":
-        """With a graph's model, pronunciations and rules."""
-        own, lexicon = graph.compiled.own, graph.lexicon
-        lexicon = own.over(lexicon) if own and lexicon and not graph.spelled_label else lexicon
+        """An aligner with a graph's model, pronunciations and rules."""
+        own, lexicon = graph.labels.own, graph.lexicon
+        if own and lexicon and not graph.spelled_label:
+            lexicon = own.over(lexicon)
         return cls(model=graph.model, lexicon=lexicon, rules=graph.rules)
-
-    def _scores(self, frames: Array, pdfs: Array, observations: Observations) -> Iterator[Array]:
-        scorer = self.model.scorer
-        if observations.are_scores or not isinstance(scorer, DiagonalGmms | TiedMixtures):
-            return (block[:, pdfs] for block in observations.blocks(frames))
-        return own_scores(scorer, pdfs, frames)
-
-    def _misfit(self, path: BestPath, bests: Array) -> str | None:
-        best = np.append(0, np.cumsum(bests[: path.frame_count])) / self.model.defaults.lm_weight
-        deficit = acoustic_curve(path) + best
-        most, most_local = MOST_DEFICIT * len(bests), _MOST_LOCAL_DEFICIT
-        if tokens := self.model.tokens:
-            count = np.count_nonzero(
-                (path.arcs["phone_state"] > 0) & (path.arcs["pdf"] != tokens.blank)
-            )
-            most, most_local = _MOST_TOKEN_DEFICIT * count, _MOST_LOCAL_CTC_DEFICIT
-        windows = (deficit[_WINDOW_FRAMES:] - deficit[:-_WINDOW_FRAMES]) / _WINDOW_FRAMES
-        if path.is_final and deficit[-1] > most + 1e-3:
-            return "its words do not sound like the audio"
-        if len(unlike := np.flatnonzero(windows > most_local)):
-            middle = unlike[0] + _WINDOW_FRAMES / 2
-            return f"they first differ at about {middle * self.model.frame_seconds:.0f} s"
-        if not path.is_final:
-            return "it has more words than the audio has room for, or very different ones"
-        return None
-
-    def _align(
-        self,
-        utterance: Utterance,
-        words: list[str],
-        vocabulary: Vocabulary,
-        observations: Observations,
-        force: bool,
-    ) -> Result:
-        sentence = vocabulary.sentence(words, _SAMPLED_PDFS)
-        frames, pipeline = observations.checked(utterance.load()), self.model.features
-        require(len(frames), "it is shorter than one frame")
-        if (
-            pipeline
-            and observations.are_base(frames)
-            and observations.seconds(len(frames)) > LONG_SECONDS
-        ):
-            frames = RunningPipeline(pipeline).all_of(frames)  # speakers may change
-        else:
-            frames = observations.normalised(utterance, frames)
-        scores = partial(self._scores, frames, sentence.pdfs, observations)
-        path, bests = forcing.force(self.model, sentence, scores)
-        weight = self.model.defaults.lm_weight
-        result = read_path(utterance.id, path, vocabulary.graph, weight, len(bests))
-        if misfit := self._misfit(path, bests):
-            problem = f"the transcript does not fit the audio: {misfit}"
-            require(
-                force and path.is_final,
-                f"{problem}; correct it" + ", or add --force" * path.is_final,
-            )
-            return dataclasses.replace(result, warning=problem)
-        return result
 
     def align(
         self,
@@ -139,18 +195,19 @@ class Aligner:
         scores: Scores = False,
         force: bool = False,
     ) -> Result:
-        """Align one utterance, given as for `Recognizer.decode`.
+        """Align one utterance.
 
-        A transcript that does not fit raises an InputError, or with `force` gives a warning.
+        Args:
+            source, sample_rate, scores: As for `Recognizer.decode`.
+            text: What was said. Punctuation and letter case do not matter.
+            force: Whether a transcript that fits badly gives a warning instead of an error.
+
+        Raises:
+            InputError: If the input is bad, or the transcript does not fit it.
         """
-        words, utterance = plain_words(text), utterance_of(source, self.model, sample_rate)
-        return self._align(
-            utterance,
-            words,
-            Vocabulary(self._builder, [words]),
-            Observations(self.model, scores, None),
-            force,
-        )
+        utterance = dataclasses.replace(utterance_of(source, self.model, sample_rate), text=text)
+        work = _Alignment(self._builder, Transcripts([], {}), _Settings(scores, None, force))
+        return work.handler([utterance])(utterance, None)
 
     def align_all(
         self,
@@ -165,38 +222,23 @@ class Aligner:
         allow_commands: bool = False,
         force: bool = False,
     ) -> Iterator[Result]:
-        """Like `Recognizer.decode_all`. `texts` is by id, or else lies beside the audio."""
+        """Align many utterances. A bad one gives a result with an `error`, and the rest go on.
+
+        Args:
+            texts: The transcripts by id, or a file of them. By default they are in each data
+                folder's `text`, or in a .txt or .lab file beside each recording.
+            force: As for `align`.
+            sources, scores, per_speaker, jobs, executor, done, allow_commands: As for
+                `Recognizer.decode_all`.
+
+        Raises:
+            InputError: If `texts` is a bad file, or `done` is not how the batch begins.
+        """
         listed = list(each_path(sources))
-        said, settings = Transcripts(listed, texts), (scores, per_speaker, force)
-        utterances = after(done, utterances_of(listed, self.model, allow_commands, bool(executor)))
-        if not executor:
-            return self._align_all(utterances, said, *settings, jobs)
-        builder = self._builder
-        parts = SharedFile.of(_Parts(self.model, builder.lexicon, builder.rules, self._g2p))
-        work = partial(_align_on_worker, parts, settings)
-        return on_workers(work, utterances, executor, jobs, lambda task: (said.of_only(task),))
-
-    def _align_all(
-        self,
-        utterances: Iterator[Utterance],
-        said: Transcripts,
-        scores: Scores,
-        per_speaker: bool | None,
-        force: bool,
-        jobs: int,
-    ) -> Iterator[Result]:
-        observations = Observations(self.model, scores, per_speaker)
-        while batch := list(islice(utterances, _BATCH)):
-            sentences = []
-            for utterance in batch:
-                with contextlib.suppress(InputError, OSError):  # reported when its turn comes
-                    sentences.append(said.words(utterance))
-            vocabulary = Vocabulary(self._builder, sentences)
-
-            def align(utterance: Utterance, words: Vocabulary = vocabulary) -> Result:
-                return self._align(utterance, said.words(utterance), words, observations, force)
-
-            yield from decode_each(align, batch, jobs)
+        settings = _Settings(scores, per_speaker, force)
+        work = _Alignment(self._builder, Transcripts(listed, texts), settings)
+        utterances = utterances_of(listed, self.model, allow_commands, bool(executor))
+        return run_batch(work, after(done, utterances), jobs, executor)
 
     def log_likelihood(
         self,
@@ -209,22 +251,16 @@ class Aligner:
         """The forward score: the log of the sum over all ways for one utterance to be `text`.
 
         For a CTC model's log probabilities, that is minus the CTC loss. For HMMs, scores are
-        divided by the model's LM weight, as in search.
+        divided by the model's LM weight, as in search. The arguments are those of `align`.
+
+        Raises:
+            InputError: If the input is bad or too long, or a word cannot be pronounced.
         """
-        words, observations = plain_words(text), Observations(self.model, scores, None)
-        frames = observations.frames(utterance_of(source, self.model, sample_rate))
-        require(len(frames), "it is shorter than one frame")
-        network, pdfs = Vocabulary(self._builder, [words]).sentence(words)
-        costs = -np.concatenate(list(self._scores(frames, pdfs, observations)), dtype=np.float64)
-        weight = 1 if self.model.tokens else self.model.defaults.lm_weight
-        return -forward(network, Moves.of(network), np.ascontiguousarray(costs / weight))[0]
-
-
-def _align_on_worker(
-    file: SharedFile[_Parts],
-    settings: tuple[Scores, bool | None, bool],
-    utterances: list[Utterance],
-    said: Transcripts,
-) -> Iterator[Result]:
-    aligner = worker_for(file, lambda: Aligner(**vars(file.open())))
-    return aligner._align_all(iter(utterances), said, *settings, jobs=1)
+        model, words = self.model, plain_words(text)
+        sentence = Vocabulary(self._builder, [words]).sentence(words)
+        recording = _heard(
+            Hearing(model, scores), utterance_of(source, model, sample_rate), sentence
+        )
+        weight = model.defaults.lm_weight if model.units.alignment.scales_sums else 1
+        costs = np.ascontiguousarray(recording.all_scores(sentence.pdfs), np.float64) / -weight
+        return -forward(sentence.network, Moves.of(sentence.network), costs)[0]

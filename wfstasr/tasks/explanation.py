@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,20 +10,24 @@ import numpy as np
 from wfstasr._core.arrays import Array, require
 from wfstasr._core.options import SearchOptions
 from wfstasr._core.words import caseless, plain_words
-from wfstasr.acoustic.frames import Observations, Scores, utterance_of
-from wfstasr.decoding.searcher import Extras, Search, Searcher
-from wfstasr.decoding.speakers import Speakers
+from wfstasr.acoustic.frames import Scores, utterance_of
+from wfstasr.acoustic.hearing import Hearing
+from wfstasr.decoding.engine import Engine
+from wfstasr.decoding.session import Session
+from wfstasr.decoding.stages import Outputs
 from wfstasr.errors import InputError, some_of
 from wfstasr.evaluation.columns import in_columns
 from wfstasr.features.running import LONG_SECONDS
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.utterances import Utterance
 from wfstasr.graph.graph import Graph
-from wfstasr.lattice.rescoring import word_costs
+from wfstasr.graph.word_model import own_word_model
+from wfstasr.language.word_model import WordModel
 from wfstasr.results.result import Result
 from wfstasr.tasks.alignment import Aligner
 from wfstasr.tasks.recognizer import Recognizer
 
+_UNKNOWN_COST = 25.0  # of a word that G has no way to say
 _MOST_BEAM, _MOST_ACTIVE = 60, 100_000
 
 
@@ -91,10 +96,10 @@ def _quoted(words: list[str]) -> str:
 
 def _impossible(graph: Graph, words: list[str]) -> tuple[str, str] | None:
     """The cause and the message, if the graph has no path for these words."""
-    numbers = graph.compiled.find(words)
+    numbers = graph.labels.find(words)
     absent = [
         word
-        for word, is_in in zip(words, np.isin(numbers, graph.compiled.word_of_label))
+        for word, is_in in zip(words, np.isin(numbers, graph.labels.word_of_label))
         if not is_in and not graph.spelled_label
     ]
     if graph.grammar and graph.follows_grammar and not graph.grammar.parse(words):
@@ -122,24 +127,29 @@ def _impossible(graph: Graph, words: list[str]) -> tuple[str, str] | None:
 class _Trial:
     """One utterance, to be searched and aligned again and again."""
 
-    def __init__(
-        self, graph: Graph, options: SearchOptions, utterance: Utterance, scores: Scores
-    ) -> None:
-        observations = Observations(graph.model, scores, None)
-        frames = observations.frames(utterance)
-        require(
-            0 < observations.seconds(len(frames)) <= LONG_SECONDS,
-            f"explain takes from one frame to {LONG_SECONDS} seconds; cut out the sentence in "
-            "question",
+    def __init__(self, session: Session, utterance: Utterance, scores: Scores) -> None:
+        self._graph = graph = session.engine.graph
+        self._options = session.options
+        self._session = dataclasses.replace(
+            session, engine=Engine(graph, Outputs(confidence=False))
         )
-        self._graph, self._options = graph, options
-        self._searcher = Searcher(graph, Extras(confidence=False))
+        hearing = Hearing(graph.model, scores)
+        recording = hearing.hear(utterance, self._session.first_pass)
+        too_long = f"explain takes from one frame to {LONG_SECONDS} seconds; cut out the sentence"
+        require(not recording.is_empty and not recording.is_long, too_long)
+        self._scores = recording.all_scores()
+        require(len(self._scores) * graph.model.frame_seconds <= LONG_SECONDS, too_long)
         self._aligner = Aligner.like(graph)
-        blocks = Speakers(observations).blocks(utterance, frames, self._searcher, options)
-        self._scores = np.concatenate(list(blocks))
 
     def decode(self, options: SearchOptions) -> Result:
-        return Search(self._searcher, options, "").advance([self._scores]).finish()
+        session = dataclasses.replace(self._session, options=options)
+        search = session.search("")
+        search.advance([self._scores])
+        return session.finish(search)
+
+    @cached_property
+    def _word_model(self) -> WordModel | None:
+        return own_word_model(self._graph, _UNKNOWN_COST)
 
     def costs(self, text: str) -> Costs:
         graph, weight, words = self._graph, self._options.lm_weight, text.split()
@@ -147,9 +157,14 @@ class _Trial:
         each, total = [], None
         if graph.grammar and graph.follows_grammar:
             total = parse.cost if (parse := graph.grammar.parse(words)) else np.inf
-        elif graph.compiled.g and graph.lexicon is not None:
-            each = word_costs(graph, words)
-            each = [cost + graph.spelling_cost(w) for cost, w in zip(each, [*words, ""])]
+        elif self._word_model:
+            is_spelled = [*(self._word_model.numbers(words) < 0), False]
+            each = [
+                cost + (graph.letter_cost * len(word) if spelled else 0)
+                for cost, word, spelled in zip(
+                    self._word_model.costs(words), [*words, ""], is_spelled
+                )
+            ]
             total = sum(each)
         rows = [
             Cost(
@@ -205,7 +220,7 @@ def explain(
     graph, options, words = recognizer.graph, recognizer.options, plain_words(text)
     require(words, "say which words were spoken")
     utterance = utterance_of(source, graph.model, sample_rate)
-    trial, text = _Trial(graph, options, utterance, scores), " ".join(words)
+    trial, text = _Trial(recognizer.session(), utterance, scores), " ".join(words)
     result = trial.decode(options)
     fine = Explanation("none", "That is what was said.", result.guess)
 

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wfstasr._core.arrays import Array, require
-from wfstasr.acoustic.frames import Observations, utterances_of
+from wfstasr.acoustic.frames import utterances_of
+from wfstasr.acoustic.hearing import Hearing
+from wfstasr.acoustic.load import ModelSource
 from wfstasr.errors import InputError
+from wfstasr.formats.dot import Diagram
 from wfstasr.formats.files import FilePath
-from wfstasr.graph.build import Builder, ModelSource, RulesSource
-from wfstasr.graph.compiled import own_hcl
+from wfstasr.graph.build import Builder, RulesSource
+from wfstasr.graph.hcl import own_hcl
 from wfstasr.language.grammar.grammar import Grammar, GrammarSource
 from wfstasr.language.ngram.training import train
 from wfstasr.lexicon.g2p.model import Guess
@@ -21,7 +24,6 @@ from wfstasr.lexicon.grammar_check import GrammarReport, check_grammar
 from wfstasr.lexicon.guessing import G2pSource, unpronounceable
 from wfstasr.lexicon.lexicon import MAX_PHONES_PER_WORD, Lexicon
 from wfstasr.lexicon.load import LexiconSource
-from wfstasr.plots.diagrams import Diagram
 from wfstasr.tasks.recognizer import Recognizer
 
 if TYPE_CHECKING:
@@ -73,10 +75,10 @@ class Pronunciations:
     def check(self) -> LexiconReport:
         """Raises an InputError if the model cannot say all of the lexicon, under any rules."""
         lexicon, model = self.lexicon, self.model
-        own_hcl(model, lexicon, 0, self._builder.rules)
+        own_hcl(model.units, lexicon, 0, self._builder.rules)
         sharing = Counter(map(lexicon.phones_of, range(len(lexicon))))
         unused = np.setdiff1d(
-            np.arange(len(model.phones)), np.append(lexicon.phones, model.pauses.phones)
+            np.arange(len(model.phones)), np.append(lexicon.phones, model.units.pauses.phones)
         )
         return LexiconReport(
             len(lexicon.words),
@@ -154,11 +156,12 @@ class Pronunciations:
         self, word: str, recordings: FilePath | Iterable[FilePath]
     ) -> list[tuple[str, float]]:
         """Pronunciations that fit recordings of a word said alone, with their probabilities."""
-        observations, scores = Observations(self.model, False, None), []
+        hearing, scores = Hearing(self.model), []
         for utterance in utterances_of(recordings, self.model):
-            frames = observations.frames(utterance)
-            require(len(frames), f"{utterance.id}: it is shorter than one frame")
-            scores.append(np.concatenate(list(observations.blocks(frames))))
+            # One word is too little speech to adapt to its speaker by.
+            recording = hearing.unadapted(utterance)
+            require(not recording.is_empty, f"{utterance.id}: it is shorter than one frame")
+            scores.append(recording.all_scores())
         require(scores, "give at least one recording")
         guesses: list[Guess] = self._builder.pronouncer.guess([word], _CANDIDATES, least=0)[0]
         guesses += [(self.lexicon.phones_of(n), 1.0) for n in self.lexicon.numbers_of(word)]

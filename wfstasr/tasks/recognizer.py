@@ -1,75 +1,73 @@
-"""The recognizer: a graph, its model and the search, put together."""
+"""The recognizer, which is what most programs call."""
 
-import dataclasses
-import operator
-import os
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from functools import cache, partial, reduce
 from pathlib import Path
+from types import EllipsisType
 
-from wfstasr._core.arrays import Array, require
-from wfstasr._core.options import SearchOptions
-from wfstasr._core.progress import log
-from wfstasr.acoustic.frames import Observations, Scores, utterance_of, utterances_of
-from wfstasr.acoustic.load import load_model
-from wfstasr.decoding.batches import SharedFile, after, decode_each, on_workers, worker_for
-from wfstasr.decoding.searcher import Extras, Searcher
-from wfstasr.decoding.streaming import DEFAULT_PAUSE, Stream
-from wfstasr.decoding.transcriber import Transcriber
-from wfstasr.errors import InputError, some_of
+from wfstasr._core.arrays import Array
+from wfstasr._core.options import EndpointRules, SearchOptions
+from wfstasr.acoustic.frames import Scores, utterance_of, utterances_of
+from wfstasr.acoustic.hearing import Hearing
+from wfstasr.acoustic.load import ModelSource, load_model
+from wfstasr.decoding.batches import after, run_batch
+from wfstasr.decoding.library import Library, Sessions
+from wfstasr.decoding.recognition import Recognition
+from wfstasr.decoding.session import Session
+from wfstasr.decoding.stages import Outputs, SentenceCost
+from wfstasr.decoding.streaming import Stream
+from wfstasr.decoding.workers import SharedFile
 from wfstasr.formats.files import FilePath
-from wfstasr.formats.openfst import Fst
-from wfstasr.formats.utterances import Utterance
-from wfstasr.graph.added_words import NewWords, additions_of, pronounce
-from wfstasr.graph.added_words import add_words as with_words
-from wfstasr.graph.biasing import Hotwords, HotwordSource, hotwords_of, report_unpronounceable
-from wfstasr.graph.build import Builder, LmSource, ModelSource, RulesSource, cached_lm
+from wfstasr.formats.stored import stored_kind
+from wfstasr.graph.build import Builder, RulesSource
 from wfstasr.graph.graph import Graph
-from wfstasr.language.grammar.grammar import Grammar, GrammarSource
-from wfstasr.language.grammar.tree import VOID, Phrases
-from wfstasr.language.ngram.evaluation import KenModel, is_kenlm_binary
+from wfstasr.language.grammar.grammar import GrammarSource
+from wfstasr.language.grammar.tree import Phrases
+from wfstasr.language.hotwords.lists import HotwordSource, hotwords_of
+from wfstasr.language.ngram.evaluation import KenModel
 from wfstasr.language.ngram.model import NgramModel
+from wfstasr.language.sources import Fills, LanguageSource, LmSource, second_lm
+from wfstasr.lexicon.additions import NewWords
 from wfstasr.lexicon.guessing import G2pSource
-from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.load import LexiconSource
 from wfstasr.results.result import Result
 
-DEFAULT_NAME = "default"
 
-_Addition = tuple[Lexicon, list[str], float | None]  # the arguments of add_words
-
-
-@dataclass(frozen=True)
-class _Loaded:
-    searcher: Searcher
-    additions: int = 0  # how many of the recognizer's `add_words` it has had
-
-    @property
-    def graph(self) -> Graph:
-        return self.searcher.graph
-
-
-def _second_model(
-    source: NgramModel | Fst | KenModel | FilePath | Callable[[str], float] | None,
-) -> Fst | KenModel | Callable[[str], float] | None:
-    if isinstance(source, str | os.PathLike) and is_kenlm_binary(source):
-        return KenModel(source)
-    return cached_lm(source) if isinstance(source, NgramModel | str | os.PathLike) else source
+def _opened(graph: Graph | FilePath | None, model: ModelSource) -> Graph | None:
+    if isinstance(graph, Graph):
+        return graph if model is None else graph.with_model(load_model(model))
+    return None if graph is None else Graph.load(graph, model)
 
 
 class Recognizer:
-    """Decodes speech. Threads may share it.
+    """Decodes speech. Threads may share it, and may change it while others decode.
 
-    Give a built `graph`, or what `build_graph` takes to build one; the defaults are English.
-    A `graph` with an `lm` keeps its model and lexicon. Search options default to
-    the model's (see SearchOptions), and can be changed later through `options`.
+    Give a built `graph`, or what `build_graph` takes to build one. The defaults are English.
 
-    Without `confidence`, a language model's words get none, and decoding is faster. `lattices` and
-    `nbest` add those to results. `rescore` is a second language model, or a function that gives a
-    sentence's extra cost. `minimum_risk` picks words by their posteriors instead of the best path.
+    Args:
+        graph: A graph, its file, or a Kaldi graph folder with its `model`. With an `lm` or a
+            `grammar` too, it gives its model and lexicon.
+        model, lexicon, rules, lm, grammar, depth, fill, disable, g2p, missing, unknown_cost,
+            static: As for `build_graph`.
+        add_words: Words to add at once, as `add_words` takes them.
+        confidence: Whether a language model's words get confidences. Decoding is faster without.
+        lattices: Whether results have lattices.
+        nbest: How many of the best sentences results list.
+        minimum_risk: Whether to pick words by their posteriors, instead of the best path's.
+        rescore: A second language model, or a function that gives a sentence's extra cost.
+        endpoints: Where streams and long recordings are cut.
+        **options: Any fields of `SearchOptions`. The defaults are the model's.
+
+    Raises:
+        InputError: If a file or an option is bad.
+
+    Example:
+        >>> import wfstasr
+        >>> asr = wfstasr.Recognizer(lm="lm/home.arpa", beam=12)
+        >>> asr.decode("examples/kitchen.wav").text
+        'turn on the light in the kitchen'
+        >>> asr.decode("examples/kitchen.wav", grammar="lights").slots["room"]
+        'kitchen'
     """
 
     def __init__(
@@ -82,101 +80,61 @@ class Recognizer:
         lm: LmSource = None,
         grammar: GrammarSource | None = None,
         depth: int | None = None,
+        fill: Fills | None = None,
+        disable: Iterable[str] = (),
         g2p: G2pSource = None,
         missing: str = "guess",
         unknown_cost: float | None = None,
         add_words: NewWords | None = None,
         static: bool | None = None,
-        beam: float | None = None,
-        max_active: int | None = None,
-        min_active: int | None = None,
-        look_ahead: float | None = None,
-        lm_weight: float | None = None,
-        word_penalty: float | None = None,
-        graph_memory: float | None = None,
-        threshold: float | None = None,
-        lattice_beam: float | None = None,
-        hotword_bonus: float | None = None,
-        blank_skip: float | None = None,
         confidence: bool = True,
         lattices: bool = False,
         nbest: int = 0,
         minimum_risk: bool = False,
-        rescore: NgramModel | KenModel | FilePath | Callable[[str], float] | None = None,
+        rescore: NgramModel | KenModel | FilePath | SentenceCost | None = None,
+        endpoints: EndpointRules | None = None,
+        **options: float | None,
     ) -> None:
-        self._saved: tuple[Graph, SharedFile[Graph]] | None = None  # a file that workers can open
-        if isinstance(graph, Graph):
-            graph = graph if model is None else graph.with_model(load_model(model))
-        elif graph is not None:
-            path, graph = Path(graph), Graph.load(graph, model)
-            self._saved = (graph, SharedFile.at(path, Graph)) if model is None else None
-        # A graph from Kaldi has no lexicon, and needs none unless G is changed.
-        self._builder = cache(
-            partial(Builder, model, lexicon, rules, g2p, missing, graph, unknown_cost)
-        )
-        self._additions = additions_of(graph) if graph else []
-        applied = len(self._additions)
-        if add_words is not None:
-            self._additions.append((*pronounce(add_words, self._builder().pronouncer), None))
-        if graph is None or lm is not None or grammar is not None:
-            parsed = None if grammar is None else Grammar.of(grammar, depth)
-            graph, applied = self._built(lm, parsed, static and not self._additions), 0
-        else:
-            require(
-                lexicon is None and rules is None and unknown_cost is None,
-                "a built graph takes another lexicon, rules or unknown cost only with --lm or "
-                "--grammar",
-            )
-        for addition in self._additions[applied:]:
-            graph = with_words(graph, *addition)
-        graph = graph.as_static() if static and not graph.is_static else graph
-        self._extras = Extras(confidence, lattices, nbest, minimum_risk, _second_model(rescore))
-        self._background = cache(partial(Searcher.of_phone_loop, graph))
-        self._current = self._loaded(graph, len(self._additions))
-        self._name: str | None = DEFAULT_NAME
-        self._named = {DEFAULT_NAME: self._current}
-        self._changing = threading.RLock()
-        self._biased: tuple[object, Searcher] | None = None  # for the last hotwords
-        self.options = graph.model.defaults.changed(
-            beam=beam,
-            max_active=max_active,
-            min_active=min_active,
-            look_ahead=look_ahead,
-            lm_weight=lm_weight,
-            word_penalty=word_penalty,
-            graph_memory=graph_memory,
-            threshold=threshold,
-            lattice_beam=lattice_beam,
-            hotword_bonus=hotword_bonus,
-            blank_skip=blank_skip,
-        )
+        SearchOptions().changed(**options)  # this refuses a bad one before a long build
+        second = rescore if rescore is None or callable(rescore) else second_lm(rescore)
+        outputs = Outputs(confidence, lattices, nbest, minimum_risk, second)
+        given = _opened(graph, model)
+        builder = Builder(model, lexicon, rules, g2p, missing, given, unknown_cost)
+        source = LanguageSource(lm, grammar, depth, fill, disable)
+        first = builder.changed(given, source, add_words, static)
+        settings = first.model.defaults.changed(**options)
+        self._library = Library(builder, first, outputs, settings, endpoints or EndpointRules())
+        is_file = graph is not None and not isinstance(graph, Graph) and stored_kind(graph)
+        if is_file and model is None and first is given:
+            self._library.files[first] = SharedFile.at(Path(graph), Graph)  # type: ignore[arg-type]
 
     @property
     def graph(self) -> Graph:
-        return self._current.graph
+        """The graph in use."""
+        return self._library.current.graph
 
     @property
     def names(self) -> list[str]:
         """The names of the loaded language models. The first was given "default"."""
-        return list(self._named)
+        return self._library.names
 
-    def _built(self, lm: LmSource, grammar: Grammar | None, static: bool | None) -> Graph:
-        added = (
-            reduce(operator.add, (words for words, _, _ in self._additions))
-            if self._additions
-            else None
-        )
-        return self._builder().graph(lm, grammar, static, added)
+    @property
+    def options(self) -> SearchOptions:
+        """The search options of later utterances. Set it to `options.changed(...)`."""
+        return self._library.options
 
-    def _loaded(self, graph: Graph, additions: int = 0) -> _Loaded:
-        return _Loaded(Searcher(graph, self._extras, self._background), additions)
+    @options.setter
+    def options(self, options: SearchOptions) -> None:
+        self._library.options = options
 
-    def _switch(self, name: str | None, loaded: _Loaded, additions: list[_Addition]) -> None:
-        for addition in additions[loaded.additions :]:
-            loaded = self._loaded(with_words(loaded.graph, *addition), len(additions))
-        self._current, self._name, self._additions = loaded, name, additions
-        if name is not None:
-            self._named[name] = loaded
+    @property
+    def endpoints(self) -> EndpointRules:
+        """Where later streams and long recordings are cut. It can be set like `options`."""
+        return self._library.endpoints
+
+    @endpoints.setter
+    def endpoints(self, endpoints: EndpointRules) -> None:
+        self._library.endpoints = endpoints
 
     def use(
         self,
@@ -187,70 +145,71 @@ class Recognizer:
         depth: int | None = None,
         static: bool | None = None,
     ) -> None:
-        """Change the language model or grammar for later utterances; on failure, nothing changes.
+        """Change the language model or grammar for later utterances that bring none of their own.
 
-        With a `name`, it stays loaded, and the name alone comes back to it.
+        Args:
+            name: Keeps the new G loaded. Given alone, it comes back to that G.
+            lm, grammar, depth, static: As for `build_graph`.
+
+        Raises:
+            InputError: If the G is bad or the name unknown. Nothing then changes.
         """
-        with self._changing:
-            if lm is not None or grammar is not None:
-                parsed = None if grammar is None else Grammar.of(grammar, depth)
-                loaded = self._loaded(self._built(lm, parsed, static))
-            elif name in self._named:
-                loaded = self._named[name]
-            else:
-                raise InputError(
-                    f"give lm=..., grammar=..., or a loaded name: {some_of(self.names)}"
-                )
-            self._switch(name, loaded, self._additions)
+        self._library.use(name, LanguageSource(lm, grammar, depth), static)
 
     def unload(self, name: str) -> None:
-        """Free a named language model. If it is in use, it stays until the next `use`."""
-        with self._changing:
-            require(
-                name in self._named,
-                f"no model is loaded as '{name}'; there are: {some_of(self.names)}",
-            )
-            del self._named[name]
-            self._name = None if name == self._name else self._name
+        """Free a named language model. If it is in use, it stays until the next `use`.
+
+        Raises:
+            InputError: If no model has that name.
+        """
+        self._library.unload(name)
 
     def add_words(self, words: NewWords, *, probability: float | None = None) -> None:
         """Add words or pronunciations, to this language model and to any used later.
 
-        `words` is a list, a mapping such as {"wfst": "W IH F S T"}, or a file with a word and
-        any phones on each line. A word without phones is looked up or guessed. `probability` is
-        each word's unigram probability.
-        """
-        with self._changing:
-            new = pronounce(words, self._builder().pronouncer)
-            self._switch(self._name, self._current, [*self._additions, (*new, probability)])
+        Args:
+            words: A list, a mapping such as {"wfst": "W IH F S T"}, or a file with a word and any
+                phones on each line. A word without phones is looked up or guessed.
+            probability: Each word's unigram probability. The default is that of a common word.
 
-    def _edit_grammar(self, edit: Callable[[Grammar], Grammar]) -> None:
-        with self._changing:
-            graph = self.graph
-            grammar = graph.grammar or Grammar.from_rules({"main": VOID})
-            if graph.ngrams:  # its words $name are slots, whether or not a grammar says so
-                slots = {
-                    word[1:]: VOID for word in graph.ngrams.output_symbols or () if word[:1] == "$"
-                }
-                grammar = dataclasses.replace(grammar, rules=slots | grammar.rules)
-            require(
-                graph.grammar or graph.ngrams,
-                "there is no grammar in use, nor an n-gram model with words such as $contact",
-            )
-            changed = self._built(graph.ngrams, edit(grammar), None)
-            self._switch(self._name, self._loaded(changed), self._additions)
+        Raises:
+            InputError: If a word cannot be pronounced, or the graph no longer has its G.
+        """
+        self._library.add_words(words, probability)
 
     def enable(self, *rules: str) -> None:
-        """Switch rules of the grammar back on."""
-        self._edit_grammar(lambda grammar: grammar.enable(*rules))
+        """Switch rules of the grammar back on. Raises an InputError for an unknown rule."""
+        self._library.edit(lambda grammar: grammar.enable(*rules))
 
     def disable(self, *rules: str) -> None:
-        """Switch rules of the grammar off, so that nothing matches them."""
-        self._edit_grammar(lambda grammar: grammar.disable(*rules))
+        """Switch rules of the grammar off. Raises an InputError for an unknown rule."""
+        self._library.edit(lambda grammar: grammar.disable(*rules))
 
     def fill(self, rule: str, phrases: Phrases | FilePath) -> None:
-        """Replace a rule, or an n-gram model's word `$rule`, by phrases or a mapping to values."""
-        self._edit_grammar(lambda grammar: grammar.fill(rule, phrases))
+        """Replace a rule, or an n-gram model's word `$rule`.
+
+        Args:
+            rule: Its name.
+            phrases: A list of phrases, a file of them, or a mapping from phrase to value.
+
+        Raises:
+            InputError: If there is no such rule, or a word cannot be pronounced.
+        """
+        self._library.edit(lambda grammar: grammar.fill(rule, phrases))
+
+    def _sessions(
+        self,
+        lm: LmSource,
+        grammar: GrammarSource | None,
+        hotwords: HotwordSource,
+        endpoints: EndpointRules | None = None,
+    ) -> Sessions:
+        source = LanguageSource(lm, grammar)
+        return Sessions(self._library, source, hotwords_of(hotwords), endpoints)
+
+    def session(self) -> Session:
+        """The graph and options as they are now, which later changes do not touch."""
+        return self._sessions(None, None, None).next()
 
     def decode(
         self,
@@ -258,23 +217,35 @@ class Recognizer:
         *,
         sample_rate: int | None = None,
         scores: Scores = False,
+        lm: LmSource = None,
+        grammar: GrammarSource | None = None,
         hotwords: HotwordSource = None,
         allow_commands: bool = False,
     ) -> Result:
-        """Decode one utterance: an audio or feature file, or an array.
+        """Decode one utterance.
 
-        An array with a `sample_rate` is audio, as [sample] or [sample, channel]. Otherwise it is
-        features [frame, value], or with `scores`, log-likelihoods [frame, pdf or token].
-        `hotwords` are words or phrases to favour: a list, a mapping to weights, or a file.
+        Args:
+            source: An audio or feature file, or an array. An array with a `sample_rate` is audio,
+                as [sample] or [sample, channel]. Any other is features [frame, value].
+            scores: Whether a matrix is log-likelihoods [frame, pdf or token], or "probabilities".
+            lm, grammar: A G for this call only. The last few stay built.
+            hotwords: Words or phrases to favour: a list, a mapping to weights, or a file.
+            allow_commands: Whether the `command |` entries of an scp file may run.
+
+        Raises:
+            InputError: If the input, the G or the hotwords are bad.
+            OSError: If a file cannot be read.
         """
         utterance = utterance_of(source, self.graph.model, sample_rate, allow_commands)
-        return self._transcriber(hotwords_of(hotwords), scores, None)(utterance)
+        return Recognition(self._sessions(lm, grammar, hotwords), scores, None).decode(utterance)
 
     def decode_all(
         self,
         sources: FilePath | Iterable[FilePath],
         *,
         scores: Scores = False,
+        lm: LmSource = None,
+        grammar: GrammarSource | None = None,
         hotwords: HotwordSource = None,
         per_speaker: bool | None = None,
         jobs: int = 1,
@@ -282,100 +253,53 @@ class Recognizer:
         done: Sequence[str] = (),
         allow_commands: bool = False,
     ) -> Iterator[Result]:
-        """Decode files, folders, Kaldi data folders and `ark:` or `scp:` tables, in order.
+        """Decode many utterances. A bad one gives a result with an `error`, and the rest go on.
 
-        A bad utterance gives a result with an `error`, and the rest go on. `per_speaker` says
-        whether means and adaptation go by the speakers of utt2spk; the default is the model's.
-        `jobs` threads do the work, or else the workers of an `executor`. To resume a batch, give
-        the ids of the results so far as `done`.
+        Args:
+            sources: Files, folders, Kaldi data folders, and `ark:` or `scp:` tables.
+            scores, lm, grammar, hotwords, allow_commands: As for `decode`.
+            per_speaker: Whether means and adaptation go by the speakers of utt2spk. The default
+                is the model's.
+            jobs: How many threads do the work, or how many workers the `executor` has.
+            executor: Workers in other processes, which must see the same files.
+            done: To resume a batch, the ids of the results so far.
+
+        Returns:
+            The results, in the order of the sources.
+
+        Raises:
+            InputError: If the G or the hotwords are bad, or `done` is not how the batch begins.
         """
-        graph, listed = self.graph, hotwords_of(hotwords)
-        transcriber = self._transcriber(listed, scores, per_speaker)
-        utterances = after(
-            done, utterances_of(sources, graph.model, allow_commands, bool(executor))
-        )
-        if not executor:
-            return decode_each(transcriber, utterances, jobs)
-        extras, second = self._extras, self._extras.rescore
-        require(
-            not isinstance(second, KenModel),
-            "workers cannot rescore with KenLM; give the ARPA file",
-        )
-        if isinstance(second, Fst):
-            extras = dataclasses.replace(extras, rescore=SharedFile.of(second))  # type: ignore[arg-type]
-        is_saved = self._saved and self._saved[0] is graph
-        file = self._saved[1] if self._saved and is_saved else SharedFile.of(graph)
-        work = _OnWorker(file, self.options, extras, listed, scores, per_speaker)
-        return on_workers(work, utterances, executor, jobs)
-
-    def _transcriber(
-        self, hotwords: Hotwords, scores: Scores, per_speaker: bool | None
-    ) -> Transcriber:
-        observations = Observations(self.graph.model, scores, per_speaker)
-        return Transcriber(partial(self._setting, hotwords), observations)
+        work = Recognition(self._sessions(lm, grammar, hotwords), scores, per_speaker)
+        utterances = utterances_of(sources, self.graph.model, allow_commands, bool(executor))
+        return run_batch(work, after(done, utterances), jobs, executor)
 
     def stream(
         self,
         sample_rate: int | None = None,
         *,
         scores: Scores = False,
+        lm: LmSource = None,
+        grammar: GrammarSource | None = None,
         hotwords: HotwordSource = None,
-        pause: float | None = DEFAULT_PAUSE,
+        pause: float | EllipsisType | None = ...,
+        endpoints: EndpointRules | None = None,
     ) -> Stream:
-        """A stream of audio at `sample_rate`, or without one, of features or `scores`.
+        """Open a stream.
 
-        An utterance ends after `pause` seconds of silence; with None, only when the stream does.
+        Args:
+            sample_rate: That of the audio. Without one, the stream takes features or `scores`.
+            scores, hotwords: As for `decode`.
+            lm, grammar: A G for this stream only, which `use` does not touch.
+            pause: The seconds of silence that end an utterance, in place of the endpoint rules'.
+                With None, an utterance ends only when the stream does.
+            endpoints: Rules in place of the recognizer's.
+
+        Raises:
+            InputError: If the G, the hotwords or an option is bad.
         """
-        observations = Observations(self.graph.model, scores, None)
-        return Stream(
-            partial(self._setting, hotwords_of(hotwords)), observations, sample_rate, pause
-        )
-
-    def _setting(self, hotwords: Hotwords) -> tuple[Searcher, SearchOptions]:
-        current, options = self._current.searcher, self.options
-        if not hotwords:
-            return current, options
-        with self._changing:
-            key = current, hotwords, options
-            if not self._biased or self._biased[0] != key:
-                self._biased = key, self._able_to_hear(current, hotwords).biased(*key[1:])
-            return self._biased[1], options
-
-    def _able_to_hear(self, searcher: Searcher, hotwords: Hotwords) -> Searcher:
-        graph, unheard = searcher.graph, searcher.biaser.unheard(hotwords)
-        if unheard and graph.follows_grammar:
-            log.warning(f"hotwords add nothing to a grammar, which lacks {some_of(unheard)}")
-        elif unheard:
-            require(
-                graph.compiled.g and graph.lexicon is not None,
-                f"the graph lacks the hotwords {some_of(unheard)}, and words cannot be added to a "
-                "large static graph or to Kaldi's; use one that was built without --static",
-            )
-            new, guessed, failed = self._builder().pronouncer.entries_for(unheard)
-            report_unpronounceable(failed)
-            return self._loaded(with_words(graph, new, guessed, None)).searcher if new else searcher
-        return searcher
-
-
-@dataclass(frozen=True)
-class _OnWorker:
-    """A recognizer's batch, as it is sent to workers."""
-
-    graph: SharedFile[Graph]
-    options: SearchOptions
-    extras: Extras  # with a second model of n-grams as a SharedFile
-    hotwords: Hotwords
-    scores: Scores
-    per_speaker: bool | None
-
-    def _recognizer(self) -> Recognizer:
-        extras = vars(self.extras).copy()
-        if isinstance(extras["rescore"], SharedFile):
-            extras["rescore"] = extras["rescore"].open()
-        return Recognizer(graph=self.graph.open().unpacked(), **vars(self.options), **extras)
-
-    def __call__(self, utterances: list[Utterance]) -> Iterator[Result]:
-        asr = worker_for((self.graph, self.options, self.extras), self._recognizer)
-        return decode_each(
-            asr._transcriber(self.hotwords, self.scores, self.per_speaker), utterances, 1
-        )
+        rules = endpoints or self.endpoints
+        if pause is not ...:
+            rules = rules.changed(pause=pause)
+        sessions = self._sessions(lm, grammar, hotwords, rules)
+        return Stream(sessions, Hearing(self.graph.model, scores).stream(sample_rate))

@@ -7,16 +7,21 @@ from pathlib import Path
 
 from wfstasr._core.arrays import require
 from wfstasr._core.words import plain_words
-from wfstasr.acoustic.frames import Observations, Scores, utterances_of
-from wfstasr.decoding.batches import decode_each
-from wfstasr.decoding.searcher import Extras, Search, Searcher, too_short
-from wfstasr.decoding.speakers import Speakers
+from wfstasr.acoustic.frames import Scores, utterances_of
+from wfstasr.acoustic.hearing import Hearing
+from wfstasr.acoustic.load import ModelSource
+from wfstasr.decoding.batches import run_batch
+from wfstasr.decoding.engine import Engine
+from wfstasr.decoding.recognition import Decoding
+from wfstasr.decoding.search import Draft
+from wfstasr.decoding.session import Session
+from wfstasr.decoding.stages import Outputs
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.keywords import read_keywords, without_threshold
-from wfstasr.formats.utterances import Utterance
-from wfstasr.graph.build import Builder, ModelSource
+from wfstasr.graph.build import Builder
 from wfstasr.language.grammar import tree
 from wfstasr.language.grammar.grammar import Grammar
+from wfstasr.language.sources import LanguageSource
 from wfstasr.lattice.confidence import Evidence
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.load import LexiconSource
@@ -61,7 +66,8 @@ class KeywordSpotter:
             tree.sequence(tree.GARBAGE, tree.repeat(tree.sequence(keyword, tree.GARBAGE), 0))
         )
         builder = Builder(model, lexicon, g2p=g2p)
-        self._searcher = Searcher(builder.graph(None, grammar), Extras())
+        graph = builder.graph(LanguageSource(grammar=grammar))
+        self._engine = Engine(graph, Outputs(), stages=[self._keep_keywords])
         self.options = builder.model.defaults.changed(
             threshold=DEFAULT_THRESHOLD, word_penalty=0
         ).changed(threshold=threshold)
@@ -85,6 +91,16 @@ class KeywordSpotter:
                 yield dataclasses.replace(hit, confidence=evidence.of_word(hit))
             start += size or 1
 
+    def _keep_keywords(self, draft: Draft) -> Draft:
+        """The one stage of a search for keywords."""
+        assert draft.evidence
+        whole, threshold = draft.result, draft.options.threshold
+        found = self._hits(whole.words, draft.evidence)
+        hits = [hit for hit in found if (hit.confidence or 0) >= threshold]
+        guess = " ".join(hit.word for hit in hits)
+        result = Result(whole.id, hits, whole.duration, accepted=bool(hits), guess=guess)
+        return dataclasses.replace(draft, result=result)
+
     def spot(
         self,
         sources: FilePath | Iterable[FilePath],
@@ -95,22 +111,8 @@ class KeywordSpotter:
         allow_commands: bool = False,
     ) -> Iterator[Result]:
         """Like `Recognizer.decode_all`, but each result's `words` are the keywords found."""
-        model = self._searcher.graph.model
-        observations = Observations(model, scores, per_speaker)
-        speakers = Speakers(observations)
-
-        def search(utterance: Utterance) -> Result:
-            frames, setting = observations.frames(utterance), (self._searcher, self.options)
-            blocks = speakers.blocks(utterance, frames, *setting)
-            search = Search(*setting, utterance.id).advance(blocks)
-            result, evidence = search.close()
-            if not evidence or not search.frame_count:
-                return too_short(utterance.id, accepted=False)
-            hits = [
-                hit
-                for hit in self._hits(result.words, evidence)
-                if (hit.confidence or 0) >= self.options.threshold
-            ]
-            return Result(result.id, hits, result.duration, accepted=bool(hits))
-
-        return decode_each(search, utterances_of(sources, model, allow_commands), jobs)
+        model, session = self._engine.graph.model, Session(self._engine, self.options)
+        work = Decoding(lambda: session, Hearing(model, scores, per_speaker))
+        results = run_batch(work, utterances_of(sources, model, allow_commands), jobs)
+        # Where a long recording was cut is of no interest here.
+        return (dataclasses.replace(each, segments=[], confidence=None) for each in results)

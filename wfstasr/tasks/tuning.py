@@ -1,27 +1,34 @@
 """Finding the best search options for a labelled set, which is scored only once."""
 
+import dataclasses
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from wfstasr._core.arrays import require
+from wfstasr._core.arrays import Array, require
 from wfstasr._core.options import SearchOptions
 from wfstasr._core.parallel import map_in_order
 from wfstasr._core.progress import log
-from wfstasr.acoustic.frames import Observations, Scores, utterances_of
-from wfstasr.decoding.searcher import Extras, Searcher
-from wfstasr.decoding.speakers import Speakers
-from wfstasr.errors import InputError, describe
+from wfstasr.acoustic.frames import Scores, utterances_of
+from wfstasr.acoustic.hearing import Hearing, Speaker
+from wfstasr.acoustic.recording import Recording
+from wfstasr.acoustic.scoring import GivenScores
+from wfstasr.decoding.batches import run_batch
+from wfstasr.decoding.engine import Engine
+from wfstasr.decoding.recognition import Decoding
+from wfstasr.decoding.session import Session
 from wfstasr.evaluation.scoring import Score, Transcripts, score, texts_by_id
 from wfstasr.formats.files import FilePath, each_path
 from wfstasr.formats.utterances import Utterance
 from wfstasr.plots.figures import plot_beams
+from wfstasr.results.result import Result
 from wfstasr.tasks.recognizer import Recognizer
 
 _STEPS = ((0.2, 1.0), (0.1, 0.5))  # of the LM weight, relatively, and of the word penalty
@@ -58,37 +65,46 @@ class Tuning:
         plot_beams(path, *zip(*((t.options.beam, t.score.wer, t.seconds) for t in self.beams)))
 
 
-class _Scores:
-    """Every utterance's scores, in a temporary file, as an hour's can take 7 GB."""
+class _Scoring(Decoding):
+    """Keeps what decoding would search, in a temporary file, as an hour's scores can take 7 GB."""
 
-    def __init__(self, file: IO[bytes], observations: Observations, asr: Recognizer) -> None:
-        self._file, self._observations, self._width = file, observations, asr.graph.model.pdf_count
-        self._speakers = Speakers(observations)
-        self._first_pass = Searcher(asr.graph, Extras(confidence=False)), asr.options
+    def __init__(self, session: Session, hearing: Hearing, file: IO[bytes]) -> None:
+        super().__init__(lambda: session, hearing)
+        self._session = session
+        self._file = file
+        self._width = hearing.model.pdf_count
         self._lock = threading.Lock()
-        self.blocks: dict[str, tuple[int, int]] = {}  # offset and frames
+        # By id: where each block of scores begins and ends, and whether the recording is long.
+        self.places: dict[str, tuple[list[tuple[int, int]], bool]] = {}
         self.seconds = 0.0
 
-    def add(self, utterance: Utterance) -> str | None:
-        started = time.thread_time()
-        try:
-            frames = self._observations.frames(utterance)
-            blocks = list(self._speakers.blocks(utterance, frames, *self._first_pass))
-        except (InputError, OSError) as error:
-            return f"{utterance.id}: {describe(error)}"
+    def _write(self, block: Array) -> tuple[int, int]:
         with self._lock:
-            self.seconds += time.thread_time() - started
-            self.blocks[utterance.id] = self._file.tell(), sum(map(len, blocks))
-            self._file.writelines(np.ascontiguousarray(block).data for block in blocks)
-            self._file.flush()
-        return None
+            start = self._file.tell()
+            self._file.write(np.ascontiguousarray(block, np.float32).data)
+            return start, self._file.tell()
 
-    def __getitem__(self, id: str) -> np.ndarray:
-        offset, frames = self.blocks[id]
-        if not frames:
-            return np.zeros((0, self._width), np.float32)
+    def decode(self, utterance: Utterance, speaker: Speaker | None = None) -> Result:
+        started = time.thread_time()
+        recording = self.hearing.hear(utterance, self._session.first_pass, speaker)
+        blocks = [self._write(block) for block in recording.scores() if len(block)]
         with self._lock:
-            return np.memmap(self._file, np.float32, "c", offset, (frames, self._width))
+            self.places[utterance.id] = blocks, recording.is_long
+            self.seconds += time.thread_time() - started
+        return Result(utterance.id)
+
+    def recordings(self) -> dict[str, Recording]:
+        self._file.flush()
+        data = np.memmap(self._file, np.uint8, "c") if self._file.tell() else np.zeros(0, np.uint8)
+        given = GivenScores(self._width, self._width)
+
+        def rows(start: int, end: int) -> Array:
+            return np.asarray(data[start:end]).view(np.float32).reshape(-1, self._width)
+
+        return {
+            id: Recording([rows(*block) for block in blocks], given, is_long)
+            for id, (blocks, is_long) in self.places.items()
+        }
 
 
 def _descend(start: Trial, attempt: Callable[[SearchOptions], Trial]) -> Trial:
@@ -140,43 +156,36 @@ def tune(
             len(listed) == 1 and reference.exists(),
             "say what was said with --text, as lines of 'id words'",
         )
-    said, model = texts_by_id(reference), recognizer.graph.model
-    searcher, trials = (
-        Recognizer(graph=recognizer.graph, confidence=False),
-        dict[SearchOptions, Trial](),
-    )
+    said, own = texts_by_id(reference), recognizer.session()
+    graph, trials = own.engine.graph, dict[SearchOptions, Trial]()
+    # Confidences and lattices change no word, but rescoring and minimum risk do.
+    outputs = dataclasses.replace(own.engine.outputs, confidence=False, lattices=False)
+    session = dataclasses.replace(own, engine=Engine(graph, outputs))
     with tempfile.TemporaryFile() as file:
-        table = _Scores(file, Observations(model, scores, per_speaker), recognizer)
-        errors = list(
-            filter(
-                None,
-                map_in_order(table.add, utterances_of(listed, model, allow_commands), jobs),
-            )
-        )
+        scoring = _Scoring(session, Hearing(graph.model, scores, per_speaker), file)
+        results = run_batch(scoring, utterances_of(listed, graph.model, allow_commands), jobs)
+        errors = [f"{result.id}: {result.error}" for result in results if result.error]
         for error in errors:
             log.error(error)
-        require(table.blocks, "no utterance could be read")
-        wanted = {id: text for id, text in said.items() if id in table.blocks}
+        recordings = scoring.recordings()
+        require(recordings, "no utterance could be read")
+        wanted = {id: text for id, text in said.items() if id in recordings}
 
-        def decode(id: str) -> tuple[str, float]:
+        def decode(trying: Session, id: str) -> tuple[str, float]:
             started = time.thread_time()
-            return searcher.decode(table[id], scores=True).text, time.thread_time() - started
+            return trying.decode_recording(id, recordings[id]).text, time.thread_time() - started
 
         def attempt(options: SearchOptions) -> Trial:
             if options not in trials:
-                searcher.options = options.changed(
-                    threshold=0
-                )  # a grammar's rejections are not the weights' errors
-                texts, seconds = zip(*map_in_order(decode, table.blocks, jobs))
-                trials[options] = Trial(
-                    options,
-                    score(wanted, dict(zip(table.blocks, texts))),
-                    table.seconds + sum(seconds),
-                )
+                # A grammar's rejections are not the weights' errors.
+                trying = dataclasses.replace(session, options=options.changed(threshold=0))
+                texts, seconds = zip(*map_in_order(partial(decode, trying), recordings, jobs))
+                found = score(wanted, dict(zip(recordings, texts)))
+                trials[options] = Trial(options, found, scoring.seconds + sum(seconds))
                 log.info(trials[options])
             return trials[options]
 
-        searcher.decode(np.zeros((1, model.pdf_count)), scores=True)  # loading kernels is not timed
+        decode(session, next(iter(recordings)))  # so that loading kernels is not timed
         start = attempt(recognizer.options)
         best = _descend(start, attempt)
         beams = [

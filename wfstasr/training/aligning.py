@@ -2,18 +2,17 @@
 
 import os
 import threading
-from functools import partial
 from typing import IO
 
 import numpy as np
 
 from wfstasr._core.arrays import Array
 from wfstasr._core.flat_fst import ARC, STATE, FlatFst
-from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.decoding.forcing import Sentence, Vocabulary, force, own_scores
+from wfstasr.acoustic.recording import Recording
+from wfstasr.acoustic.scoring import Scorer
+from wfstasr.decoding.forcing import Sentence, Vocabulary, force
 from wfstasr.graph.build import Builder
-from wfstasr.lattice.confidence import acoustic_curve
 from wfstasr.search.path import Path
 from wfstasr.training.corpus import Corpus
 
@@ -59,13 +58,13 @@ class Sentences:
 
 
 def align(
-    model: AcousticModel, sentence: Sentence, scorer: DiagonalGmms | TiedMixtures, frames: Array
+    model: AcousticModel, sentence: Sentence, scorer: Scorer, frames: Array
 ) -> tuple[Path, float]:
     """The best path, and how far its frames fall short of the best pdfs; inf without an end."""
-    path, bests = force(model, sentence, partial(own_scores, scorer, sentence.pdfs, frames))
+    path, bests = force(model, sentence, Recording([frames], scorer))
     if not path.is_final:
         return path, np.inf
-    return path, float(acoustic_curve(path)[-1] * model.defaults.lm_weight + bests.sum()) / len(
+    return path, float(path.acoustic_curve()[-1] * model.defaults.lm_weight + bests.sum()) / len(
         bests
     )
 

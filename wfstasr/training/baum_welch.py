@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wfstasr._core.arrays import Array
-from wfstasr.acoustic.gmm.statistics import Occupied
+from wfstasr.acoustic.gmm import Occupied
 from wfstasr.decoding.forcing import Sentence
 from wfstasr.search.sums import Moves, backward, forward
 

@@ -8,11 +8,15 @@ from wfstasr._core.arrays import Array
 from wfstasr._core.parallel import all_cores
 from wfstasr._core.progress import log
 from wfstasr.acoustic import folders
-from wfstasr.acoustic.gmm.fmllr import MOST_FRAMES, Adaptation, mapped
-from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
-from wfstasr.acoustic.gmm.statistics import (
+from wfstasr.acoustic.adaptation import MOST_FRAMES
+from wfstasr.acoustic.gmm import (
+    DiagonalGmms,
+    Fmllr,
     Occupied,
+    TiedMixtures,
     gaussian_sums,
+    gaussians_of,
+    mapped,
     means_and_precisions,
     streams_of,
 )
@@ -26,7 +30,7 @@ from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.load import LexiconSource
 from wfstasr.training.alignments import frame_pdfs
 from wfstasr.training.job import Data, Texts, Training
-from wfstasr.training.prealignment import Aligned, aligned, gaussians_of, lexicon_file
+from wfstasr.training.prealignment import Aligned, aligned, lexicon_file
 
 _FEWEST_SECONDS = 5.0  # of speech, without its pauses
 _PRIOR_FRAMES = 10.0  # what a Gaussian's old mean counts for
@@ -49,17 +53,18 @@ def _with_new_means(
 
 def _adapted(model: AcousticModel, speech: Aligned) -> AcousticModel:
     corpus, (scorer, window) = speech.corpus, gaussians_of(model)
-    scorer = model.adaptation.scorer if model.adaptation else scorer
+    if isinstance(model.adaptation, Fmllr):
+        scorer = model.adaptation.scorer
 
     def pdfs(numbers: list[int], with_pauses: bool) -> Array:
-        is_pause = None if with_pauses else model.is_pause
+        is_pause = None if with_pauses else model.units.is_pause
         return np.concatenate(
             [frame_pdfs(speech.runs[n], corpus.items[n].length, is_pause) for n in numbers]
         )
 
     sample, frontend = corpus.sample(2 * MOST_FRAMES), corpus.pipeline.frontend
     base = np.concatenate(list(map(corpus.base, sample)))
-    adaptation = Adaptation(scorer, True, final_warps(corpus.pipeline, base) if frontend else None)
+    adaptation = Fmllr(scorer, True, final_warps(corpus.pipeline, base) if frontend else None)
     found = adaptation.estimate(
         corpus.features(sample, window), pdfs(sample, False), rounds=_ROUNDS
     )
@@ -100,7 +105,8 @@ def enrol(
     jobs, fitted = all_cores() if jobs is None else jobs, builder.model
     with aligned(data, texts, builder, output, jobs, allow_commands, own_means=False) as speech:
         frames = sum(
-            int(runs["frames"][~fitted.is_pause[runs["phone_state"]]].sum()) for runs in speech.runs
+            int(runs["frames"][~fitted.units.is_pause[runs["phone_state"]]].sum())
+            for runs in speech.runs
         )
         if (seconds := frames * fitted.frame_seconds) < _FEWEST_SECONDS:
             log.warning(

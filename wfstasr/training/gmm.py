@@ -11,6 +11,8 @@ from wfstasr._core.arrays import join_records
 from wfstasr._core.parallel import all_cores
 from wfstasr._core.progress import log
 from wfstasr.acoustic import folders
+from wfstasr.acoustic.gmm import WARPS
+from wfstasr.acoustic.load import load_model
 from wfstasr.acoustic.phones import base_of
 from wfstasr.errors import InputError, some_of
 from wfstasr.features.kaldi import KaldiFrontend
@@ -93,7 +95,7 @@ def _files(trainer: Trainer, recipe: Recipe, lexicon: Lexicon) -> dict[str, byte
     if isinstance(frontend, KaldiFrontend):
         texts["fbank.conf" if frontend.filterbank else "mfcc.conf"] = frontend.options()
     if state.warps is not None:
-        files[folders.WARPS] = folders.npy_bytes(state.warps)
+        files[WARPS] = folders.npy_bytes(state.warps)
     return files | {
         name: "".join(f"{line}\n" for line in lines).encode() for name, lines in texts.items()
     }
@@ -149,7 +151,7 @@ def train(
         likelihoods = _run(trainer, recipe, checkpoint)
         alignments, own = (
             trainer.progress.alignments,
-            trainer.sentences().vocabulary.graph.compiled.own,
+            trainer.sentences().vocabulary.graph.labels.own,
         )
         assert own
         words, pausing = with_probabilities(words, own, list(alignments))
@@ -160,4 +162,4 @@ def train(
         settings |= {"fmllr": adapt, "vtln": vtln}
         folders.write_folder(output, _files(trainer, recipe, words), settings)
     checkpoint.remove()
-    return Training(folders.load_folder(Path(output)), corpus.errors, unaligned, likelihoods)
+    return Training(load_model(Path(output)), corpus.errors, unaligned, likelihoods)

@@ -10,7 +10,7 @@ from wfstasr._core.extras import import_extra
 from wfstasr._core.parallel import all_cores
 from wfstasr._core.progress import log, progress_bar
 from wfstasr.acoustic import folders
-from wfstasr.acoustic.hybrid.building import hybrid_model
+from wfstasr.acoustic.hybrid import hybrid_model
 from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.acoustic.networks import OnnxNetwork, torch_device
 from wfstasr.formats.files import FilePath

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from wfstasr._core.arrays import Array, offsets
-from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, linear_form
+from wfstasr.acoustic.gmm import DiagonalGmms, linear_form
 from wfstasr.formats.kaldi_model import Mixture
 
 _FEWEST_FRAMES = 5.0  # a Gaussian with fewer is removed

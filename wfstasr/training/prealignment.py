@@ -3,25 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from wfstasr._core.arrays import Array, offsets
+from wfstasr._core.arrays import Array
 from wfstasr._core.parallel import map_in_order
 from wfstasr._core.progress import progress_bar
 from wfstasr.acoustic.frames import utterances_of
-from wfstasr.acoustic.gmm.fmllr import MOST_FRAMES, mapped
-from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
-from wfstasr.acoustic.model import AcousticModel
-from wfstasr.decoding.forcing import Vocabulary
-from wfstasr.decoding.speakers import spoken_pdfs
-from wfstasr.errors import InputError
-from wfstasr.features.pipeline import WindowMap
+from wfstasr.acoustic.gmm import gaussians_of
+from wfstasr.acoustic.hearing import speaker_map
+from wfstasr.acoustic.recording import Recording
+from wfstasr.decoding.forcing import Sentence, Vocabulary, forced_pass
 from wfstasr.formats.files import FilePath, each_path, read_text
 from wfstasr.formats.transcript_finder import Transcripts
 from wfstasr.graph.build import Builder
-from wfstasr.tasks.alignment import MOST_DEFICIT
 from wfstasr.training.aligning import YARDSTICK_PDFS, align, misfits
 from wfstasr.training.alignments import state_runs
 from wfstasr.training.corpus import Corpus
@@ -33,12 +30,6 @@ class Aligned:
     corpus: Corpus
     runs: list[Array]  # by item; empty for one that does not fit
     unaligned: list[str]
-
-
-def gaussians_of(model: AcousticModel) -> tuple[DiagonalGmms | TiedMixtures, WindowMap]:
-    if not model.features or not isinstance(model.scorer, DiagonalGmms | TiedMixtures):
-        raise InputError(f"the model '{model.name}' is not a GMM; give one with --model")
-    return model.scorer, model.features.window
 
 
 def lexicon_file(builder: Builder, is_given: bool) -> bytes:
@@ -53,34 +44,40 @@ def _align(corpus: Corpus, builder: Builder, jobs: int) -> Aligned:
     missing = set(vocabulary.graph.missing_words)
     corpus.respell({word: word for word in corpus.word_counts if word not in missing})
 
-    def of_item(n: int, map: Array | None) -> tuple[Array, float, Array]:
-        sentence = vocabulary.sentence(corpus.items[n].words, YARDSTICK_PDFS)
-        frames, scorer = corpus.features([n], window), plain
+    def sentence(number: int) -> Sentence:
+        return vocabulary.sentence(corpus.items[number].words, YARDSTICK_PDFS)
+
+    def of_item(number: int, map: Array | None) -> tuple[Array, float]:
+        own, frames, scorer = sentence(number), corpus.features([number], window), model.scorer
         if model.adaptation and map is not None:
-            frames, scorer = mapped(frames, map), model.adaptation.scorer
-        path, deficit = align(model, sentence, scorer, frames)
-        spoken = (
-            spoken_pdfs(path, model, sentence.pdfs) if path.is_final else np.full(len(frames), -1)
-        )
-        return state_runs(path, sentence.pdfs), deficit, spoken
+            frames, scorer = model.adaptation.apply(frames, map), model.adaptation.scorer
+        path, deficit = align(model, own, scorer or plain, frames)
+        return state_runs(path, own.pdfs), deficit
 
     def of_speaker(numbers: list[int]) -> Array | None:
         if not model.adaptation:
             return None
-        some = numbers[: np.searchsorted(offsets(corpus.lengths(numbers)), MOST_FRAMES)]
-        pdfs = np.concatenate([of_item(n, None)[2] for n in some])
-        return model.adaptation.estimate(corpus.features(some, window), pdfs, rounds=2)
+        heard = (
+            (
+                Recording([corpus.features([n], window)], plain),
+                partial(forced_pass, model, sentence(n)),
+            )
+            for n in numbers
+        )
+        return speaker_map(model.adaptation, heard)
 
     speakers = list(corpus.by_speaker())
     maps = map_in_order(of_speaker, speakers, jobs)
     tasks = ((n, map) for numbers, map in zip(speakers, maps) for n in numbers)
     runs, deficits = [], []
     with progress_bar("aligning", " utterances", len(corpus.items)) as bar:
-        for found, deficit, _ in map_in_order(lambda task: of_item(*task), tasks, jobs):
+        for found, deficit in map_in_order(lambda task: of_item(*task), tasks, jobs):
             runs.append(found)
             deficits.append(deficit)
             bar.update()
-    is_misfit = misfits(np.array(deficits), MOST_DEFICIT * model.defaults.lm_weight).tolist()
+    is_misfit = misfits(
+        np.array(deficits), model.units.alignment.most_deficit * model.defaults.lm_weight
+    ).tolist()
     unaligned = [item.id for item, is_bad in zip(corpus.items, is_misfit) if is_bad]
     report_unaligned(unaligned)
     return Aligned(

@@ -9,9 +9,18 @@ import numpy as np
 
 from wfstasr._core.arrays import Array, join_records, offsets, require
 from wfstasr._core.parallel import map_in_order
-from wfstasr.acoustic.gmm.fmllr import MOST_FRAMES, Adaptation, Sums, best_map, mapped
-from wfstasr.acoustic.gmm.statistics import Occupied, best_gaussians, gaussian_sums, streams_of
-from wfstasr.decoding.forcing import own_scores
+from wfstasr.acoustic.adaptation import MOST_FRAMES
+from wfstasr.acoustic.gmm import (
+    Fmllr,
+    Occupied,
+    Sums,
+    best_gaussians,
+    best_map,
+    gaussian_sums,
+    mapped,
+    streams_of,
+)
+from wfstasr.acoustic.recording import Recording
 from wfstasr.features.pipeline import WindowMap
 from wfstasr.features.warping import final_warps
 from wfstasr.graph.build import Builder
@@ -213,7 +222,7 @@ class Trainer:
             sums, transitions, total = np.zeros(stream.gaussians.shape), 0 * state.transitions, 0.0
             for n, frames in zip(shard, self.corpus.each(shard, self.features(shard))):
                 sentence = sentences[n]
-                scores = np.concatenate(list(own_scores(scorer, sentence.pdfs, frames)))
+                scores = Recording([frames], scorer).all_scores(sentence.pdfs)
                 if found := expected(sentence, scores, WIDTH, _FORWARD_BEAM):
                     sums += gaussian_sums(stream, frames, found.occupied)[0]
                     transitions[sentence.pdfs] += found.transitions
@@ -276,7 +285,7 @@ class Trainer:
     def adapt(self, uses_fmllr: bool) -> None:
         """Estimate each speaker's map again."""
         state, items, size = self.progress, self.corpus.items, len(self.progress.window.bias)
-        adaptation = Adaptation(self.mixtures.scorer, uses_fmllr, state.warps)
+        adaptation = Fmllr(self.mixtures.scorer, uses_fmllr, state.warps)
         unmapped = np.tile(np.eye(size, size + 1, dtype=np.float32), (items[-1].speaker + 1, 1, 1))
         maps = unmapped if state.maps is None else state.maps.copy()
 

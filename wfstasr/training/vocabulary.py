@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 
 from wfstasr._core.arrays import Array, join_records
+from wfstasr._core.flat_fst import FIRST_LABEL
 from wfstasr._core.progress import log
 from wfstasr.errors import InputError, some_of
-from wfstasr.graph.build import MARKER
-from wfstasr.graph.lexicon_fst import FIRST_LABEL
+from wfstasr.graph.compiling import MARKER
 from wfstasr.lexicon.guessing import G2pSource, Pronouncer
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.marks import NOISE_PHONES, SILENCE_PHONES, is_mark, is_silence

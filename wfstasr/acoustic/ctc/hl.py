@@ -23,11 +23,10 @@ from wfstasr._core.arrays import (
     records,
     spans,
 )
-from wfstasr._core.flat_fst import ARC, FlatFst, loopless_states
+from wfstasr._core.flat_fst import ARC, END_LABEL, FlatFst, loopless_states
 from wfstasr._core.minimize import minimize
 from wfstasr.acoustic.phones import Place, base_of, placed
 from wfstasr.acoustic.tokens import WILDCARDS, Tokens
-from wfstasr.graph.lexicon_fst import END_LABEL
 
 _EDGE = np.dtype(
     [("source", "i8"), ("next", "i8"), ("symbol", "i8"), ("label", "u4"), ("cost", "f4")]

@@ -7,7 +7,7 @@ from typing import Any
 
 from wfstasr._core.arrays import require
 from wfstasr._core.extras import import_extra
-from wfstasr.errors import InputError
+from wfstasr.errors import InputError, first_line
 from wfstasr.formats.files import read_text
 from wfstasr.formats.record import note_input
 from wfstasr.formats.tokens import Declaration, chosen_language, languages_of
@@ -104,10 +104,6 @@ class _Files:
             columns = {token: n for token, n in columns.items() if n not in taken} | own
         blank = columns.get(str(tokenizer.pad_token))
         return HubParts(extractor, model, columns, blank, declared, adapter)
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:300]
 
 
 def load_parts(name: str, language: str | None, local_only: bool) -> HubParts:

@@ -7,19 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from wfstasr._core.arrays import records, require
+from wfstasr._core.arrays import require
 from wfstasr._core.options import SearchOptions
-from wfstasr.acoustic.hmm.hmms import MAX_PHONE_STATES, Hmms
-from wfstasr.acoustic.hybrid.scorer import SampleScorer
-from wfstasr.acoustic.model import INPUT_LABEL, AcousticModel, Pauses
+from wfstasr.acoustic.ctc.scorer import HubNetwork, SampleScorer
+from wfstasr.acoustic.ctc.units import CtcUnits
+from wfstasr.acoustic.families import ModelRequest
+from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.networks import (
     FunctionNetwork,
-    HubNetwork,
     NetworkSource,
     OnnxNetwork,
     load_network,
 )
-from wfstasr.acoustic.phones import PLACES, Place, placed
 from wfstasr.acoustic.tokens import Tokens
 from wfstasr.errors import InputError
 from wfstasr.features.frontend import SampleFrontend
@@ -35,24 +34,7 @@ _PROBE_SAMPLES = 15_360  # a multiple of every usual stride
 
 
 def _without_network(tokens: Tokens, frame_seconds: float, name: str) -> AcousticModel:
-    require(
-        len(tokens.phones) < MAX_PHONE_STATES // PLACES, "the limit is 13,000 tokens and letters"
-    )
-    columns = np.arange(len(tokens), dtype=np.int32)
-    labels = records(INPUT_LABEL, 1 + len(tokens))
-    labels["pdf"][1:], labels["phone_state"][1:] = columns, placed(columns, Place.INTERNAL)
-    return AcousticModel(
-        phones=tokens.phones,
-        hmms=Hmms(columns[:, None], columns, columns, np.zeros((len(tokens), 2), np.float32)),
-        tying=tokens,
-        input_labels=labels,
-        pauses=Pauses(np.zeros(0, np.int64), np.zeros(0), 0.0, may_repeat=False),
-        features=None,
-        scorer=None,
-        frame_seconds=frame_seconds,
-        defaults=DEFAULTS,
-        name=name,
-    )
+    return AcousticModel(CtcUnits(tokens), None, None, frame_seconds, DEFAULTS, name)
 
 
 def _probe(network: OnnxNetwork | FunctionNetwork | HubNetwork) -> tuple[int, int]:
@@ -121,8 +103,12 @@ def ctc_model(
     return _hearing(model, SampleScorer(loaded, width, size, sample_rate, output))
 
 
-def load_hub_model(name: str, language: str | None = None) -> AcousticModel:
-    network, parts = HubNetwork.fetch(name, language)
+def load_hub_model(request: ModelRequest) -> AcousticModel | None:
+    folder = request.folder_with("config.json")
+    if not folder and not request.is_hub_name:
+        return None
+    name = str(folder.resolve()) if folder else request.name
+    network, parts = HubNetwork.fetch(name, request.language)
     size, width = _probe(network)
     named = {column: token for token, column in parts.columns.items()}
     names = [named.get(column, f"<unused {column}>") for column in range(width)]

@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from wfstasr._core.arrays import join_records
+from wfstasr._core.arrays import Array, join_records
+from wfstasr._core.flat_fst import FlatFst
 from wfstasr.acoustic.ctc.hl import Letters
-from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.tokens import Tokens
+from wfstasr.acoustic.units import Parts
 from wfstasr.errors import LimitError
 from wfstasr.formats.openfst import EPSILON, Fst, fst_arcs
-from wfstasr.graph.compiled import Compiled, label_costs
-from wfstasr.graph.lexicon_fst import lexicon_fst
-from wfstasr.lexicon.rules import RuleSet
 
 MAX_TOKENS = 5_200  # H has an arc for every pair
 
@@ -41,18 +39,15 @@ def _c(tokens: Tokens, letters: list[str]) -> Fst:
     return Fst.from_arcs(0, 0 * used, arcs, np.zeros(1), letters, letters)
 
 
-def ctc_transducers(
-    model: AcousticModel, compiled: Compiled, rules: RuleSet | None
-) -> tuple[Fst, Fst, Fst]:
-    tokens, lexicon, letters = model.tokens, compiled.own, [EPSILON, *model.phones]
-    assert tokens and lexicon
-    network = lexicon_fst(lexicon, model.pauses, rules)
+def ctc_parts(
+    tokens: Tokens, network: FlatFst, outputs: Array, costs: Array, words: list[str]
+) -> Parts:
+    """See `Units.parts`. The whole cannot be determinized, as any word may be spelled out too."""
+    letters = [EPSILON, *tokens.phones]
     made = Letters.of(tokens, network)
     edges = join_records([made.edges, made.epsilons])
-    arcs = fst_arcs(len(edges), output=compiled.word_of_label[edges["label"]], next=edges["next"])
+    arcs = fst_arcs(len(edges), output=outputs[edges["label"]], next=edges["next"])
     arcs["input"][: len(made.edges)] = 1 + made.edges["symbol"]
-    arcs["cost"] = edges["cost"] + label_costs(lexicon, 0, lexicon)[edges["label"]]
-    spelled = Fst.from_arcs(
-        network.start, edges["source"], arcs, made.final, letters, compiled.words
-    )
-    return _h(tokens, letters), _c(tokens, letters), spelled
+    arcs["cost"] = edges["cost"] + costs[edges["label"]]
+    spelled = Fst.from_arcs(network.start, edges["source"], arcs, made.final, letters, words)
+    return Parts(_h(tokens, letters), _c(tokens, letters), spelled, back_off=None)

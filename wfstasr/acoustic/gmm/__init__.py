@@ -1,1 +1,39 @@
-"""A family of models."""
+"""The GMM family: Kaldi's and Sphinx's models, and those that are trained here.
+
+Besides the loader, it offers what training needs.
+"""
+
+from wfstasr.acoustic.families import Family
+from wfstasr.acoustic.gmm.fmllr import Fmllr, Sums, best_map, mapped
+from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures, linear_form
+from wfstasr.acoustic.gmm.kaldi import model_from_kaldi, pdf_table
+from wfstasr.acoustic.gmm.loading import WARPS, gaussians_of, load_gmm
+from wfstasr.acoustic.gmm.statistics import (
+    Occupied,
+    best_gaussians,
+    gaussian_sums,
+    means_and_precisions,
+    streams_of,
+)
+
+FAMILY = Family("a Kaldi folder with final.mdl and tree, a Sphinx folder with mdef", load_gmm)
+
+__all__ = [
+    "FAMILY",
+    "WARPS",
+    "DiagonalGmms",
+    "Fmllr",
+    "Occupied",
+    "Sums",
+    "TiedMixtures",
+    "best_gaussians",
+    "best_map",
+    "gaussian_sums",
+    "gaussians_of",
+    "linear_form",
+    "mapped",
+    "means_and_precisions",
+    "model_from_kaldi",
+    "pdf_table",
+    "streams_of",
+]

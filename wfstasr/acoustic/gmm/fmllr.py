@@ -9,6 +9,7 @@ import numpy as np
 from wfstasr._core.arrays import Array, require, require_array, require_numbers
 from wfstasr._core.kernels import kernel, subkernel
 from wfstasr._core.storable import storable
+from wfstasr.acoustic.adaptation import MOST_FRAMES, Adaptation
 from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
 from wfstasr.acoustic.gmm.statistics import (
     Occupied,
@@ -18,7 +19,6 @@ from wfstasr.acoustic.gmm.statistics import (
     streams_of,
 )
 
-MOST_FRAMES = 30_000  # of one speaker; more would hardly change a map
 _PRIOR_FRAMES = 100.0  # that fit the model as they are, so that little speech moves a map little
 _SWEEPS = 15
 
@@ -108,7 +108,7 @@ def best_map(sums: Sums) -> Array:
 
 @storable("Adaptation", "scorer uses_fmllr warps")
 @dataclass(frozen=True, eq=False)
-class Adaptation:
+class Fmllr(Adaptation):
     """Gaussians for features that are mapped for each speaker: by a warp, by fMLLR, or by both."""
 
     scorer: DiagonalGmms | TiedMixtures
@@ -147,6 +147,9 @@ class Adaptation:
         squares[:, diagonal, diagonal] += precisions.T @ (1 / precisions)
         share = _PRIOR_FRAMES / len(pdfs)
         return Sums(_PRIOR_FRAMES, share * linear, share * squares)
+
+    def apply(self, frames: Array, map: Array) -> Array:
+        return mapped(frames, map)
 
     def estimate(
         self, frames: Array, pdfs: Array, start: Array | None = None, rounds: int = 1

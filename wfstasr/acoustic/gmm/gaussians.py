@@ -5,7 +5,7 @@ frames. Frames are the lanes of a vector. The product is ours, not BLAS's, so th
 each mixture follow it while its rows are in the cache; that makes scoring three times as fast.
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,9 +35,10 @@ from wfstasr._core.lanes import (
     subtract,
 )
 from wfstasr._core.storable import storable
-from wfstasr.acoustic.scoring import Reach
+from wfstasr.acoustic.scoring import Reach, Scorer
 
 BLOCK_FRAMES = 128
+_FEW_PDFS = 1000
 _ROWS = 6  # of a product at a time: their sums fill the processor's registers
 _CHUNK_ROWS = 12 * _ROWS
 _STRIP = 64  # pdfs to transpose at a time
@@ -162,8 +163,21 @@ def _by_frame(logs: Array, row: Array, best: Array, best_row: Array, scores: Arr
                     )
 
 
-class _Framewise(ABC):
-    reach = Reach(block=BLOCK_FRAMES)
+def _densities(gaussians: Array, widths: list[int]) -> tuple[Array, Array]:
+    """The means and variances [Gaussian, feature] of linear forms for streams of these widths."""
+    forms = gaussians.reshape(-1, gaussians.shape[-1])
+    streams = list(zip(offsets(2 * np.array(widths) + 1), widths))
+    linear = np.hstack([forms[:, first : first + width] for first, width in streams])
+    square = np.hstack([forms[:, first + width : first + 2 * width] for first, width in streams])
+    variances = -0.5 / square.astype(float)
+    return linear * variances, variances
+
+
+class _Framewise(Scorer):
+    @property
+    def reach(self) -> Reach:
+        """The cache has room for larger blocks of a few pdfs, such as a transcript's."""
+        return Reach(block=BLOCK_FRAMES * (4 if self.pdf_count <= _FEW_PDFS else 1))
 
     @abstractmethod
     def __call__(self, frames: Array) -> Array:
@@ -195,6 +209,9 @@ class DiagonalGmms(_Framewise):
     @property
     def dimension(self) -> int:
         return int(self.gaussians.shape[1]) // 2
+
+    def densities(self) -> tuple[Array, Array]:
+        return _densities(self.gaussians, [self.dimension])
 
     def subset(self, pdfs: Array) -> "DiagonalGmms":
         return DiagonalGmms(
@@ -242,6 +259,9 @@ class TiedMixtures(_Framewise):
     @property
     def dimension(self) -> int:
         return int(self.stream_widths.sum())
+
+    def densities(self) -> tuple[Array, Array]:
+        return _densities(self.gaussians, self.stream_widths.tolist())
 
     def subset(self, pdfs: Array) -> "TiedMixtures":
         return TiedMixtures(

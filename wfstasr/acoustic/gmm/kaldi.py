@@ -11,11 +11,12 @@ import numpy as np
 from wfstasr._core.arrays import Array, find, offsets, require
 from wfstasr._core.options import SearchOptions
 from wfstasr._core.progress import log
-from wfstasr.acoustic.gmm.fmllr import Adaptation
+from wfstasr.acoustic.gmm.fmllr import Fmllr
 from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, linear_form
-from wfstasr.acoustic.hmm.hmms import NO_HMM, Hmms, Tying, distinct_rows
-from wfstasr.acoustic.model import INPUT_LABEL, AcousticModel, Pauses
+from wfstasr.acoustic.hmm import NO_HMM, Hmms, HmmUnits, Tying, distinct_rows
+from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import PLACES, SUFFIXES, Place, placed
+from wfstasr.acoustic.units import INPUT_LABEL, Pauses
 from wfstasr.errors import InputError, some_of
 from wfstasr.features.kaldi import KaldiFrontend, read_kaldi_frontend
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
@@ -290,11 +291,13 @@ def model_from_kaldi(
     costs, labels = _transitions(model, ours, width, 1.0 if is_chain else loop_scale)
     _, _, pdf, loop_pdf = np.array(model.tuples, np.int32).T
     return AcousticModel(
-        phones=bases,
-        hmms=Hmms(rows, pdf, loop_pdf, costs),
-        tying=Tying.from_tables(tables, numbers, numbers),
-        input_labels=labels,
-        pauses=pauses,
+        units=HmmUnits(
+            phones=bases,
+            hmms=Hmms(rows, pdf, loop_pdf, costs),
+            tying=Tying.from_tables(tables, numbers, numbers),
+            input_labels=labels,
+            pauses=pauses,
+        ),
         features=FeaturePipeline(None, WindowMap.splice(0, 0, scorer.dimension))
         if scorer
         else None,
@@ -321,7 +324,7 @@ def _read_core(
     try:
         model = model_from_kaldi(plain, tree, names, silence_names, subsampling=subsampling)
         scorer = _scorer(adapted[0]) if adapted else None
-        return dataclasses.replace(model, adaptation=Adaptation(scorer, True) if scorer else None)
+        return dataclasses.replace(model, adaptation=Fmllr(scorer, True) if scorer else None)
     except (ValueError, OverflowError) as error:
         raise InputError(f"{paths[0]}: {error}") from None
 

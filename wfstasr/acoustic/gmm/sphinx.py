@@ -10,9 +10,10 @@ from wfstasr._core.arrays import Array, distinct, records, require, require_belo
 from wfstasr._core.memory import require_memory
 from wfstasr._core.options import SearchOptions
 from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures, linear_form
-from wfstasr.acoustic.hmm.hmms import NO_HMM, Hmms, Tying, distinct_rows
-from wfstasr.acoustic.model import INPUT_LABEL, AcousticModel, Pauses
+from wfstasr.acoustic.hmm import NO_HMM, Hmms, HmmUnits, Tying, distinct_rows
+from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import PLACES, Place, placed
+from wfstasr.acoustic.units import INPUT_LABEL, Pauses
 from wfstasr.errors import InputError
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
 from wfstasr.features.settings import Options, with_options, without_harmless
@@ -236,11 +237,13 @@ def load_sphinx_model(folder: Path) -> AcousticModel:
     assert features.frontend
     try:
         model = AcousticModel(
-            phones=definition.phones,
-            hmms=hmms,
-            tying=_tying(definition, hmm_of_row, silence),
-            input_labels=_input_labels(definition),
-            pauses=Pauses(np.append(silence, fillers), pause_costs, 0.0, may_repeat=True),
+            units=HmmUnits(
+                phones=definition.phones,
+                hmms=hmms,
+                tying=_tying(definition, hmm_of_row, silence),
+                input_labels=_input_labels(definition),
+                pauses=Pauses(np.append(silence, fillers), pause_costs, 0.0, may_repeat=True),
+            ),
             features=features,
             scorer=scorer,
             frame_seconds=features.frontend.frame_seconds,

@@ -11,13 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from wfstasr._core.arrays import Array, changes, distinct, members, offsets, records, spans
-from wfstasr._core.flat_fst import ARC, FlatFst, loopless_states
+from wfstasr._core.flat_fst import ARC, END_LABEL, FlatFst, loopless_states
 from wfstasr._core.minimize import minimize
-from wfstasr.acoustic.hmm.hmms import NO_HMM, Hmms
-from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.hmm.hmms import NO_HMM, Hmms, Tying
 from wfstasr.acoustic.phones import EDGE, Place, place_of, placed_names
 from wfstasr.errors import InputError
-from wfstasr.graph.lexicon_fst import END_LABEL
 
 
 @dataclass(frozen=True)
@@ -50,9 +48,8 @@ def _split(lexicon: FlatFst) -> tuple[_Arcs, _Arcs, int]:
     return _Arcs.group(*phone_arcs, end + 1), _Arcs.group(*epsilon_arcs, end + 1), end
 
 
-def _word_ends(model: AcousticModel) -> tuple[Array, Array]:
+def _word_ends(tying: Tying) -> tuple[Array, Array]:
     """Every phone that can end a word, with every class of phone before it."""
-    tying = model.triphones
     phones = np.flatnonzero(
         np.isin(place_of(np.arange(len(tying.left_class))), (Place.END, Place.SINGLE))
     )
@@ -63,12 +60,12 @@ def _word_ends(model: AcousticModel) -> tuple[Array, Array]:
 
 class _Sites:
     def __init__(
-        self, model: AcousticModel, phones: _Arcs, epsilons: _Arcs, start: int, joinable: bool
+        self, tying: Tying, phones: _Arcs, epsilons: _Arcs, start: int, joinable: bool
     ) -> None:
-        self._left_class = model.triphones.left_class
+        self._left_class = tying.left_class
         self._size = size = len(self._left_class)
         # A word may end wherever the utterance may start.
-        centre, left_class = _word_ends(model) if joinable else np.zeros((2, 0), int)
+        centre, left_class = _word_ends(tying) if joinable else np.zeros((2, 0), int)
         seeds = self._key(np.array(start), np.append(EDGE, centre), np.append(0, left_class))
 
         def with_hubs(keys: Array, stride: int) -> Array:
@@ -118,28 +115,25 @@ def _hmm_forest(hmms: Hmms, site: Array, hmm: Array, first_node: int) -> tuple[A
     return nodes, adds
 
 
-def _require_hmms(model: AcousticModel, phones: Array) -> None:
+def _require_hmms(names: list[str], phones: Array) -> None:
     if len(phones):
-        name = placed_names(model.phones)[phones[0]]
+        name = placed_names(names)[phones[0]]
         raise InputError(f"the lexicon needs the phone {name}, which the model does not have")
 
 
-def build_hcl(model: AcousticModel, lexicon: FlatFst, joinable: bool) -> tuple[FlatFst, Array]:
-    """Compose the model's H and C with L. Returns HCL and its junctions.
-
-    If L can end, HCL has one final state, after END_LABEL: its last junction. A `joinable` HCL has
-    junctions for all contexts, used or not, so that they are the same for any lexicon.
-    """
-    hmms = model.hmms
+def build_hcl(
+    hmms: Hmms, tying: Tying, names: list[str], lexicon: FlatFst, joinable: bool
+) -> tuple[FlatFst, Array]:
+    """HCL and its junctions, as `Units.expand` describes them. `names` are the base phones."""
     phone_arcs, epsilon_arcs, end = _split(lexicon)
-    sites = _Sites(model, phone_arcs, epsilon_arcs, lexicon.start, joinable)
+    sites = _Sites(tying, phone_arcs, epsilon_arcs, lexicon.start, joinable)
     is_junction = np.isin(sites.state, np.append(epsilon_arcs.arcs["next"], lexicon.start))
     junctions, junction_of_site = np.flatnonzero(is_junction), np.cumsum(is_junction) - 1
 
     # Each step is a site with a next phone. Steps of a site that use one HMM share its nodes.
     site, steps = phone_arcs.leaving(sites.state)
-    hmm = model.triphones.lookup(sites.left_class[site], sites.centre[site], steps["phone_state"])
-    _require_hmms(model, sites.centre[site[(hmm == NO_HMM) & (sites.centre[site] != EDGE)]])
+    hmm = tying.lookup(sites.left_class[site], sites.centre[site], steps["phone_state"])
+    _require_hmms(names, sites.centre[site[(hmm == NO_HMM) & (sites.centre[site] != EDGE)]])
     openings = np.flatnonzero(hmm == NO_HMM)  # no phone has been read yet
     spoken = np.argsort(site * len(hmms.states) + hmm, kind="stable")
     spoken = spoken[hmm[spoken] != NO_HMM]

@@ -7,8 +7,8 @@ import numpy as np
 
 from wfstasr._core.arrays import Array, offsets, require, require_array, require_below
 from wfstasr._core.storable import storable
+from wfstasr.acoustic.units import MAX_PDFS
 
-MAX_PDFS = MAX_PHONE_STATES = 65_535  # an arc has 16 bits for each
 NO_HMM = -1
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wfstasr._core.arrays import Array, require
-from wfstasr.acoustic.combination import Combination
+from wfstasr.acoustic.hmm import hmm_units
 from wfstasr.acoustic.hybrid.scorer import Hybrid
 from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.acoustic.model import AcousticModel
@@ -107,12 +107,12 @@ def hybrid_model(
     `features` are the model's "final" or "base" ones, or the dimension of ready-made ones.
     """
     base, loaded = load_model(model), load_network(network)
-    require(not base.tokens, "a CTC model has no tree; give its tokens and network to ctc_model")
+    hmms = hmm_units(base.units, base.name).hmms
     require(np.shape(context) == (2,), "the context must be two numbers: left and right")
     pipeline = _pipeline(base, features)
     frontend = base.features and base.features.frontend
     seconds = frontend.frame_seconds if frontend else _USUAL_FRAME_SECONDS
-    has_chain_states = not base.scorer and (base.hmms.pdf != base.hmms.loop_pdf).any()
+    has_chain_states = not base.scorer and (hmms.pdf != hmms.loop_pdf).any()
     is_chain = bool(has_chain_states) or base.frame_seconds > 1.5 * seconds
     stride = round(base.frame_seconds / seconds) if subsampling is None else subsampling
     output = output or ("log-likelihoods" if is_chain and priors is None else "logits")
@@ -140,38 +140,4 @@ def hybrid_model(
         adaptation=None,
         frame_seconds=seconds * stride if is_chain else base.frame_seconds,
         defaults=base.defaults.changed(lm_weight=min(_LM_WEIGHT, base.defaults.lm_weight)),
-    )
-
-
-def combined_model(
-    models: Sequence[ModelSource], weights: Sequence[float] | None = None, rule: str = "product"
-) -> AcousticModel:
-    """Models of one tree or token set, as one. The weights are relative, and equal by default.
-
-    The "product" rule takes the weighted mean of log-likelihoods, and "sum" that of posteriors.
-    """
-    loaded = list(map(load_model, models))
-    shares = np.array([1] * len(loaded) if weights is None else weights, np.float32)
-    require(loaded and shares.shape == (len(loaded),), "give one weight for each model")
-    require(((shares > 0) & (shares < np.inf)).all(), "each weight must be above 0")
-    first, streams, pipelines = loaded[0], [], []
-    for model in loaded:
-        if not model.features or not model.scorer or isinstance(model.scorer, Combination):
-            raise InputError(f"the model '{model.name}' has no single scorer to combine")
-        require(
-            model.structure == first.structure,
-            f"'{first.name}' and '{model.name}' have different trees or tokens",
-        )
-        streams.append(model.scorer)
-        pipelines.append(model.features)
-    features, shares = FeaturePipeline.side_by_side(pipelines), shares / shares.sum()
-    scorer = Combination(tuple(streams), shares, rule, features is pipelines[0])
-    weight = float(shares @ [model.defaults.lm_weight for model in loaded])
-    return dataclasses.replace(
-        first,
-        features=features,
-        scorer=scorer,
-        adaptation=None,
-        defaults=first.defaults.changed(lm_weight=round(weight, 3)),
-        name=" + ".join(model.name for model in loaded),
     )

@@ -1,4 +1,4 @@
-"""Scorers that run a network: on features for an HMM's pdfs, or on samples for CTC tokens."""
+"""The scorer that runs a network on features, for the pdfs of HMMs."""
 
 from dataclasses import dataclass
 
@@ -7,33 +7,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from wfstasr._core.arrays import Array, require, require_array
 from wfstasr._core.storable import storable
-from wfstasr.acoustic.networks import FunctionNetwork, HubNetwork, OnnxNetwork
-from wfstasr.acoustic.scores import checked_scores, log_softmax
-from wfstasr.acoustic.scoring import Reach
+from wfstasr.acoustic.networks import (
+    OUTPUTS,
+    FunctionNetwork,
+    OnnxNetwork,
+    output_logs,
+    output_rows,
+)
+from wfstasr.acoustic.scoring import Reach, Scorer
 
-OUTPUTS = ("logits", "probabilities", "log-likelihoods")
 STRIDES = (1, 2, 3, 4, 6, 8)  # which all divide the blocks
 MAX_CONTEXT = 1000
 _BLOCK, _LIVE_BLOCK = 1440, 24
-_SHORTEST_SECONDS = 0.16  # convolutions fail on less than their own width
-
-
-def _rows(output: Array) -> Array:
-    require(
-        output.ndim == 2 or (output.ndim == 3 and len(output) == 1),
-        f"the network's output has the shape {output.shape}, not [1, frame, column]",
-    )
-    return output.reshape(output.shape[-2:])
-
-
-def _logs(rows: Array, width: int, what: str, output: str) -> Array:
-    require(
-        rows.shape[1] == width,
-        f"the network has {rows.shape[1]} outputs, but there are {width} {what}",
-    )
-    fix = "set the network's output to 'probabilities'"
-    logs = checked_scores(rows, output == "probabilities", fix)
-    return log_softmax(logs) if output == "logits" else logs
 
 
 @storable(
@@ -42,7 +27,7 @@ def _logs(rows: Array, width: int, what: str, output: str) -> Array:
     "subsamples",
 )
 @dataclass(frozen=True, eq=False)
-class Hybrid:
+class Hybrid(Scorer):
     """Posteriors of pdfs, divided by their priors."""
 
     network: OnnxNetwork | FunctionNetwork
@@ -75,13 +60,16 @@ class Hybrid:
     def reach(self) -> Reach:
         return Reach(self.left, self.right, 1 if self.repeats else self.stride, _BLOCK, _LIVE_BLOCK)
 
+    def prior_logs(self) -> Array:
+        return self.log_priors
+
     def run(self, frames: Array) -> Array:
         """The network's rows for frames that include all their context."""
         if self.spliced:
             size = (self.left + 1 + self.right) * self.dimension
             windows = sliding_window_view(frames.reshape(-1), size)[:: self.stride * self.dimension]
-            return _rows(self.network(windows.copy()))
-        return _rows(self.network(frames[None]))
+            return output_rows(self.network(windows.copy()))
+        return output_rows(self.network(frames[None]))
 
     def within(self, frames: Array, first: int, end: int) -> Array:
         wanted = np.arange(first - self.left, end + self.right)
@@ -89,35 +77,7 @@ class Hybrid:
         step, count = 1 if self.subsamples else self.stride, -((first - end) // self.stride)
         rows = rows[self.scores_context * self.left * step // self.stride :: step][:count]
         require(len(rows) == count, f"the network gave {len(rows)} rows where {count} were due")
-        scores = _logs(rows, self.pdf_count, "pdfs in the tree", self.output) - self.log_priors
+        scores = (
+            output_logs(rows, self.pdf_count, "pdfs in the tree", self.output) - self.log_priors
+        )
         return scores.repeat(self.stride, axis=0)[: end - first] if self.repeats else scores
-
-
-@storable("SampleScorer", "network pdf_count dimension rate output")
-@dataclass(frozen=True, eq=False)
-class SampleScorer:
-    """A network on audio. A frame is the `dimension` samples that make one row of scores."""
-
-    network: OnnxNetwork | FunctionNetwork | HubNetwork
-    pdf_count: int
-    dimension: int
-    rate: int
-    output: str
-
-    def __post_init__(self) -> None:
-        require(0 < self.dimension <= self.rate, "the network's frames are out of range")
-        require(self.output in OUTPUTS, f"the output must be one of {', '.join(OUTPUTS)}")
-
-    @property
-    def reach(self) -> Reach:
-        """Attention takes memory by the square of the length, so long audio goes in windows."""
-        second = self.rate // self.dimension
-        return Reach(4 * second, second, 1, 30 * second, second)
-
-    def within(self, frames: Array, first: int, end: int) -> Array:
-        samples = frames.reshape(-1)
-        samples = np.pad(samples, (0, max(0, int(_SHORTEST_SECONDS * self.rate) - len(samples))))
-        if not isinstance(self.network, HubNetwork):  # which has its own settings for this
-            samples = (samples - samples.mean()) / np.sqrt(samples.var() + np.float32(1e-7))
-        rows = _logs(_rows(self.network(samples[None])), self.pdf_count, "tokens", self.output)
-        return rows[first:end]  # the last frames of a recording may get no row

@@ -8,7 +8,7 @@ import numpy as np
 
 from wfstasr._core.arrays import Array, changes, find, require
 from wfstasr._core.words import WordList
-from wfstasr.acoustic.load import english_lm
+from wfstasr.acoustic.english import english_lm
 from wfstasr.errors import InputError
 from wfstasr.formats.arpa import Arpa, Ngrams, read_arpa
 from wfstasr.formats.arpa_writer import write_arpa

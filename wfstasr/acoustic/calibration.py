@@ -1,0 +1,84 @@
+"""What a kind of units says about confidence: the background, the features, and their weights.
+
+A path is compared with the *background*, a free loop that can follow any speech. Its *deficit* is
+its acoustic cost less the background's, in units of the LM weight. Logistic regressions turn
+features of that comparison into probabilities. benchmarks/rejection.py and
+benchmarks/confidence.py fit their weights.
+"""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from wfstasr._core.arrays import Array
+from wfstasr._core.options import SearchOptions
+
+Features = dict[str, float]
+
+
+class Emissions(NamedTuple):
+    """The emitting arcs of a path: the first frame, phone state and pdf of each."""
+
+    frames: Array
+    phone_states: Array
+    pdfs: Array
+    frame_count: int
+
+
+class Comparison(ABC):
+    """One utterance's best path beside the background's. Spans are [word, first and end frame].
+
+    Args:
+        deficit: The path's deficit before each frame, and last after them all.
+    """
+
+    def __init__(self, deficit: Array) -> None:
+        self.deficit = deficit
+
+    @abstractmethod
+    def fit(self, spans: Array) -> Features:
+        """How well some words fit their own frames."""
+
+    @abstractmethod
+    def sentence(self, spans: Array, free_spans: Array, cost: float) -> Features:
+        """How well a grammar's sentence fits the whole utterance.
+
+        The words in `free_spans`, of dictation and garbage, are not judged. `cost` is what the
+        grammar charges for the sentence.
+        """
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How one kind of units is judged.
+
+    Attributes:
+        weights_file: JSON with each feature's weight, for a "word", a "word in a lattice" and a
+            "sentence".
+        compare: Makes the comparison from the deficit, the path and the background's path.
+        background_options: Gives the background's search options from the model's defaults.
+        lattice_beam: The beam for a word's rivals. It is fixed, so that the weights always fit.
+        rivals_lm_weight: The LM weight for their posteriors, if it is not that of the search.
+    """
+
+    weights_file: Path
+    compare: Callable[[Array, Emissions, Emissions], Comparison]
+    background_options: Callable[[SearchOptions], SearchOptions]
+    lattice_beam: float
+    rivals_lm_weight: float | None = None
+
+    @cached_property
+    def weights(self) -> dict[str, Features]:
+        return dict(json.loads(self.weights_file.read_text("utf-8")))
+
+    def probability(self, judged: str, features: Features) -> float:
+        """The probability that what is `judged` is right."""
+        weights = self.weights[judged]
+        odds = sum(weights[name] * value for name, value in features.items())
+        return float(0.5 + 0.5 * np.tanh(odds / 2))

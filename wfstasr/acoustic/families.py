@@ -1,0 +1,93 @@
+"""The families of acoustic models, each of which knows how to recognise and load its own."""
+
+import importlib
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from wfstasr._core.storable import add_provider
+from wfstasr.acoustic.model import AcousticModel
+from wfstasr.errors import InputError
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    """What a user named as a model, and how it is to be loaded.
+
+    Attributes:
+        name: The path or name as it was given.
+        language: The language to choose, for a model that has several.
+        is_path: Whether it was given as a path object, which cannot be a name on a hub.
+    """
+
+    name: str
+    language: str | None = None
+    is_path: bool = False
+
+    @property
+    def path(self) -> Path:
+        return Path(self.name)
+
+    @property
+    def is_hub_name(self) -> bool:
+        """A mistyped path must not be sent to a hub, so the owner must not be a folder here."""
+        return (
+            not self.is_path
+            and bool(_HUB_NAME.fullmatch(self.name))
+            and not self.path.parent.exists()
+        )
+
+    def require_no_language(self) -> None:
+        """For a family whose models have only one language each."""
+        if self.language:
+            raise InputError(f"{self.name}: this model takes no language; leave it out")
+
+    def folder_with(self, name: str) -> Path | None:
+        """The folder that holds a file of this name, if the user named that folder or that file."""
+        folder = self.path.parent if self.path.name == name else self.path
+        return folder if (folder / name).exists() else None
+
+
+@dataclass(frozen=True)
+class Family:
+    """How the models of one family are loaded.
+
+    Attributes:
+        description: What a user can give for it, such as "a Sphinx folder with mdef".
+        load: Returns the model, or None if the request is not for one of this family. It raises an
+            InputError for a model that is this family's, but damaged.
+    """
+
+    description: str
+    load: Callable[[ModelRequest], AcousticModel | None]
+
+
+_families: list[Family | str] = []
+
+
+def register_family(family: Family | str) -> None:
+    """Let `load_model`, and so everything that takes a model, load one more family.
+
+    Args:
+        family: The family, or the name of a module that has it as `FAMILY`. A module is imported
+            only when the families before it do not have the model, or a stored graph needs it.
+    """
+    _families.append(family)
+    if isinstance(family, str):
+        add_provider(family)
+
+
+def families() -> Iterator[Family]:
+    """The families in the order of their registration."""
+    for family in _families:
+        yield importlib.import_module(family).FAMILY if isinstance(family, str) else family
+
+
+register_family("wfstasr.acoustic.gmm")
+register_family("wfstasr.acoustic.ctc")
+# These are made from other models, and so are only ever loaded from our own files.
+add_provider("wfstasr.acoustic.hybrid")
+add_provider("wfstasr.acoustic.combining")

@@ -1,0 +1,70 @@
+"""Telling Kaldi's, Sphinx's and our own folders apart."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wfstasr._core.arrays import require
+from wfstasr.acoustic.english import english_folder, english_lm
+from wfstasr.acoustic.families import ModelRequest
+from wfstasr.acoustic.folders import SETTINGS, read_settings, search_options
+from wfstasr.acoustic.gmm.fmllr import Fmllr
+from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
+from wfstasr.acoustic.gmm.kaldi import load_kaldi_model
+from wfstasr.acoustic.gmm.sphinx import load_sphinx_model
+from wfstasr.acoustic.hmm import hmm_units
+from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.units import Pauses
+from wfstasr.errors import InputError
+from wfstasr.features.pipeline import WindowMap
+from wfstasr.formats.matrices import read_npy
+
+WARPS = "warps.npy"
+
+
+def _with_settings(model: AcousticModel, settings: dict[str, Any], folder: Path) -> AcousticModel:
+    """Add what training found and Kaldi's files have no room for."""
+    units, adaptation = hmm_units(model.units, model.name), model.adaptation
+    if chance := settings.get("pause_probability"):
+        require(0 < chance < 1, "the pause probability must be between 0 and 1")
+        costs = -np.log([chance] * len(units.pauses.phones))
+        pauses = Pauses(units.pauses.phones, costs, float(-np.log1p(-chance)), may_repeat=False)
+        units = dataclasses.replace(units, pauses=pauses)
+    if isinstance(adaptation, Fmllr) and "fmllr" in settings:
+        warps = read_npy(folder / WARPS) if settings.get("vtln") else None
+        adaptation = Fmllr(adaptation.scorer, bool(settings["fmllr"]), warps)
+    return dataclasses.replace(model, units=units, adaptation=adaptation)
+
+
+def _load_trained(folder: Path) -> AcousticModel:
+    settings, model = read_settings(folder), load_kaldi_model(folder)
+    model = dataclasses.replace(model, defaults=search_options(model.defaults, settings, folder))
+    try:
+        return _with_settings(model, settings, folder)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{folder / SETTINGS}: {error}") from None
+
+
+def _load_sphinx(folder: Path) -> AcousticModel:
+    model = load_sphinx_model(folder)
+    is_english = folder.resolve().parent == english_folder().resolve()
+    return dataclasses.replace(model, lm_path=str(english_lm())) if is_english else model
+
+
+def load_gmm(request: ModelRequest) -> AcousticModel | None:
+    if folder := request.folder_with("final.mdl") or request.folder_with(SETTINGS):
+        load = _load_trained if (folder / SETTINGS).exists() else load_kaldi_model
+    elif folder := request.folder_with("mdef"):
+        load = _load_sphinx
+    else:
+        return None
+    request.require_no_language()
+    return load(folder)
+
+
+def gaussians_of(model: AcousticModel) -> tuple[DiagonalGmms | TiedMixtures, WindowMap]:
+    if not model.features or not isinstance(model.scorer, DiagonalGmms | TiedMixtures):
+        raise InputError(f"the model '{model.name}' is not a GMM; give one with --model")
+    return model.scorer, model.features.window

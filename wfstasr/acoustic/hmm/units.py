@@ -1,0 +1,107 @@
+"""HMMs of phones in their contexts, as units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wfstasr._core.arrays import Array, find, require, require_array, require_below
+from wfstasr._core.flat_fst import FlatFst
+from wfstasr._core.storable import storable
+from wfstasr.acoustic.calibration import Calibration
+from wfstasr.acoustic.hmm.calibration import frame_calibration
+from wfstasr.acoustic.hmm.hcl import build_hcl
+from wfstasr.acoustic.hmm.hmms import NO_HMM, Hmms, Tying
+from wfstasr.acoustic.hmm.transducers import hmm_parts
+from wfstasr.acoustic.phones import EDGE, PLACES, Place, place_of, placed
+from wfstasr.acoustic.units import INPUT_LABEL, Entry, Parts, Pauses, Units
+from wfstasr.errors import InputError
+from wfstasr.formats.stored import fingerprint
+
+
+@storable("HmmUnits", "phones hmms tying input_labels pauses")
+@dataclass(frozen=True, eq=False)
+class HmmUnits(Units):
+    """Each phone is one of `hmms`, which `tying` chooses by the phones on either side."""
+
+    phones: list[str]
+    hmms: Hmms
+    tying: Tying
+    input_labels: Array
+    pauses: Pauses
+
+    can_join = True
+
+    def __post_init__(self) -> None:
+        require(len(self.tying.left_class) == self.placed_count, "phones are missing")
+        require_below(self.tying.hmm, len(self.hmms.states), "triphones' HMMs", lowest=NO_HMM)
+        require_array(self.input_labels, INPUT_LABEL, (None,), "input labels")
+        require_below(self.input_labels["pdf"], self.pdf_count, "input labels' pdfs")
+        require_below(self.pauses.phones, len(self.phones), "pause phones")
+
+    @property
+    def width(self) -> int:
+        return self.hmms.width
+
+    @cached_property
+    def pdf_count(self) -> int:
+        return self.hmms.pdf_count
+
+    @cached_property
+    def structure(self) -> str:
+        return fingerprint(self.phones, self.hmms.states, self.hmms.pdf, self.tying)
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return frame_calibration(self.width)
+
+    def describe(self, pdf_count: int) -> str:
+        return f"{len(self.phones)} phones, {pdf_count} pdfs"
+
+    def expand(self, lexicon: FlatFst, joinable: bool) -> tuple[FlatFst, Array]:
+        return build_hcl(self.hmms, self.tying, self.phones, lexicon, joinable)
+
+    def _spoken_phones(self, used_phones: Array | None) -> list[int]:
+        """The phones that can be a word on their own, apart from pauses."""
+        alone = placed(np.arange(len(self.phones)), Place.SINGLE)
+        edge = np.zeros_like(alone)
+        spoken = np.flatnonzero(self.tying.lookup(edge, alone, edge) != NO_HMM)
+        if used_phones is not None:
+            spoken = np.intersect1d(spoken, used_phones)
+        return list(np.setdiff1d(spoken, self.pauses.phones).tolist())
+
+    def background_words(self, used_phones: Array | None) -> list[Entry]:
+        phones = self._spoken_phones(used_phones)
+        return [(self.phones[phone], [phone], 1 / len(phones)) for phone in phones]
+
+    def garbage(self, word: str, used_phones: Array | None) -> list[Entry]:
+        return [(word, phones, chance) for _, phones, chance in self.background_words(used_phones)]
+
+    def can_be_word(self, phone: int) -> bool:
+        alone, edge = np.array([placed(phone, Place.SINGLE)]), np.array([EDGE])
+        return bool(self.tying.lookup(edge, alone, edge)[0] != NO_HMM)
+
+    def labels_for(self, phone_states: Array, pdfs: Array, is_loop: bool) -> Array:
+        meanings, width = self.input_labels, self.width
+        usable = np.flatnonzero((meanings["is_loop"] == is_loop) & (meanings["phone_state"] > 0))
+        keys = meanings["phone_state"][usable].astype(np.int64) << 16 | meanings["pdf"][usable]
+        order = np.argsort(keys, kind="stable")
+        keys, usable = keys[order], usable[order]
+        states = phone_states.astype(np.int64)
+        found = find(keys, states << 16 | pdfs)
+        for place in range(PLACES):  # a Kaldi phone may serve several places
+            lost = np.flatnonzero(found < 0)
+            moved = states[lost] + (place - place_of(states[lost] // width)) * width
+            found[lost] = find(keys, moved << 16 | pdfs[lost])
+        require((found >= 0).all(), "the graph has HMM states that its model lacks")
+        return usable[found]
+
+    def parts(self, lexicon: FlatFst, outputs: Array, costs: Array, words: list[str]) -> Parts:
+        return hmm_parts(self, self.hmms, self.tying, lexicon, outputs, costs, words)
+
+
+def hmm_units(units: Units, name: str) -> HmmUnits:
+    """The units of the model `name`, for a job that needs them to be HMMs."""
+    if not isinstance(units, HmmUnits):
+        raise InputError(f"the model '{name}' has no HMMs or tree; give a GMM or a hybrid model")
+    return units

@@ -1,0 +1,90 @@
+"""The score stream: audio, features or scores go in, in any chunks, and scores come out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from wfstasr._core.arrays import Array, require
+from wfstasr.acoustic.adaptation import RecentSpeaker
+from wfstasr.acoustic.frames import FrameReader
+from wfstasr.features.extractor import Extractor
+from wfstasr.features.running import RunningPipeline
+from wfstasr.formats.audio import SampleConverter, require_rate
+
+_JUDGED_SECONDS = 3  # less audio than this may be a quiet start, not samples on the wrong scale
+
+
+class ScoreStream:
+    """Owns all the state between chunks, and copies whatever it keeps of one.
+
+    Make one with `Hearing.stream`. How the input is cut into chunks changes no score.
+    """
+
+    def __init__(self, reader: FrameReader, sample_rate: int | None) -> None:
+        self._reader = reader
+        self._converter = SampleConverter()
+        self._extractor = None
+        if sample_rate is not None:
+            require_rate(sample_rate)
+            self._extractor = Extractor(reader.frontend(), sample_rate)
+        self._running: RunningPipeline | None = None
+        self._scoring = reader.scorer.scoring(is_live=True)
+        self._speaker = RecentSpeaker(reader.adaptation) if reader.adaptation else None
+        self._frame_count = 0
+
+    @property
+    def adapts(self) -> bool:
+        """Whether each stretch of the scores must be followed by `again` or `skip`."""
+        return self._speaker is not None
+
+    def _scores(self, frames: Array, is_last: bool = False) -> Iterator[Array]:
+        if self._speaker:
+            self._speaker.push(frames)
+        return self._scoring.push(frames, is_last)
+
+    def _normalised(self, frames: Array) -> Array:
+        if not self._reader.pipeline or not self._reader.are_base(frames):
+            return frames
+        self._running = self._running or RunningPipeline(self._reader.pipeline)
+        return self._running.push(frames)
+
+    def _advance(self, chunk: Array) -> Iterator[Array]:
+        frames = self._reader.checked(chunk, is_from_audio=bool(self._extractor))
+        self._frame_count += len(frames)
+        return self._scores(self._normalised(frames)) if len(frames) else iter(())
+
+    def push(self, chunk: Array | bytes) -> Iterator[Array]:
+        """The blocks of scores that a chunk completes. Read them all before the next call.
+
+        Bytes are 16-bit little-endian samples.
+        """
+        if isinstance(chunk, bytes | bytearray | memoryview):
+            require(len(chunk) % 2 == 0, "16-bit samples need an even number of bytes")
+            chunk = np.frombuffer(chunk, "<i2")
+        array = np.asarray(chunk)
+        if not self._extractor:
+            require(array.ndim != 1, "a stream of audio needs its sample_rate")
+            return self._advance(array)
+        samples = self._converter.convert(array)
+        if self._reader.seconds(self._frame_count) > _JUDGED_SECONDS:
+            self._converter.require_audible()
+        return self._advance(self._extractor.push(samples))
+
+    def finish(self) -> Iterator[Array]:
+        """The scores that were still held back."""
+        if self._extractor:
+            self._converter.require_audible()
+            yield from self._advance(self._extractor.push(np.zeros(0, np.float32), is_last=True))
+        nothing = np.zeros((0, self._reader.scorer.dimension), np.float32)
+        yield from self._scores(self._running.finish() if self._running else nothing, is_last=True)
+
+    def again(self, pdfs: Array) -> Iterator[Array]:
+        """The oldest scores once more, fitted to the speaker by a first pass's pdfs."""
+        assert self._speaker and self._reader.adaptation
+        scoring = self._reader.adaptation.scorer.scoring()
+        return scoring.push(self._speaker.adapted(pdfs), is_last=True)
+
+    def skip(self, frame_count: int) -> None:
+        """Forget the oldest frames, in which nobody spoke."""
+        if self._speaker:
+            self._speaker.pop(frame_count)

@@ -1,0 +1,201 @@
+"""The loaded graphs of one model: the one in use, named ones, and those of single calls."""
+
+import threading
+import weakref
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from pathlib import Path
+
+from cachetools import LRUCache
+
+from wfstasr._core.arrays import require
+from wfstasr._core.options import EndpointRules, SearchOptions
+from wfstasr.decoding.engine import Engine, Resources
+from wfstasr.decoding.session import Session
+from wfstasr.decoding.stages import Outputs
+from wfstasr.decoding.workers import SharedFile
+from wfstasr.errors import InputError, some_of
+from wfstasr.formats.cache import content_hashes
+from wfstasr.formats.record import recording
+from wfstasr.graph.added_words import add_words
+from wfstasr.graph.build import Builder
+from wfstasr.graph.graph import Graph
+from wfstasr.language.grammar.grammar import Grammar
+from wfstasr.language.hotwords.lists import Hotwords
+from wfstasr.language.sources import LanguageSource
+from wfstasr.lexicon.additions import AddedWords, NewWords, pronounce
+
+DEFAULT_NAME = "default"
+# The graphs of single calls are kept within both of these bounds.
+MOST_PASSING_GRAPHS, MOST_PASSING_BYTES = 32, 512 << 20
+
+
+@dataclass(frozen=True)
+class _Passing:
+    """The engine for a call's own G, with what it was made from."""
+
+    engine: Engine
+    files: dict[Path, str | None]
+
+    @property
+    def size(self) -> int:
+        least = MOST_PASSING_BYTES // MOST_PASSING_GRAPHS
+        return min(max(self.engine.graph.hclg.size, least), MOST_PASSING_BYTES)
+
+    @property
+    def is_fresh(self) -> bool:
+        return None not in self.files.values() and content_hashes(self.files) == self.files
+
+
+class Library:
+    """Threads may share it. A change that fails leaves everything as it was.
+
+    Attributes:
+        current: The engine for calls that bring no G of their own.
+        options, endpoints: What new sessions get.
+        files: The files that graphs were loaded from, which workers can open too.
+    """
+
+    def __init__(
+        self,
+        builder: Builder,
+        graph: Graph,
+        outputs: Outputs,
+        options: SearchOptions,
+        endpoints: EndpointRules,
+    ) -> None:
+        self.builder = builder
+        self.options = options
+        self.endpoints = endpoints
+        self.files = weakref.WeakKeyDictionary[Graph, SharedFile[Graph]]()
+        self._resources = Resources(graph.model, graph.lexicon)
+        self.current = Engine(graph, outputs, self._resources)
+        self._name: str | None = DEFAULT_NAME
+        self._named = {DEFAULT_NAME: self.current}
+        self._passing: LRUCache[Hashable, _Passing] = LRUCache(
+            MOST_PASSING_BYTES, getsizeof=lambda passing: passing.size
+        )
+        self._changing = threading.RLock()
+        # This lock is never held for long, so a call whose graph is ready waits for no build.
+        self._looking = threading.Lock()
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._named)
+
+    def _engine(self, graph: Graph) -> Engine:
+        return Engine(graph, self.current.outputs, self._resources)
+
+    def _built(self, source: LanguageSource, static: bool | None = None) -> Engine:
+        return self._engine(self.builder.graph(source, static, self.current.graph.added))
+
+    def _switch(self, name: str | None, engine: Engine) -> None:
+        self.current, self._name = engine, name
+        if name is not None:
+            self._named[name] = engine
+
+    def use(self, name: str | None, source: LanguageSource, static: bool | None) -> None:
+        """Make a new G, or else the one with this name, the current one."""
+        with self._changing:
+            if source:
+                self._switch(name, self._built(source, static))
+                return
+            if name not in self._named:
+                raise InputError(
+                    f"give lm=..., grammar=..., or a loaded name: {some_of(self.names)}"
+                )
+            engine, added = self._named[name], self.current.graph.added
+            if added and (newer := added.after(engine.graph.added)):
+                engine = self._engine(add_words(engine.graph, newer))
+            self._switch(name, engine)
+
+    def unload(self, name: str) -> None:
+        with self._changing:
+            require(
+                name in self._named,
+                f"no model is loaded as '{name}'; there are: {some_of(self.names)}",
+            )
+            del self._named[name]
+            if name == self._name:
+                self._name = None
+
+    def add_words(self, words: NewWords, probability: float | None) -> None:
+        with self._changing:
+            new = AddedWords.of(*pronounce(words, self.builder.pronouncer), probability)
+            self._switch(self._name, self._engine(add_words(self.current.graph, new)))
+            with self._looking:
+                self._passing.clear()
+
+    def edit(self, change: Callable[[Grammar], Grammar]) -> None:
+        """Change the rules of the current G."""
+        with self._changing:
+            ngrams, grammar = self.current.graph.language.editable()
+            self._switch(self._name, self._built(LanguageSource(ngrams, change(grammar))))
+
+    def _ready(self, key: Hashable) -> Engine | None:
+        with self._looking:
+            passing = self._passing.get(key)
+        return passing.engine if passing and passing.is_fresh else None
+
+    def engine_for(self, source: LanguageSource) -> Engine:
+        """The engine for a call's own G. It is built again only if one of its files has changed."""
+        source = source.settled()
+        if engine := self._ready(source):
+            return engine
+        with self._changing:
+            if engine := self._ready(source):  # another thread may have built it meanwhile
+                return engine
+            with recording() as record:
+                engine = self._built(source)
+            passing = _Passing(engine, content_hashes(record.paths))
+            with self._looking:
+                self._passing[source] = passing
+            return engine
+
+
+class Sessions:
+    """Gives one caller the session for each of its utterances.
+
+    A caller with a G of its own keeps it. Any other follows the library's current one.
+
+    Raises:
+        InputError: If the G or the hotwords are bad. That makes them one error for a whole batch.
+    """
+
+    def __init__(
+        self,
+        library: Library,
+        source: LanguageSource | None = None,
+        hotwords: Hotwords = (),
+        endpoints: EndpointRules | None = None,
+    ) -> None:
+        self.library = library
+        self.hotwords = hotwords
+        self._own = library.engine_for(source) if source else None
+        self._endpoints = endpoints
+        self._last: tuple[weakref.ref[Engine], Session] | None = None
+        self.next()
+
+    @property
+    def plain_engine(self) -> Engine:
+        """The engine without the hotwords."""
+        return self._own or self.library.current
+
+    def use(self, source: LanguageSource) -> None:
+        """Take another G of one's own, or with an empty source, follow the library again."""
+        own = self.library.engine_for(source) if source else None
+        (own or self.library.current).biased(
+            self.hotwords, self.library.options, self.library.builder
+        )
+        self._own = own
+
+    def next(self) -> Session:
+        plain, options, last = self.plain_engine, self.library.options, self._last
+        endpoints = self._endpoints or self.library.endpoints
+        if last and last[0]() is plain and last[1].options is options:
+            engine = last[1].engine
+        else:
+            engine = plain.biased(self.hotwords, options, self.library.builder)
+        session = Session(engine, options, endpoints)
+        self._last = weakref.ref(plain), session
+        return session

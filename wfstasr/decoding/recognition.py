@@ -1,0 +1,100 @@
+"""Recognition as the work of a batch, here or on workers."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import repeat
+
+from wfstasr._core.arrays import require
+from wfstasr._core.options import EndpointRules, SearchOptions
+from wfstasr.acoustic.frames import Scores
+from wfstasr.acoustic.hearing import Hearing, Speaker
+from wfstasr.decoding.batches import Handler, Work
+from wfstasr.decoding.library import Library, Sessions
+from wfstasr.decoding.session import Session
+from wfstasr.decoding.stages import Outputs
+from wfstasr.decoding.workers import Recipe, SharedFile, made_once
+from wfstasr.formats.openfst import Fst
+from wfstasr.formats.utterances import Utterance
+from wfstasr.graph.build import Builder
+from wfstasr.graph.graph import Graph
+from wfstasr.language.hotwords.lists import Hotwords
+from wfstasr.language.ngram.evaluation import KenModel
+from wfstasr.lexicon.g2p.model import G2P
+from wfstasr.results.result import Result
+
+
+class Decoding(Work):
+    """Decodes each utterance with the session that `next_session` then gives."""
+
+    def __init__(self, next_session: Callable[[], Session], hearing: Hearing) -> None:
+        self._next_session = next_session
+        self.hearing = hearing
+
+    def speaker(self, utterances: list[Utterance]) -> Speaker:
+        return self.hearing.speaker(utterances, repeat(self._next_session().first_pass))
+
+    def decode(self, utterance: Utterance, speaker: Speaker | None = None) -> Result:
+        return self._next_session().decode(self.hearing, utterance, speaker)
+
+    def handler(self, utterances: list[Utterance]) -> Handler:
+        return self.decode
+
+
+class Recognition(Decoding):
+    """Decoding with a library's graphs, which workers can do too."""
+
+    def __init__(self, sessions: Sessions, scores: Scores, per_speaker: bool | None) -> None:
+        super().__init__(
+            sessions.next, Hearing(sessions.library.builder.model, scores, per_speaker)
+        )
+        self._sessions = sessions
+        self._scores = scores
+        self._per_speaker = per_speaker
+
+    def recipe(self) -> "_RecognitionRecipe":
+        library, engine = self._sessions.library, self._sessions.plain_engine
+        outputs, second, g2p = engine.outputs, engine.outputs.second_lm, library.builder.given_g2p
+        require(
+            not isinstance(second, KenModel),
+            "workers cannot rescore with KenLM; give the ARPA file",
+        )
+        shared = _LibraryRecipe(
+            graph=library.files.get(engine.graph) or SharedFile.of(engine.graph),
+            g2p=SharedFile.of(g2p) if g2p else None,
+            second_lm=SharedFile.of(second) if isinstance(second, Fst) else None,
+            outputs=dataclasses.replace(outputs, rescore=None) if second else outputs,
+            options=library.options,
+            endpoints=library.endpoints,
+        )
+        return _RecognitionRecipe(shared, self._sessions.hotwords, self._scores, self._per_speaker)
+
+
+@dataclass(frozen=True)
+class _LibraryRecipe(Recipe[Library]):
+    graph: SharedFile[Graph]
+    g2p: SharedFile[G2P] | None
+    second_lm: SharedFile[Fst] | None
+    outputs: Outputs
+    options: SearchOptions
+    endpoints: EndpointRules
+
+    def make(self) -> Library:
+        file, outputs = self.graph, self.outputs
+        graph = file.open() if file.is_from_cache else Graph.load(file.checked_path())
+        if self.second_lm:
+            outputs = dataclasses.replace(outputs, rescore=self.second_lm.open())
+        builder = Builder(g2p=self.g2p.open() if self.g2p else None, like=graph)
+        return Library(builder, graph, outputs, self.options, self.endpoints)
+
+
+@dataclass(frozen=True)
+class _RecognitionRecipe(Recipe[Work]):
+    library: _LibraryRecipe
+    hotwords: Hotwords
+    scores: Scores
+    per_speaker: bool | None
+
+    def make(self) -> Work:
+        sessions = Sessions(made_once(self.library), hotwords=self.hotwords)
+        return Recognition(sessions, self.scores, self.per_speaker)

@@ -1,0 +1,83 @@
+"""A session: a graph, options, hotwords and endpoint rules that nothing changes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from wfstasr._core.arrays import Array
+from wfstasr._core.options import EndpointRules, SearchOptions
+from wfstasr.acoustic.hearing import Hearing, Speaker
+from wfstasr.acoustic.recording import Recording
+from wfstasr.decoding.endpoints import Segmenter
+from wfstasr.decoding.engine import Engine
+from wfstasr.decoding.search import Search
+from wfstasr.formats.utterances import Utterance
+from wfstasr.results.joining import joined
+from wfstasr.results.result import Result
+
+
+@dataclass(frozen=True)
+class Session:
+    """Decodes utterances. It is cheap to make, and threads may share it.
+
+    The state of an utterance is in its `Search`, which each call makes for itself.
+    """
+
+    engine: Engine
+    options: SearchOptions
+    endpoints: EndpointRules = field(default_factory=EndpointRules)
+
+    @property
+    def _frame_seconds(self) -> float:
+        return self.engine.graph.model.frame_seconds
+
+    def search(self, id: str, offset: int = 0) -> Search:
+        return self.engine.search(self.options, id, offset)
+
+    def finish(self, search: Search) -> Result:
+        """End a search, and take its best path through the stages."""
+        draft = search.close()
+        for stage in self.engine.stages:
+            draft = stage(draft)
+        return draft.result
+
+    def first_pass(self, recording: Recording) -> Iterator[Array]:
+        """The pdfs to adapt to a recording's speakers by. See `FirstPass`."""
+        rules = self.endpoints if recording.is_long else EndpointRules(pause=None)
+        begin = partial(self.engine.first_pass, self.options)
+        for search in Segmenter(rules, self._frame_seconds).all_of(recording.scores(), begin):
+            pdfs = search.spoken_pdfs()
+            search.abandon()
+            yield pdfs
+
+    def _decode_long(self, id: str, recording: Recording) -> Result:
+        segmenter = Segmenter(self.endpoints, self._frame_seconds)
+        segments = []
+        for search in segmenter.all_of(recording.scores(), partial(self.search, id)):
+            if not search.trailing_pause()[1]:
+                search.abandon()
+            elif (result := self.finish(search)).guess:
+                segments.append(result)
+        graph, outputs = self.engine.graph, self.engine.outputs
+        grammar = graph.grammar if graph.follows_grammar else None
+        duration = segmenter.frame_count * self._frame_seconds
+        return joined(id, segments, duration, grammar, outputs.nbest)
+
+    def decode_recording(self, id: str, recording: Recording) -> Result:
+        """The result for a recording. A long one is cut into segments at its silences."""
+        if recording.is_empty:
+            warning = "it is shorter than one frame, so the result is empty"
+            return Result(id, warning=warning, accepted=not self.engine.graph.follows_grammar)
+        if recording.is_long:
+            return self._decode_long(id, recording)
+        search = self.search(id)
+        search.advance(recording.scores())
+        return self.finish(search)
+
+    def decode(
+        self, hearing: Hearing, utterance: Utterance, speaker: Speaker | None = None
+    ) -> Result:
+        """The result for an utterance. Raises an InputError or OSError if that is bad."""
+        return self.decode_recording(
+            utterance.id, hearing.hear(utterance, self.first_pass, speaker)
+        )

@@ -1,0 +1,127 @@
+"""The search for scores that depend on the frame alone."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from wfstasr._core.arrays import Array
+from wfstasr._core.options import SearchOptions
+from wfstasr.acoustic.adaptation import PAUSE
+from wfstasr.decoding.pool import DecoderPool
+from wfstasr.decoding.search import Draft, Search
+from wfstasr.graph.graph import Graph
+from wfstasr.language.hotwords.automaton import Automaton
+from wfstasr.lattice.confidence import Evidence
+from wfstasr.lattice.lattice import Lattice
+from wfstasr.results.reading import read_path
+from wfstasr.results.result import Result
+from wfstasr.search.decoder import Decoder
+
+
+@dataclass(frozen=True, eq=False)
+class Searchable:
+    """A graph with any hotwords. Its decoders stay in the pool for as long as it lives."""
+
+    graph: Graph
+    hotwords: Automaton | None
+    pool: DecoderPool
+
+    def take(self, options: SearchOptions, lattice_beam: float = 0) -> Decoder:
+        decoder = self.pool.take(self, self._new_decoder)
+        decoder.start(options, lattice_beam)
+        return decoder
+
+    def _new_decoder(self) -> Decoder:
+        model = self.graph.model
+        return Decoder(self.graph.hclg.searchable(self.hotwords), model.pdf_count, model.units)
+
+    def give_back(self, decoder: Decoder) -> None:
+        self.pool.give_back(self, decoder)
+
+
+class ViterbiSearch(Search):
+    """A beam search of the graph, with one of the background beside it if words are to be judged.
+
+    Args:
+        lattice_beam: The beam of the lattice that the draft is to have, or 0 for none.
+        background: Gives the background, if the draft is to have evidence.
+    """
+
+    def __init__(
+        self,
+        searchable: Searchable,
+        options: SearchOptions,
+        id: str,
+        offset: int = 0,
+        lattice_beam: float = 0,
+        background: Callable[[], Searchable] | None = None,
+    ) -> None:
+        self._graph = graph = searchable.graph
+        self._options = options
+        self._id = id
+        self.offset = offset
+        self.frame_count = 0
+        units = graph.model.units
+        self._wants_lattice = lattice_beam > 0
+        self._has_rivals = bool(background) and not graph.follows_grammar
+        self._lattice_beam = lattice_beam
+        if self._has_rivals:
+            self._lattice_beam = max(lattice_beam, units.calibration.lattice_beam)
+        own = units.options_in_grammar(options) if graph.follows_grammar else options
+        self._decoder = searchable.take(own, self._lattice_beam)
+        self._taken = [(searchable, self._decoder)]
+        self._background = None
+        if background:
+            loop = background()
+            self._background = loop.take(units.calibration.background_options(graph.model.defaults))
+            self._taken.append((loop, self._background))
+
+    def advance(self, blocks: Iterable[Array]) -> None:
+        for scores in blocks:
+            self.frame_count += len(scores)
+            for _, decoder in self._taken:
+                decoder.advance(scores)
+
+    def so_far(self) -> Result:
+        path = self._decoder.best_path(must_end=False)
+        weight = self._options.lm_weight
+        return read_path(self._id, path, self._graph, weight, self.frame_count, self.offset)
+
+    def settled_frames(self) -> int:
+        path = self._decoder.best_path(must_end=False)
+        return int(path.frames[: self._decoder.settled_arcs()].max(initial=-1))
+
+    def trailing_pause(self) -> tuple[int, bool]:
+        return self._decoder.trailing_pause()
+
+    def can_end(self, within: float) -> bool:
+        return self._decoder.can_end(within)
+
+    def spoken_pdfs(self) -> Array:
+        pdfs = self._decoder.best_path().spoken_pdfs(self._graph.model.units)
+        # A path falls short of the last frames if the graph has no way to go on.
+        return np.pad(pdfs, (0, self.frame_count - len(pdfs)), constant_values=PAUSE)
+
+    def close(self) -> Draft:
+        graph, weight = self._graph, self._options.lm_weight
+        path = self._decoder.best_path()
+        result = read_path(self._id, path, graph, weight, self.frame_count, self.offset)
+        evidence = lattice = None
+        if self._lattice_beam:
+            trellis = self._decoder.trellis()
+            lattice = Lattice.of(trellis, graph, weight, self._lattice_beam, self.offset)
+        if self._background:
+            rivals = lattice if self._has_rivals else None
+            free = self._background.best_path()
+            evidence = Evidence.of_paths(path, free, weight, graph.model, self.offset, rivals)
+        self.abandon()
+        if lattice and self._wants_lattice:
+            lattice = lattice.pruned(self._options.lattice_beam)
+            return Draft(result, self._options, lattice, evidence)
+        return Draft(result, self._options, None, evidence)
+
+    def abandon(self) -> None:
+        taken, self._taken = self._taken, []
+        for searchable, decoder in taken:
+            searchable.give_back(decoder)
