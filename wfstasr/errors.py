@@ -1,7 +1,10 @@
 """The exceptions that wfstasr raises for things its user can fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
+
+_is_command = False
 
 
 class InputError(ValueError):
@@ -27,3 +30,28 @@ def some_of(names: Iterable[object], shown: int = 8) -> str:
 
 def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0][:300]
+
+
+def option(keyword: str, value: object = True, flag: str | None = None) -> str:
+    """An option as the reader of a message would write it: a flag in a command, else a keyword.
+
+    Args:
+        keyword: Its name in Python.
+        value: What to set it to. `...` stands for a value that is up to the reader.
+        flag: How the command line writes it, value included, where that does not follow.
+    """
+    if not _is_command:
+        return f"{keyword}={'...' if value is ... else repr(value)}"
+    plain = "--" + keyword.replace("_", "-")
+    return flag or (plain if value is True or value is ... else f"{plain} {value}")
+
+
+@contextmanager
+def as_command() -> Iterator[None]:
+    """Make messages name flags. That holds for the whole process, whose threads all serve it."""
+    global _is_command
+    before, _is_command = _is_command, True
+    try:
+        yield
+    finally:
+        _is_command = before

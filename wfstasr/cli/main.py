@@ -18,7 +18,7 @@ from wfstasr.cli import (
     training,
 )
 from wfstasr.cli.common import BAD_INPUT, Formatter
-from wfstasr.errors import InputError, describe
+from wfstasr.errors import InputError, as_command, describe
 from wfstasr.formats.record import recording
 
 
@@ -55,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     log.setLevel(logging.WARNING if options.quiet else logging.INFO)
     try:
-        with recording() as options.record:
+        with as_command(), recording() as options.record:
             status = options.run(options) or 0
         sys.stdout.flush()
         return int(status)
