@@ -37,7 +37,8 @@ def fit(work, kind="hmm"):
     features, labels = zip(*(judged_words(name, fitted=True) for name in names))
     evidence.of_word, labels = of_word, np.concatenate(labels)
     words = [word for each in features for word in each]
-    store_weights(kind, "word in a lattice", regression(words, labels, np.ones(len(labels)))[0])
+    weights, _ = regression(words, labels, np.ones(len(labels)))
+    store_weights(wfstasr.load_model(MODELS[names[0]][1]), "word in a lattice", weights)
 
 
 def fit_ctc(work):

@@ -95,6 +95,8 @@ def targets(folder):
     import wfstasr
     from wfstasr.formats import hotwords, matrices, openfst, transcripts
     from wfstasr.formats.utterances import Inputs
+    from wfstasr.language.ngram.loading import read_lm
+    from wfstasr.lexicon.rules import RuleSet
 
     def texts(**contents):
         return [(folder / name.replace("_", "."), text.encode()) for name, text in contents.items()]
@@ -160,10 +162,13 @@ def targets(folder):
     }
     for name, text in tables.items():
         (folder / "data" / name).write_text(text)
-    english = ["AA", "AH", "D", "DH", "ER", "IH", "IY", "K", "L", "N", "S", "T", "Z"]
+    english = wfstasr.load_model().phones
     return {
         "graph": lambda: (
-            copies(*SAMPLES.glob("*.graph")),
+            [
+                (folder / f"{path.parent.name}-{path.name}", path.read_bytes())
+                for path in SAMPLES.rglob("*.graph")
+            ],
             lambda p: hear(wfstasr.Recognizer(graph=p, nbest=2)),
         ),
         "g2p": lambda: (
@@ -172,11 +177,11 @@ def targets(folder):
         ),
         "arpa": lambda: (
             copies(ROOT / "lm/home.arpa"),
-            lambda p: wfstasr.language.ngram.loading.read_lm(p),
+            read_lm,
         ),
         "sphinx-lm": lambda: (
             copies(SPHINX / "turtle.lm.bin"),
-            lambda p: wfstasr.language.ngram.loading.read_lm(p),
+            read_lm,
         ),
         "lexicon": lambda: (
             texts(a="on AA N\non(2) 0.5 AH N # x\nthe 1 0.2 1.0 1.0 DH AH0\nit ɪt\n"),
@@ -184,9 +189,7 @@ def targets(folder):
         ),
         "rules": lambda: (
             copies(ROOT / "wfstasr/data/graphs/english.rules"),
-            lambda p: wfstasr.lexicon.rules.RuleSet.read(
-                p, wfstasr.Lexicon.read(ROOT / "graphs/home.dict").phone_names + english
-            ),
+            lambda p: RuleSet.read(p, english),
         ),
         "jsgf": lambda: (texts(a_gram=JSGF), use_grammar),
         "srgs": lambda: (texts(a_abnf=ABNF, a_grxml=XML), use_grammar),
@@ -270,7 +273,6 @@ def fuzz(name, work, seconds):
 
     logging.disable(logging.CRITICAL)
     warnings.simplefilter("error", RuntimeWarning)
-    wfstasr.Recognizer  # noqa: B018 (imports the modules that the targets name)
     folder, chooser, seen, runs = Path(tempfile.mkdtemp(dir=work)), random.Random(), set(), 0
     os.environ["WFSTASR_CACHE"] = str(folder / "cache")
     files, use = targets(folder)[name]()

@@ -103,22 +103,22 @@ class Wav2Vec2:
     def __call__(self, samples):
         import numpy as np
 
-        from wfstasr.acoustic.frames import Observations, utterance_of
+        from wfstasr.acoustic.frames import utterance_of
+        from wfstasr.acoustic.hearing import Hearing
 
         path = self._folder / f"{hashlib.md5(samples.tobytes()).hexdigest()}.npy"
         if not path.exists():
-            observations = Observations(self.model, False, None)
-            frames = observations.frames(utterance_of(samples, self.model, 16000))
-            np.save(path, np.concatenate(list(observations.blocks(frames))))
+            recording = Hearing(self.model).unadapted(utterance_of(samples, self.model, 16000))
+            np.save(path, recording.all_scores())
         return np.load(path)
 
 
-def store_weights(kind, judged, weights):
-    from wfstasr.lattice.confidence import fitted_weights
-
-    fitted_weights()[kind][judged] = {name: round(value, 3) for name, value in weights.items()}
-    text = json.dumps(fitted_weights(), indent=1)
-    (ROOT / "wfstasr/data/confidence.json").write_text(f"{text}\n")
+def store_weights(model, judged, weights):
+    """Replace one set of confidence weights, for all models with this model's kind of units."""
+    path = model.units.calibration.weights_file
+    fitted = json.loads(path.read_text("utf-8"))
+    fitted[judged] = {name: round(value, 3) for name, value in weights.items()}
+    path.write_text(f"{json.dumps(fitted, indent=1)}\n", "utf-8")
 
 
 def main(description, parts, programs=()):

@@ -1,15 +1,15 @@
 """Fit the weights that judge commands, and check the default threshold on other grammars."""
 
-import collections
 import logging
+from unittest import mock
 
 import numpy as np
 from harness import Wav2Vec2, main, row, store_weights
 from rejection_tasks import RATE, tasks
 
 import wfstasr
+from wfstasr.acoustic.calibration import Calibration
 from wfstasr.evaluation.edits import align_sentences
-from wfstasr.lattice import confidence
 
 
 def regression(features, labels, weights):
@@ -37,33 +37,27 @@ def listener(work, is_ctc, **options):
 
 def fit(work, is_ctc=False):
     """Each task counts about equally, and 0.5 is the equal-error point."""
-    evidence, seen = confidence.TokenEvidence if is_ctc else confidence.Evidence, {}
+    recognizer, decode = listener(work, is_ctc, threshold=0)
+    seen, sentences, words = {}, [], []
 
-    def keeping(method):
-        def wrapper(*arguments):
-            seen.setdefault(method.__name__, []).append(method(*arguments))
-            return seen[method.__name__][-1]
+    def keeping(calibration, judged, features):
+        """Stands in for the old weights, which may lack a new feature."""
+        seen.setdefault(judged, []).append(features)
+        return 0.5
 
-        return wrapper
-
-    evidence.word_features, evidence.sentence_features = map(
-        keeping, (evidence.word_features, evidence.sentence_features)
-    )
-    for judged in ("word", "sentence"):
-        confidence.fitted_weights()[evidence.kind][judged] = collections.defaultdict(float)
-    (recognizer, decode), sentences, words = listener(work, is_ctc, threshold=0), [], []
-    for task in tasks(0):
-        recognizer.use(grammar=task.grammar)
-        for samples, said in task.clips:
-            seen.clear()
-            heard = decode(samples).text
-            if "sentence_features" in seen:
-                edits = align_sentences([((said or "").split(), heard.split())])[0].replace("D", "")
-                words += [
-                    (f, edit == "C", task.name) for f, edit in zip(seen["word_features"], edits)
-                ]
-                if heard == said or not (said and task.grammar.match(said)):
-                    sentences.append((seen["sentence_features"][0], heard == said, task.name))
+    with mock.patch.object(Calibration, "probability", keeping):
+        for task in tasks(0):
+            recognizer.use(grammar=task.grammar)
+            for samples, said in task.clips:
+                seen.clear()
+                heard = decode(samples).text
+                if "sentence" in seen:
+                    edits = align_sentences([((said or "").split(), heard.split())])[0].replace(
+                        "D", ""
+                    )
+                    words += [(f, edit == "C", task.name) for f, edit in zip(seen["word"], edits)]
+                    if heard == said or not (said and task.grammar.match(said)):
+                        sentences.append((seen["sentence"][0], heard == said, task.name))
     for name, examples in (("word", words), ("sentence", sentences)):
         features, labels, groups = zip(*examples)
         labels, keys = np.array(labels), list(zip(groups, labels))
@@ -77,7 +71,7 @@ def fit(work, is_ctc=False):
             np.cumsum((weights * ~labels)[order][::-1])[::-1],
         )
         fitted["bias"] -= odds[order][np.abs(rejected - accepted).argmin()]
-        store_weights(evidence.kind, name, fitted)
+        store_weights(recognizer.graph.model, name, fitted)
 
 
 def check(work, is_ctc=False):
