@@ -1,6 +1,7 @@
 """The examples in the docs and in examples/ run, and print what they show."""
 
 import doctest
+import importlib
 import os
 import re
 import shutil
@@ -13,6 +14,25 @@ from conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+SOURCES_WITH_EXAMPLES = [
+    path.relative_to(ROOT)
+    for path in sorted((ROOT / "wfstasr").rglob("*.py"))
+    if re.search(r"^ +>>> ", path.read_text("utf-8"), re.M)
+]
+# Each is a regular expression for all that a program prints.
+PRINTED = {
+    "tone_family.py": (
+        "<AcousticModel notes: .*>\n"
+        "decoded: feed dad\n"
+        "another tune is accepted: False\n"
+        r"streamed: \['feed dad', 'add egg'\]\n"
+        "from the saved graph: add egg\n"
+    ),
+    "train_tiny.py": r"WER [0-4]\.\d\d% .*\nword accuracy .*\nsentences right (18|19|20) of 20\n",
+    "transcribe.py": (
+        r" 0\.1\d  0\.6\d turn\n.* on\n.* the\n.* light\n.* in\n.* the\n 1\.5\d  2\.0\d kitchen\n"
+    ),
+}
 
 
 @pytest.fixture
@@ -48,9 +68,17 @@ def test_a_pages_examples_and_links(page, checkout):
         assert (page.parent / link).exists(), link
 
 
+@pytest.mark.parametrize("source", SOURCES_WITH_EXAMPLES, ids=str)
+def test_a_modules_docstring_examples(source, checkout):
+    name = ".".join(source.with_suffix("").parts).removesuffix(".__init__")
+    outcome = doctest.testmod(importlib.import_module(name), optionflags=FLAGS)
+    assert outcome.attempted and not outcome.failed
+
+
 @pytest.mark.parametrize(
     "program", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name
 )
 def test_an_example_program(program, checkout):
     done = subprocess.run([sys.executable, program], capture_output=True, text=True)
-    assert done.returncode == 0 and done.stdout, done.stderr
+    assert done.returncode == 0, done.stderr
+    assert re.fullmatch(PRINTED[program.name], done.stdout), done.stdout
