@@ -32,6 +32,24 @@ class _Open:
         self.session = self.sessions.next()
         return self.session.search(_ID, offset)
 
+    def _drop(self, search: Search) -> None:
+        """Forget a search in which nobody spoke."""
+        search.abandon()
+        self.scores.skip(search.frame_count)
+
+    def follow_changes(self) -> None:
+        """Let a change of G or options apply to the next speech.
+
+        The next search begins in the pause after an utterance, so it is already open by the time
+        that the caller has seen the result. If it has heard only silence, it is begun again.
+        """
+        search = self.segmenter.search
+        if not search or self.session.endpoints.pause is None:
+            return
+        if self.sessions.next() != self.session and not search.trailing_pause()[1]:
+            for silent in self.segmenter.end():
+                self._drop(silent)
+
     def _last_pass(self, search: Search) -> Search:
         """The stream's own search is the first pass of a model that adapts to the speaker."""
         if not self.scores.adapts:
@@ -48,8 +66,7 @@ class _Open:
         results = []
         for search in searches:
             if only_speech and not search.trailing_pause()[1]:
-                search.abandon()
-                self.scores.skip(search.frame_count)
+                self._drop(search)
                 continue
             result = self.session.finish(self._last_pass(search))
             if result.guess or not only_speech:
@@ -148,6 +165,7 @@ class Stream:
             InputError: If the chunk is bad, or the stream is finished.
         """
         state = self._require_open()
+        state.follow_changes()
         return state.results(state.segmenter.push(state.scores.push(chunk), state.begin))
 
     def finish(self) -> list[Result]:
