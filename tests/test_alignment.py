@@ -77,7 +77,7 @@ def test_one_bad_transcript_does_not_lose_the_batch(cli, tmp_path):
         ),
         ({"grammar": "lights"}, "turn on the", "grammar", "it ends"),
         ({"grammar": "lights"}, "turn off the light in the kitchen", "model", "in acoustics"),
-        ({"grammar": "lights", "threshold": 1}, KITCHEN_TEXT, "rejection", "--threshold 1"),
+        ({"grammar": "lights", "threshold": 1}, KITCHEN_TEXT, "rejection", "threshold=1"),
     ],
 )
 def test_explain_tells_causes_apart(options, said, cause, part):

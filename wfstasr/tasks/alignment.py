@@ -19,7 +19,7 @@ from wfstasr.acoustic.recording import FirstPass, Recording
 from wfstasr.decoding.batches import Handler, Work, after, run_batch
 from wfstasr.decoding.forcing import Sentence, Vocabulary, force, forced_pass
 from wfstasr.decoding.workers import Recipe, SharedFile
-from wfstasr.errors import InputError
+from wfstasr.errors import InputError, option
 from wfstasr.formats.files import FilePath, each_path
 from wfstasr.formats.transcript_finder import Transcripts
 from wfstasr.formats.utterances import Utterance
@@ -115,7 +115,7 @@ class _Alignment(Work):
             return result
         problem = f"the transcript does not fit the audio: {misfit}"
         require(path.is_final, f"{problem}; correct it")
-        require(self._settings.force, f"{problem}; correct it, or add --force")
+        require(self._settings.force, f"{problem}; correct it, or add {option('force')}")
         return dataclasses.replace(result, warning=problem)
 
     def handler(self, utterances: list[Utterance]) -> Handler:

@@ -15,7 +15,7 @@ from wfstasr.acoustic.hearing import Hearing
 from wfstasr.decoding.engine import Engine
 from wfstasr.decoding.session import Session
 from wfstasr.decoding.stages import Outputs
-from wfstasr.errors import InputError, some_of
+from wfstasr.errors import InputError, option, some_of
 from wfstasr.evaluation.columns import in_columns
 from wfstasr.features.running import LONG_SECONDS
 from wfstasr.formats.files import FilePath
@@ -28,11 +28,19 @@ from wfstasr.tasks.alignment import Aligner
 from wfstasr.tasks.recognizer import Recognizer
 
 _UNKNOWN_COST = 25.0  # of a word that G has no way to say
-_MOST_BEAM, _MOST_ACTIVE = 60, 100_000
+_MOST_BEAM = 60
+_MOST_ACTIVE = 100_000
 
 
 class Cost(NamedTuple):
-    """In the units of the beam. `language` is None if G's costs cannot be told word by word."""
+    """What one word of a path costs, in the units of the beam.
+
+    Attributes:
+        word: The word.
+        start, end: Its times, in seconds.
+        acoustic: Its acoustic cost, divided by the LM weight.
+        language: Its cost in G, or None if G's costs cannot be told word by word.
+    """
 
     word: str
     start: float
@@ -43,7 +51,13 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True)
 class Costs:
-    """A sentence's best path. The totals include its pauses, transitions and end."""
+    """What a sentence's best path costs. The totals include its pauses, transitions and end.
+
+    Attributes:
+        words: The costs of each word.
+        acoustic: The whole acoustic cost, divided by the LM weight.
+        graph: The whole graph cost, or None if the graph no longer has its G.
+    """
 
     words: list[Cost]
     acoustic: float
@@ -54,40 +68,54 @@ class Costs:
         return self.acoustic + (self.graph or 0)
 
 
+def _cells(name: str, acoustic: float, language: float | None) -> list[str]:
+    return [name, f"{acoustic:.1f}", "" if language is None else f"{language:.1f}"]
+
+
+def _side_by_side(sentences: dict[str, Costs]) -> list[list[str]]:
+    """A table of the sentences' costs, in which words at about the same time share a row."""
+    heading = ["time"]
+    totals = [""]
+    for name, costs in sentences.items():
+        heading += [name, "acoustic", "LM"]
+        totals += _cells("(whole path)", costs.acoustic, costs.graph)
+    rows = []
+    sides = [list(costs.words) for costs in sentences.values()]
+    while any(sides):
+        first = min((side[0] for side in sides if side), key=lambda cost: cost.end)
+        middle = (first.start + first.end) / 2
+        row = [f"{first.start:.2f}"]
+        for side in sides:
+            if side and (side[0] is first or side[0].start < middle):
+                cost = side.pop(0)
+                row += _cells(cost.word, cost.acoustic, cost.language)
+            else:
+                row += ["", "", ""]
+        rows.append(row)
+    return [heading, *rows, totals]
+
+
 @dataclass(frozen=True)
 class Explanation:
-    """`cause` is none, lexicon, vocabulary, grammar, rejection, search, model or audio."""
+    """What `explain` found. Print it for the message and any table of costs.
+
+    Attributes:
+        cause: One of none, lexicon, vocabulary, grammar, rejection, search, model and audio.
+        message: The cause in words, and what to do about it.
+        heard: The words of the recognizer's best path.
+        options: For a search error, options that mend it.
+        costs: For a model error, the costs of the sentence "said" and of the "best" one.
+    """
 
     cause: str
     message: str
     heard: str
-    options: SearchOptions | None = None  # that mend a search error
-    costs: dict[str, Costs] = field(default_factory=dict)  # of "said" and of "best"
-
-    def _rows(self) -> list[list[str]]:
-        def cells(name: str, *numbers: float | None) -> list[str]:
-            return [name, *("" if number is None else f"{number:.1f}" for number in numbers)]
-
-        sides = [list(costs.words) for costs in self.costs.values()]
-        rows = [["time", *(cell for name in self.costs for cell in (name, "acoustic", "LM"))]]
-        while any(sides):
-            first = min((side[0] for side in sides if side), key=lambda cost: cost.end)
-            rows.append([f"{first.start:.2f}"])
-            for side in sides:
-                cost = (
-                    side.pop(0)
-                    if side and (side[0].start < (first.start + first.end) / 2 or side[0] is first)
-                    else None
-                )
-                rows[-1] += cells(cost.word, cost.acoustic, cost.language) if cost else [""] * 3
-        totals = (
-            cells("(whole path)", costs.acoustic, costs.graph) for costs in self.costs.values()
-        )
-        return [*rows, ["", *(cell for side in totals for cell in side)]]
+    options: SearchOptions | None = None
+    costs: dict[str, Costs] = field(default_factory=dict)
 
     def __str__(self) -> str:
         text = f"heard: {self.heard or '(nothing)'}\n{self.message}"
-        return f"{text}\n\n{in_columns(self._rows())}" if self.costs else text
+        return f"{text}\n\n{in_columns(_side_by_side(self.costs))}" if self.costs else text
 
 
 def _quoted(words: list[str]) -> str:
@@ -111,16 +139,11 @@ def _impossible(graph: Graph, words: list[str]) -> tuple[str, str] | None:
             f"The sentence is outside the grammar: {place} it {found}, where the grammar "
             f"allows {allowed}. Add it to a rule."
         )
+    fix = f"Add such words with {option('add_words', ...)}."
     if unknown := [word for word in absent if graph.lexicon and not graph.lexicon.lookup(word)]:
-        return (
-            "lexicon",
-            f"The lexicon lacks {_quoted(unknown)}. Add such words with --add-words.",
-        )
+        return "lexicon", f"The lexicon lacks {_quoted(unknown)}. {fix}"
     if absent:
-        return (
-            "vocabulary",
-            f"The language model lacks {_quoted(absent)}. Add such words with --add-words.",
-        )
+        return "vocabulary", f"The language model lacks {_quoted(absent)}. {fix}"
     return None
 
 
@@ -151,33 +174,34 @@ class _Trial:
     def _word_model(self) -> WordModel | None:
         return own_word_model(self._graph, _UNKNOWN_COST)
 
-    def costs(self, text: str) -> Costs:
-        graph, weight, words = self._graph, self._options.lm_weight, text.split()
-        path = self._aligner.align(self._scores, text, scores=True, force=True)
-        each, total = [], None
+    def _language_costs(self, words: list[str]) -> tuple[list[float], float | None]:
+        """What G makes each word cost, if that can be told, and what it makes them all cost."""
+        graph = self._graph
         if graph.grammar and graph.follows_grammar:
-            total = parse.cost if (parse := graph.grammar.parse(words)) else np.inf
-        elif self._word_model:
-            is_spelled = [*(self._word_model.numbers(words) < 0), False]
-            each = [
-                cost + (graph.letter_cost * len(word) if spelled else 0)
-                for cost, word, spelled in zip(
-                    self._word_model.costs(words), [*words, ""], is_spelled
-                )
-            ]
-            total = sum(each)
-        rows = [
-            Cost(
-                word.word,
-                word.start,
-                word.end,
-                word.acoustic_cost / weight,
-                each[n] if each else None,
+            parse = graph.grammar.parse(words)
+            return [], parse.cost if parse else np.inf
+        if not self._word_model:
+            return [], None
+        each = self._word_model.costs(words)
+        for spelled in np.flatnonzero(self._word_model.numbers(words) < 0).tolist():
+            each[spelled] += graph.letter_cost * len(words[spelled])
+        return each, sum(each)
+
+    def costs(self, text: str) -> Costs:
+        """The costs of a sentence's best path. Raises an InputError if it cannot be aligned."""
+        weight = self._options.lm_weight
+        words = text.split()
+        path = self._aligner.align(self._scores, text, scores=True, force=True)
+        each, total = self._language_costs(words)
+        rows = []
+        for number, word in enumerate(path.words):
+            language = each[number] if each else None
+            rows.append(
+                Cost(word.word, word.start, word.end, word.acoustic_cost / weight, language)
             )
-            for n, word in enumerate(path.words)
-        ]
-        rest = path.graph_cost + self._options.word_penalty * len(words)
-        return Costs(rows, path.acoustic_cost / weight, None if total is None else total + rest)
+        if total is not None:
+            total += path.graph_cost + self._options.word_penalty * len(words)
+        return Costs(rows, path.acoustic_cost / weight, total)
 
 
 def _wider(options: SearchOptions) -> SearchOptions:
@@ -197,7 +221,7 @@ def _model_error(said: Costs, best: Costs) -> str:
         )
     graph = said.graph - best.graph
     fix = (
-        "Make it likelier in the language model or grammar, or lower --lm-weight."
+        f"Make it likelier in the language model or grammar, or lower {option('lm_weight', ...)}."
         if graph > acoustic
         else "Check the recording and the words' pronunciations."
     )
@@ -208,6 +232,13 @@ def _model_error(said: Costs, best: Costs) -> str:
     )
 
 
+def _search_error(given: SearchOptions, mending: SearchOptions) -> str:
+    changes = [option("beam", mending.beam, f"--beam {mending.beam:g}")]
+    if mending.max_active != given.max_active:
+        changes.append(option("max_active", mending.max_active))
+    return f"Search error: the right path was pruned. {' '.join(changes)} finds it."
+
+
 def explain(
     recognizer: Recognizer,
     source: FilePath | Array,
@@ -216,11 +247,32 @@ def explain(
     sample_rate: int | None = None,
     scores: Scores = False,
 ) -> Explanation:
-    """Why `recognizer` does not hear `text` in one utterance, given as for `Recognizer.decode`."""
-    graph, options, words = recognizer.graph, recognizer.options, plain_words(text)
+    """Say why a recognizer does not hear a sentence in an utterance of up to a minute.
+
+    Args:
+        recognizer: The recognizer, with the graph and options to examine.
+        text: What was said. Punctuation and letter case do not matter.
+        source, sample_rate, scores: As for `Recognizer.decode`.
+
+    Returns:
+        The cause, and what to do about it.
+
+    Raises:
+        InputError: If the input is bad, empty or too long, or the text has no words.
+
+    Example:
+        >>> import wfstasr
+        >>> asr = wfstasr.Recognizer(grammar=["turn off the light"])
+        >>> wfstasr.explain(asr, "examples/kitchen.wav", "turn on the light in the kitchen").cause
+        'grammar'
+    """
+    words = plain_words(text)
     require(words, "say which words were spoken")
-    utterance = utterance_of(source, graph.model, sample_rate)
-    trial, text = _Trial(recognizer.session(), utterance, scores), " ".join(words)
+    text = " ".join(words)
+    session = recognizer.session()
+    graph = session.engine.graph
+    options = session.options
+    trial = _Trial(session, utterance_of(source, graph.model, sample_rate), scores)
     result = trial.decode(options)
     fine = Explanation("none", "That is what was said.", result.guess)
 
@@ -231,14 +283,13 @@ def explain(
         return caseless(result.guess) == caseless(text) and result.reached_final
 
     if is_right(result):
-        return (
-            fine
-            if result.accepted
-            else verdict(
-                "rejection",
-                f"The words are right, but their confidence {result.confidence:.3f} is below "
-                f"--threshold {options.threshold:g}.",
-            )
+        if result.accepted:
+            return fine
+        threshold = option("threshold", options.threshold, f"--threshold {options.threshold:g}")
+        return verdict(
+            "rejection",
+            f"The words are right, but their confidence {result.confidence:.3f} is below "
+            f"{threshold}.",
         )
     if impossible := _impossible(graph, words):
         return verdict(*impossible)
@@ -251,11 +302,10 @@ def explain(
     ):
         options = _wider(options)
         if is_right(result := trial.decode(options)):
-            beam_alone = recognizer.options.changed(beam=options.beam)
-            options = beam_alone if is_right(trial.decode(beam_alone)) else options
-            flags = f"--beam {options.beam:g}"
-            flags += f" --max-active {options.max_active}" * (options != beam_alone)
-            message = f"Search error: the right path was pruned. {flags} finds it."
+            beam_alone = session.options.changed(beam=options.beam)
+            if is_right(trial.decode(beam_alone)):
+                options = beam_alone
+            message = _search_error(session.options, options)
             return dataclasses.replace(verdict("search", message), options=options)
     best = trial.costs(result.guess)
     return dataclasses.replace(

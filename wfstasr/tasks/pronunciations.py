@@ -30,30 +30,56 @@ if TYPE_CHECKING:
     from wfstasr.lexicon.rewriting import SurfaceForm
 
 _CANDIDATES = 20
+_LEAST_SHARE = 0.05  # of the best learnt pronunciation's probability, for another to be listed
 _PHONE_LM_ENTRIES = 30_000
 _UNSPELLED_COST = 14.0  # the most that a pronunciation pays for not following the spelling
 
 
 @dataclass(frozen=True)
 class LexiconReport:
+    """The size of a lexicon that the model can say all of. Print it for a summary.
+
+    Attributes:
+        words, pronunciations: How many it has.
+        homophones: How many pronunciations belong to several words.
+        unused_phones: The model's phones that no word or pause uses.
+    """
+
     words: int
     pronunciations: int
-    homophones: int  # pronunciations that several words share
+    homophones: int
     unused_phones: list[str]
 
     def __str__(self) -> str:
-        unused = f"\nphones that no word uses: {' '.join(self.unused_phones)}" * bool(
-            self.unused_phones
-        )
-        return (
-            f"{self.words:,} words, {self.pronunciations:,} pronunciations, all in the model's "
-            "phones"
-            f"\n{self.homophones:,} pronunciations belong to several words{unused}"
-        )
+        counts = f"{self.words:,} words, {self.pronunciations:,} pronunciations"
+        lines = [
+            f"{counts}, all in the model's phones",
+            f"{self.homophones:,} pronunciations belong to several words",
+        ]
+        if self.unused_phones:
+            lines.append(f"phones that no word uses: {' '.join(self.unused_phones)}")
+        return "\n".join(lines)
 
 
 class Pronunciations:
-    """A model's lexicon, G2P and rules. The arguments are those of `build_graph`."""
+    """Answers questions about how a model says words, by its lexicon, G2P and rules.
+
+    Args:
+        model, lexicon, rules, g2p: As for `build_graph`.
+
+    Attributes:
+        model: The acoustic model.
+        lexicon: The whole lexicon.
+
+    Raises:
+        InputError: If a file is bad, or the lexicon has phones that the model lacks.
+
+    Example:
+        >>> import wfstasr
+        >>> entries, guessed = wfstasr.Pronunciations().lookup(["kitchen"])
+        >>> entries.pronunciation(0), guessed
+        ('K IH CH AH N', [])
+    """
 
     def __init__(
         self,
@@ -64,17 +90,30 @@ class Pronunciations:
         g2p: G2pSource = None,
     ) -> None:
         self._builder = Builder(model, lexicon, rules, g2p)
-        self.model, self.lexicon = self._builder.model, self._builder.lexicon
+        self.model = self._builder.model
+        self.lexicon = self._builder.lexicon
 
     def lookup(self, words: Sequence[str]) -> tuple[Lexicon, list[str]]:
-        """Entries for words, and which of the words were guessed."""
+        """Look words up, and guess those that the lexicon lacks.
+
+        Returns:
+            A lexicon of just these words, and a list of those that were guessed.
+
+        Raises:
+            InputError: If a word cannot be pronounced.
+        """
         entries, guessed, failed = self._builder.pronouncer.entries_for(words)
         require(not failed, unpronounceable(failed))
         return entries, guessed
 
     def check(self) -> LexiconReport:
-        """Raises an InputError if the model cannot say all of the lexicon, under any rules."""
-        lexicon, model = self.lexicon, self.model
+        """Check that the model can say all of the lexicon, and count its entries.
+
+        Raises:
+            InputError: If the model cannot say an entry, as it stands or as the rules change it.
+        """
+        lexicon = self.lexicon
+        model = self.model
         own_hcl(model.units, lexicon, 0, self._builder.rules)
         sharing = Counter(map(lexicon.phones_of, range(len(lexicon))))
         unused = np.setdiff1d(
@@ -88,11 +127,22 @@ class Pronunciations:
         )
 
     def check_grammar(self, grammar: GrammarSource, *, depth: int | None = None) -> GrammarReport:
-        """What in a grammar may surprise its author. Mistakes in it raise an InputError."""
+        """Report what in a grammar may surprise its author, such as guessed words.
+
+        Args:
+            grammar, depth: As for `build_graph`.
+
+        Raises:
+            InputError: If the grammar has a mistake.
+        """
         return check_grammar(Grammar.of(grammar, depth), self._builder.pronouncer)
 
     def surface_forms(self, phrase: str) -> "list[SurfaceForm]":
-        """Every way to say a phrase without pausing, the likeliest first."""
+        """List every way to say a phrase without pausing, the likeliest first.
+
+        Raises:
+            InputError: If the phrase is empty, or a word cannot be pronounced.
+        """
         from wfstasr.lexicon.rewriting import surface_forms
 
         words = phrase.split()
@@ -105,7 +155,12 @@ class Pronunciations:
         return surface_forms(choices, self._builder.rules, self.model.phones)
 
     def draw(self, phrase: str) -> Diagram:
-        """The network of a phrase's surface forms, with probabilities where it branches."""
+        """Draw a phrase's surface forms as one acceptor, with probabilities where it branches.
+
+        Raises:
+            InputError: If the phrase is empty, or a word cannot be pronounced.
+        """
+        # This is the probability of each prefix. An empty phone stands for the end of a form.
         mass: Counter[tuple[str, ...]] = Counter()
         for form in self.surface_forms(phrase):
             phones = (*form.phones.split(), "")
@@ -117,9 +172,9 @@ class Pronunciations:
             state = states.setdefault(tuple(sorted(arcs[prefix])), len(states))
             if prefix:
                 share = mass[prefix] / mass[prefix[:-1]]
-                arcs[prefix[:-1]].append(
-                    (f"{prefix[-1]} {share:.2g}" if share < 0.9995 else prefix[-1], state)
-                )
+                label = f"{prefix[-1]} {share:.2g}" if share < 0.9995 else prefix[-1]
+                arcs[prefix[:-1]].append((label, state))
+        # State 0 comes after the empty phone, so the states that lead to it are the final ones.
         ends = [
             state for leaving, state in states.items() if any(target == 0 for _, target in leaving)
         ]
@@ -133,7 +188,8 @@ class Pronunciations:
 
     def _heard_freely(self, recordings: list[Array]) -> list[tuple[int, ...]]:
         """The phones of each recording, by a loop of phones with the lexicon's phonotactics."""
-        lexicon, names = self.lexicon, [f"p{n}" for n in range(len(self.model.phones))]
+        lexicon = self.lexicon
+        names = [f"p{n}" for n in range(len(self.model.phones))]
         numbers = range(0, len(lexicon), 1 + len(lexicon) // _PHONE_LM_ENTRIES)
         lm = train(
             [" ".join(names[p] for p in lexicon.phones_of(n)) for n in numbers], order=2, raw=True
@@ -148,6 +204,7 @@ class Pronunciations:
         return [tuple(names.index(word.word) for word in result.words) for result in results]
 
     def _costs(self, phones: tuple[int, ...], recordings: list[Array]) -> float:
+        """What it costs in all to hear these phones in each recording's scores."""
         lexicon = Lexicon.from_pronunciations([("word", phones, 1)], self.model.phones)
         recognizer = Recognizer(model=self.model, lexicon=lexicon, grammar=["word"], beam=200)
         return sum(recognizer.decode(scores, scores=True).cost for scores in recordings)
@@ -155,8 +212,20 @@ class Pronunciations:
     def learn(
         self, word: str, recordings: FilePath | Iterable[FilePath]
     ) -> list[tuple[str, float]]:
-        """Pronunciations that fit recordings of a word said alone, with their probabilities."""
-        hearing, scores = Hearing(self.model), []
+        """Find the pronunciations that fit recordings of a word said alone.
+
+        Args:
+            word: Its spelling, which counts as evidence too.
+            recordings: Files or folders, as `Recognizer.decode_all` takes them.
+
+        Returns:
+            Strings of phones with their probabilities, the likeliest first.
+
+        Raises:
+            InputError: If a recording is bad, or none has speech.
+        """
+        hearing = Hearing(self.model)
+        scores = []
         for utterance in utterances_of(recordings, self.model):
             # One word is too little speech to adapt to its speaker by.
             recording = hearing.unadapted(utterance)
@@ -179,5 +248,5 @@ class Pronunciations:
         return [
             (spelled[n], float(chances[n]))
             for n in np.argsort(costs)
-            if chances[n] >= 0.05 * chances.max()
+            if chances[n] >= _LEAST_SHARE * chances.max()
         ]

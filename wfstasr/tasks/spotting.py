@@ -32,6 +32,7 @@ _LIST_SUFFIXES = (".kws", ".list", ".txt")
 
 
 def _listed(keywords: Iterable[str] | FilePath) -> list[str]:
+    """The keywords as a list, whether they were given as one, as a string or as a file."""
     if isinstance(keywords, os.PathLike):
         return read_keywords(keywords)
     if isinstance(keywords, str):
@@ -43,10 +44,37 @@ def _listed(keywords: Iterable[str] | FilePath) -> list[str]:
     return [without_threshold(keyword) for keyword in keywords]
 
 
-class KeywordSpotter:
-    """Keywords may be phrases. Those that the lexicon lacks are guessed.
+def _as_one_word(parts: list[Word]) -> Word:
+    return Word(
+        word=" ".join(word.word for word in parts),
+        start=parts[0].start,
+        end=parts[-1].end,
+        acoustic_cost=sum(word.acoustic_cost for word in parts),
+        pronunciation=" ".join(word.pronunciation or "" for word in parts),
+        phones=" ".join(word.phones for word in parts),
+    )
 
-    A string is one keyword, unless it names a file. A file has a keyword on each line.
+
+class KeywordSpotter:
+    """Finds keywords and phrases in speech of any length. Threads may share it.
+
+    Args:
+        keywords: A list, or a file with a keyword on each line. A string is one keyword, unless it
+            names a file. Words that the lexicon lacks are guessed.
+        model, lexicon, g2p: As for `build_graph`.
+        threshold: The lowest confidence to report, from 0 to 1. The default is 0.7.
+
+    Attributes:
+        options: The search options of later calls, with the threshold among them.
+
+    Raises:
+        InputError: If there are no keywords, one cannot be pronounced, or a file is bad.
+
+    Example:
+        >>> import wfstasr
+        >>> spotter = wfstasr.KeywordSpotter(["kitchen", "open sesame"])
+        >>> [result.text for result in spotter.spot("examples/kitchen.wav")]
+        ['kitchen']
     """
 
     def __init__(
@@ -68,35 +96,28 @@ class KeywordSpotter:
         builder = Builder(model, lexicon, g2p=g2p)
         graph = builder.graph(LanguageSource(grammar=grammar))
         self._engine = Engine(graph, Outputs(), stages=[self._keep_keywords])
-        self.options = builder.model.defaults.changed(
-            threshold=DEFAULT_THRESHOLD, word_penalty=0
-        ).changed(threshold=threshold)
+        usual = builder.model.defaults.changed(threshold=DEFAULT_THRESHOLD, word_penalty=0)
+        self.options = usual.changed(threshold=threshold)
 
     def _hits(self, words: list[Word], evidence: Evidence) -> Iterator[Word]:
-        start, longest = 0, max(map(len, self._phrases))
+        """The keywords among a path's words. Where several begin together, the longest counts."""
+        longest = max(map(len, self._phrases))
+        start = 0
         while start < len(words):
-            spellings = tuple(word.word for word in words[start : start + longest])
-            size = next(
-                (n for n in range(len(spellings), 0, -1) if spellings[:n] in self._phrases), 0
-            )
-            if parts := words[start : start + size]:
-                hit = Word(
-                    word=" ".join(spellings[:size]),
-                    start=parts[0].start,
-                    end=parts[-1].end,
-                    acoustic_cost=sum(word.acoustic_cost for word in parts),
-                    pronunciation=" ".join(word.pronunciation or "" for word in parts),
-                    phones=" ".join(word.phones for word in parts),
-                )
+            parts = words[start : start + longest]
+            while parts and tuple(word.word for word in parts) not in self._phrases:
+                parts.pop()
+            if parts:
+                hit = _as_one_word(parts)
                 yield dataclasses.replace(hit, confidence=evidence.of_word(hit))
-            start += size or 1
+            start += max(len(parts), 1)
 
     def _keep_keywords(self, draft: Draft) -> Draft:
-        """The one stage of a search for keywords."""
+        """Keep only the keywords that are sure enough. This is the search's only stage."""
         assert draft.evidence
-        whole, threshold = draft.result, draft.options.threshold
+        whole = draft.result
         found = self._hits(whole.words, draft.evidence)
-        hits = [hit for hit in found if (hit.confidence or 0) >= threshold]
+        hits = [hit for hit in found if (hit.confidence or 0) >= draft.options.threshold]
         guess = " ".join(hit.word for hit in hits)
         result = Result(whole.id, hits, whole.duration, accepted=bool(hits), guess=guess)
         return dataclasses.replace(draft, result=result)
@@ -110,8 +131,17 @@ class KeywordSpotter:
         jobs: int = 1,
         allow_commands: bool = False,
     ) -> Iterator[Result]:
-        """Like `Recognizer.decode_all`, but each result's `words` are the keywords found."""
-        model, session = self._engine.graph.model, Session(self._engine, self.options)
+        """Look for the keywords in each utterance. A bad one gives a result with an `error`.
+
+        Args:
+            sources, scores, per_speaker, jobs, allow_commands: As for `Recognizer.decode_all`.
+
+        Returns:
+            A result for each utterance, in order. Its `words` are the keywords that were found,
+            with their times and confidences, and it is `accepted` if there are any.
+        """
+        model = self._engine.graph.model
+        session = Session(self._engine, self.options)
         work = Decoding(lambda: session, Hearing(model, scores, per_speaker))
         results = run_batch(work, utterances_of(sources, model, allow_commands), jobs)
         # Where a long recording was cut is of no interest here.

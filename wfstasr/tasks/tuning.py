@@ -24,6 +24,7 @@ from wfstasr.decoding.batches import run_batch
 from wfstasr.decoding.engine import Engine
 from wfstasr.decoding.recognition import Decoding
 from wfstasr.decoding.session import Session
+from wfstasr.errors import option
 from wfstasr.evaluation.scoring import Score, Transcripts, score, texts_by_id
 from wfstasr.formats.files import FilePath, each_path
 from wfstasr.formats.utterances import Utterance
@@ -31,15 +32,24 @@ from wfstasr.plots.figures import plot_beams
 from wfstasr.results.result import Result
 from wfstasr.tasks.recognizer import Recognizer
 
-_STEPS = ((0.2, 1.0), (0.1, 0.5))  # of the LM weight, relatively, and of the word penalty
+# Each round has a step for the LM weight, as a share of the first, and one for the word penalty.
+_STEPS = ((0.2, 1.0), (0.1, 0.5))
 _BEAM_FACTORS = (0.5, 0.62, 0.75, 0.87, 1.0, 1.15, 1.3)
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One decoding of the whole set.
+
+    Attributes:
+        options: The search options that were tried.
+        score: The errors that they gave.
+        seconds: The time that scoring and search would take on one thread.
+    """
+
     options: SearchOptions
     score: Score
-    seconds: float  # of scoring and search, on one thread
+    seconds: float
 
     def __str__(self) -> str:
         options = self.options
@@ -51,18 +61,32 @@ class Trial:
 
 @dataclass(frozen=True)
 class Tuning:
+    """What `tune` found. Print it for a summary.
+
+    Attributes:
+        start: The trial of the recognizer's own options.
+        best: The trial with the fewest errors at the recognizer's beam.
+        beams: Trials of the best weights with narrower and wider beams.
+        errors: A message for each utterance that was left out because it is bad.
+    """
+
     start: Trial
     best: Trial
-    beams: list[Trial]  # with the best weights
-    errors: list[str]  # of the utterances that were left out
+    beams: list[Trial]
+    errors: list[str]
 
     def __str__(self) -> str:
         beams = "".join(f"\n  {trial}" for trial in self.beams)
         return f"before: {self.start}\nbest:   {self.best}\nby beam:{beams}"
 
     def plot(self, path: FilePath) -> None:
-        """Draw WER against the beam and against time."""
-        plot_beams(path, *zip(*((t.options.beam, t.score.wer, t.seconds) for t in self.beams)))
+        """Draw the word error rate against the beam and against time, to a picture's file.
+
+        Raises:
+            InputError: If Matplotlib is not installed, or the path holds a file of another kind.
+        """
+        points = [(trial.options.beam, trial.score.wer, trial.seconds) for trial in self.beams]
+        plot_beams(path, *zip(*points))
 
 
 class _Scoring(Decoding):
@@ -94,8 +118,11 @@ class _Scoring(Decoding):
         return Result(utterance.id)
 
     def recordings(self) -> dict[str, Recording]:
+        """The kept scores by id, as recordings that can be searched any number of times."""
         self._file.flush()
-        data = np.memmap(self._file, np.uint8, "c") if self._file.tell() else np.zeros(0, np.uint8)
+        data: Array = np.zeros(0, np.uint8)
+        if self._file.tell():  # an empty file cannot be mapped
+            data = np.memmap(self._file, np.uint8, "c")
         given = GivenScores(self._width, self._width)
 
         def rows(start: int, end: int) -> Array:
@@ -107,31 +134,44 @@ class _Scoring(Decoding):
         }
 
 
-def _descend(start: Trial, attempt: Callable[[SearchOptions], Trial]) -> Trial:
+_Attempt = Callable[[SearchOptions], Trial]
+
+
+def _follow(
+    best: Trial, weight_step: float, penalty_step: float, least_weight: float, attempt: _Attempt
+) -> Trial:
+    """Repeat one step for as long as the errors fall."""
+    while (weight := best.options.lm_weight + weight_step) >= least_weight:
+        penalty = best.options.word_penalty + penalty_step
+        options = best.options.changed(lm_weight=round(weight, 3), word_penalty=round(penalty, 3))
+        trial = attempt(options)
+        if trial.score.errors >= best.score.errors:
+            break
+        best = trial
+    return best
+
+
+def _descend(start: Trial, attempt: _Attempt) -> Trial:
     """Move one weight at a time while the errors fall, then try again with smaller steps."""
     best = start
-    for weight_step, penalty_step in _STEPS:
+    for weight_share, penalty_step in _STEPS:
+        weight_step = weight_share * start.options.lm_weight
+        moves = ((0, penalty_step), (0, -penalty_step), (weight_step, 0), (-weight_step, 0))
         before = None
         while best is not before:
             before = best
-            for sign_of_weight, sign_of_penalty in ((0, 1), (0, -1), (1, 0), (-1, 0)):
-                while True:
-                    weight = (
-                        best.options.lm_weight
-                        + sign_of_weight * weight_step * start.options.lm_weight
-                    )
-                    penalty = best.options.word_penalty + sign_of_penalty * penalty_step
-                    if weight < weight_step * start.options.lm_weight / 2:
-                        break
-                    trial = attempt(
-                        best.options.changed(
-                            lm_weight=round(weight, 3), word_penalty=round(penalty, 3)
-                        )
-                    )
-                    if trial.score.errors >= best.score.errors:
-                        break
-                    best = trial
+            for by_weight, by_penalty in moves:
+                best = _follow(best, by_weight, by_penalty, weight_step / 2, attempt)
     return best
+
+
+def _text_file(sources: list[FilePath]) -> Path:
+    """The transcripts of a data folder that is the only source."""
+    require(
+        len(sources) == 1 and Path(sources[0], "text").exists(),
+        f"say what was said with {option('reference', ..., '--text')}, as lines of 'id words'",
+    )
+    return Path(sources[0], "text")
 
 
 def tune(
@@ -146,18 +186,31 @@ def tune(
 ) -> Tuning:
     """Search for the LM weight and word penalty with the fewest errors, then try several beams.
 
-    The arguments are those of `decode_all`. The reference defaults to the data folder's `text`.
     The recognizer is left as it was: to apply the outcome, set its `options` to `best.options`.
+
+    Args:
+        recognizer: The recognizer whose graph is used, and from whose options the search starts.
+        reference: What was said, as `score` takes it. The default is the data folder's `text`.
+        sources, scores, per_speaker, jobs, allow_commands: As for `Recognizer.decode_all`.
+
+    Returns:
+        The first trial, the best one, and one for each beam.
+
+    Raises:
+        InputError: If there is no reference, or no utterance can be read.
+
+    Example:
+        >>> import wfstasr
+        >>> asr = wfstasr.Recognizer(lm="lm/home.arpa")
+        >>> said = {"kitchen": "turn on the light in the kitchen"}
+        >>> wfstasr.tune(asr, "examples/kitchen.wav", said).best.score.errors
+        0
     """
     listed = list(each_path(sources))
-    if reference is None:
-        reference = Path(listed[0], "text")
-        require(
-            len(listed) == 1 and reference.exists(),
-            "say what was said with --text, as lines of 'id words'",
-        )
-    said, own = texts_by_id(reference), recognizer.session()
-    graph, trials = own.engine.graph, dict[SearchOptions, Trial]()
+    said = texts_by_id(_text_file(listed) if reference is None else reference)
+    own = recognizer.session()
+    graph = own.engine.graph
+    trials: dict[SearchOptions, Trial] = {}
     # Confidences and lattices change no word, but rescoring and minimum risk do.
     outputs = dataclasses.replace(own.engine.outputs, confidence=False, lattices=False)
     session = dataclasses.replace(own, engine=Engine(graph, outputs))
@@ -186,10 +239,10 @@ def tune(
             return trials[options]
 
         decode(session, next(iter(recordings)))  # so that loading kernels is not timed
-        start = attempt(recognizer.options)
+        start = attempt(own.options)
         best = _descend(start, attempt)
         beams = [
-            attempt(best.options.changed(beam=round(f * best.options.beam, 1)))
-            for f in _BEAM_FACTORS
+            attempt(best.options.changed(beam=round(factor * best.options.beam, 1)))
+            for factor in _BEAM_FACTORS
         ]
     return Tuning(start, best, beams, errors)
