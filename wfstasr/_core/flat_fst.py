@@ -60,8 +60,12 @@ def _is_in_range(
 
 @kernel
 def _is_sound(states: Array, arcs: Array, pdfs: int, phone_states: int, labels: int) -> bool:
-    """Each state's arcs follow those of the state before, and the emitting ones come first."""
-    used, is_sound = 0, True
+    """Check that every index is in range, and that the arcs lie as search expects.
+
+    Each state's arcs must follow those of the state before, with the emitting ones first.
+    """
+    used = 0
+    is_sound = True
     for state in states:
         end = used + state.emitting + state.epsilon
         if state.first != used or end >= len(arcs) or state.epsilon == UNEXPANDED:
@@ -77,6 +81,8 @@ def _is_sound(states: Array, arcs: Array, pdfs: int, phone_states: int, labels: 
 @storable("Network", "states arcs start final_states final_costs")
 @dataclass(frozen=True, eq=False)
 class FlatFst:
+    """An FST in the arrays that search reads: records of the types STATE and ARC."""
+
     states: Array
     arcs: Array  # with one spare at the end, so that any state's `first` can be read
     start: int
@@ -91,7 +97,7 @@ class FlatFst:
         require(0 <= self.start < len(self.states), "there is no start state")
 
     def check(self, pdf_count: int, phone_state_count: int, label_count: int) -> None:
-        """Make sure that no index in a network from outside can lead a kernel astray."""
+        """Make sure that no index in an FST from outside can lead a kernel astray."""
         require_below(self.final_states, len(self.states), "final states")
         require(
             _is_sound(self.states, self.arcs, pdf_count, phone_state_count, label_count),
@@ -102,13 +108,17 @@ class FlatFst:
     def from_arcs(
         cls, sources: Array, arcs: Array, states: Array, start: int, final: Array
     ) -> "FlatFst":
-        """From arcs in any order, states with their loops filled in, and a cost for each state."""
+        """Make an FST from arcs in any order, and states whose self-loops are filled in.
+
+        `final` has a cost for each state, which is infinite unless the state is final.
+        """
         ordered = np.zeros(len(arcs) + 1, ARC)
         arrange_arcs(sources, arcs, states, ordered[:-1])
         return cls.with_finals(states, ordered, start, final)
 
     @classmethod
     def with_finals(cls, states: Array, arcs: Array, start: int, final: Array) -> "FlatFst":
+        """Make an FST from states and arcs that are arranged already, and a cost for each state."""
         final_states = np.flatnonzero(final < np.inf)
         return cls(states, arcs, int(start), final_states, final[final_states].astype(np.float32))
 
@@ -124,6 +134,7 @@ class FlatFst:
         return int(self.states.nbytes + self.arcs.nbytes)
 
     def ending_costs(self, states: Array) -> Array:
+        """Return the final cost of each of `states`, which is infinite unless it is final."""
         if len(self.final_states) == 1:
             return np.where(states == self.final_states[0], self.final_costs[0], np.inf)
         index = find(self.final_states, states.astype(np.int64))
@@ -131,6 +142,7 @@ class FlatFst:
 
     @property
     def final(self) -> Array:
+        """The final cost of every state."""
         costs = np.full(len(self.states), np.inf, np.float32)
         costs[self.final_states] = self.final_costs
         return costs
@@ -143,9 +155,11 @@ def arrange_arcs(sources: Array, arcs: Array, states: Array, ordered: Array) -> 
     if len(arcs) > MAX_ARCS or counts[1::2].max() >= UNEXPANDED:
         raise LimitError(SIZE_LIMITS)
     states["first"] = offsets(counts)[:-1:2]
-    states["emitting"], states["epsilon"] = counts[::2], counts[1::2]
+    states["emitting"] = counts[::2]
+    states["epsilon"] = counts[1::2]
     arcs.take(np.argsort(groups, kind="stable"), out=ordered, mode="clip")
 
 
 def loopless_states(count: int) -> Array:
+    """Make the records of `count` states that have no arcs and no self-loops yet."""
     return records(STATE, count, loop_cost=np.inf)

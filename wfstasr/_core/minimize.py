@@ -11,7 +11,10 @@ from wfstasr._core.arrays import Array
 from wfstasr._core.flat_fst import FlatFst
 from wfstasr._core.kernels import float_bits, kernel, signed, subkernel
 
-_UNSEEN, _OPEN, _KEPT = 0, 1, 2  # bits of a state's mark
+# These are the bits of a state's mark.
+_OPEN = 1  # the search has entered it
+_KEPT = 2  # it must not be merged with another
+_STATE, _ARCS_DONE = range(2)  # the columns of the stack
 
 
 @subkernel
@@ -22,6 +25,7 @@ def _mix(code: int, value: int) -> int:
 
 @subkernel
 def _signature(states: Array, arcs: Array, state: int) -> int:
+    """Hash a state, so that equivalent states get the same code."""
     record = states[state]
     code = signed(record.loop_pdf)
     for i in range(record.first, record.first + record.emitting + record.epsilon):
@@ -32,9 +36,11 @@ def _signature(states: Array, arcs: Array, state: int) -> int:
 
 @subkernel
 def _equivalent(states: Array, arcs: Array, one: int, other: int) -> bool:
+    """Whether two states have the same self-loop and the same arcs to the same targets."""
     a, b = states[one], states[other]
     same = (a.emitting == b.emitting) & (a.epsilon == b.epsilon)
     same &= (a.loop_pdf == b.loop_pdf) & (a.loop_cost == b.loop_cost)
+    # Multiplying skips the loop for states that differ already, without another branch.
     for i in range((a.emitting + a.epsilon) * same):
         x, y = arcs[a.first + i], arcs[b.first + i]
         same &= (x.next == y.next) & (x.cost == y.cost) & (x.label == y.label)
@@ -44,6 +50,7 @@ def _equivalent(states: Array, arcs: Array, one: int, other: int) -> bool:
 
 @subkernel
 def _representative(states: Array, arcs: Array, table: Array, state: int) -> int:
+    """Find a state in the hash table that is equivalent to `state`, or else add `state` to it."""
     slot = _signature(states, arcs, state) & (len(table) - 1)
     while table[slot]:
         if _equivalent(states, arcs, table[slot] - 1, state):
@@ -65,9 +72,11 @@ def _merge(
     count = 0
     for root in roots:
         depth = 1 if marks[root] == _KEPT and merged[root] < 0 else 0
-        stack[0, 0], stack[0, 1] = root, 0
+        stack[0, _STATE] = root
+        stack[0, _ARCS_DONE] = 0
         while depth:
-            state, done = stack[depth - 1, 0], stack[depth - 1, 1]
+            state = stack[depth - 1, _STATE]
+            done = stack[depth - 1, _ARCS_DONE]
             marks[state] |= _OPEN
             if done == states[state].emitting:
                 is_kept = marks[state] & _KEPT
@@ -82,10 +91,11 @@ def _merge(
             elif marks[arc.next] & _OPEN:
                 marks[arc.next] |= _KEPT
             else:
-                stack[depth, 0], stack[depth, 1] = arc.next, 0
+                stack[depth, _STATE] = arc.next
+                stack[depth, _ARCS_DONE] = 0
                 depth += 1
                 continue
-            stack[depth - 1, 1] += 1
+            stack[depth - 1, _ARCS_DONE] += 1
     return count
 
 
@@ -94,24 +104,25 @@ def _gather_arcs(states: Array, arcs: Array, number: Array, gathered: Array) -> 
     """Copy the arcs of `states` side by side, with their targets renumbered."""
     count = 0
     for i in range(len(states)):
-        first, states[i].first = states[i].first, count
+        first = states[i].first
+        states[i].first = count
         for arc in range(first, first + states[i].emitting + states[i].epsilon):
             gathered[count] = arcs[arc]
             gathered[count].next = number[arcs[arc].next]
             count += 1
 
 
-def minimize(network: FlatFst, kept: Array | None = None) -> tuple[FlatFst, Array]:
-    """An equivalent network whose emitting arcs lead to higher numbers, except within cycles.
+def minimize(fst: FlatFst, kept: Array | None = None) -> tuple[FlatFst, Array]:
+    """An equivalent FST whose emitting arcs lead to higher numbers, except within cycles.
 
     Also returns the new numbers of the states `kept`, which stay even if nothing leads to them.
-    The arcs of `network` are overwritten.
+    The arcs of `fst` are overwritten.
     """
-    states, arcs = network.states, network.arcs
+    states, arcs = fst.states, fst.arcs
     marks = np.zeros(len(states), np.uint8)
     marks[arcs["next"][:-1][arcs["phone_state"][:-1] == 0]] = _KEPT
     kept = np.zeros(0, int) if kept is None else kept
-    marks[kept] = marks[network.final_states] = marks[network.start] = _KEPT
+    marks[kept] = marks[fst.final_states] = marks[fst.start] = _KEPT
     merged = np.full(len(states), -1, np.int32)
     finished = np.zeros(len(states) + 1, np.int32)
     table = np.zeros(1 << (3 * len(states) // 2).bit_length(), np.int32)
@@ -126,13 +137,13 @@ def minimize(network: FlatFst, kept: Array | None = None) -> tuple[FlatFst, Arra
         int(states["emitting"].sum()) + int(states["epsilon"].sum()) + 1, arcs.dtype
     )
     _gather_arcs(states, arcs, merged, gathered)
-    final_states = merged[network.final_states].astype(np.int64)
+    final_states = merged[fst.final_states].astype(np.int64)
     by_number = np.argsort(final_states)
     minimal = FlatFst(
         states,
         gathered,
-        int(merged[network.start]),
+        int(merged[fst.start]),
         final_states[by_number],
-        network.final_costs[by_number],
+        fst.final_costs[by_number],
     )
     return minimal, merged[kept]

@@ -1,4 +1,4 @@
-"""Several scorers of one tree or token set, as one."""
+"""Combining several scorers of one tree or token set into one."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -21,7 +21,10 @@ RULES = ("product", "sum")
 @storable("Combination", "streams weights rule share_features")
 @dataclass(frozen=True, eq=False)
 class Combination(Scorer):
-    """The streams' features lie side by side, unless they all take the same."""
+    """A scorer that combines the scores of several, which it calls streams.
+
+    Their features lie side by side, unless they all take the same.
+    """
 
     streams: tuple[Scorer, ...]
     weights: Array
@@ -32,11 +35,11 @@ class Combination(Scorer):
         require(self.rule in RULES, f"the rule must be {' or '.join(RULES)}")
         require(self.streams, "give at least one model")
         require_array(self.weights, np.float32, (len(self.streams),), "streams' weights")
-        shapes = {
-            (stream.pdf_count, stream.reach.stride, stream.dimension * self.share_features)
-            for stream in self.streams
-        }
+        shapes = {(stream.pdf_count, stream.reach.stride) for stream in self.streams}
         require(len(shapes) == 1, "the models differ in their frame rate")
+        if self.share_features:
+            dimensions = {stream.dimension for stream in self.streams}
+            require(len(dimensions) == 1, "the models differ in their features")
 
     @property
     def pdf_count(self) -> int:
@@ -44,14 +47,19 @@ class Combination(Scorer):
 
     @property
     def dimension(self) -> int:
-        return sum(s.dimension for s in (self.streams[:1] if self.share_features else self.streams))
+        if self.share_features:
+            return self.streams[0].dimension
+        return sum(stream.dimension for stream in self.streams)
 
     @property
     def reach(self) -> Reach:
         return Reach(*map(max, zip(*(stream.reach for stream in self.streams))))
 
     def within(self, frames: Array, first: int, end: int) -> Array:
-        starts = offsets(np.array([s.dimension * (not self.share_features) for s in self.streams]))
+        if self.share_features:
+            starts = np.zeros(len(self.streams), np.int64)
+        else:
+            starts = offsets(np.array([stream.dimension for stream in self.streams]))
         parts = [
             stream.within(frames[:, start : start + stream.dimension], first, end)
             for stream, start in zip(self.streams, starts)
@@ -69,15 +77,27 @@ class Combination(Scorer):
 def combined_model(
     models: Sequence[ModelSource], weights: Sequence[float] | None = None, rule: str = "product"
 ) -> AcousticModel:
-    """Models of one tree or token set, as one. The weights are relative, and equal by default.
+    """Combine models of one tree or token set into one model.
 
-    The "product" rule takes the weighted mean of log-likelihoods, and "sum" that of posteriors.
+    Args:
+        models: The models, or what `load_model` takes.
+        weights: The relative weight of each. They are equal by default.
+        rule: "product" takes the weighted mean of log-likelihoods, and "sum" that of posteriors.
+
+    Returns:
+        A model with the first one's units and lexicon. It does not adapt to speakers.
+
+    Raises:
+        InputError: If the models differ in their units or frame rate, if one has no scorer or is a
+            combination itself, or if a weight is not above 0.
     """
     loaded = list(map(load_model, models))
     shares = np.array([1] * len(loaded) if weights is None else weights, np.float32)
     require(loaded and shares.shape == (len(loaded),), "give one weight for each model")
     require(((shares > 0) & (shares < np.inf)).all(), "each weight must be above 0")
-    first, streams, pipelines = loaded[0], [], []
+    first = loaded[0]
+    streams = []
+    pipelines = []
     for model in loaded:
         if not model.features or not model.scorer or isinstance(model.scorer, Combination):
             raise InputError(f"the model '{model.name}' has no single scorer to combine")
@@ -87,7 +107,8 @@ def combined_model(
         )
         streams.append(model.scorer)
         pipelines.append(model.features)
-    features, shares = FeaturePipeline.side_by_side(pipelines), shares / shares.sum()
+    features = FeaturePipeline.side_by_side(pipelines)
+    shares = shares / shares.sum()
     scorer = Combination(tuple(streams), shares, rule, features is pipelines[0])
     weight = float(shares @ [model.defaults.lm_weight for model in loaded])
     return dataclasses.replace(

@@ -106,7 +106,8 @@ def write_folder(
     """Replace a model as a whole. Files that the user keeps in its folder stay."""
     require_writable(output)
     remove_leftovers(Path(output))
-    folder, token = Path(output).resolve(), secrets.token_hex(4)
+    folder = Path(output).resolve()
+    token = secrets.token_hex(4)
     new, old = (folder.with_name(f".{folder.name}.{token}.{end}") for end in ("partial", "old"))
     replaced = _own_files(folder)
     for name in files:

@@ -13,7 +13,7 @@ from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.plausibility import FeatureCheck
 from wfstasr.acoustic.scores import as_matrix, checked_scores, require_all
 from wfstasr.acoustic.scoring import GivenScores, Scorer
-from wfstasr.errors import InputError
+from wfstasr.errors import InputError, option
 from wfstasr.features.extractor import Extractor
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.pipeline import AnyFrontend, FeaturePipeline
@@ -32,8 +32,9 @@ def utterances_of(
     allow_commands: bool = False,
     for_workers: bool = False,
 ) -> Iterator[Utterance]:
+    """Yield the utterances of files, folders and tables, in the form that suits the model."""
     # A data folder's feats.scp holds Kaldi's features, which other models would mishear.
-    frontend = model.features and model.features.frontend
+    frontend = model.features.frontend if model.features else None
     is_kaldi = not frontend or isinstance(frontend, KaldiFrontend)
     root = Path.cwd() if for_workers else Path()
     return Inputs(allow_commands, is_kaldi, root).utterances(each_path(sources))
@@ -45,7 +46,10 @@ def utterance_of(
     sample_rate: int | None = None,
     allow_commands: bool = False,
 ) -> Utterance:
-    """A file with one utterance, or an array: audio if it has a sample rate, or else a matrix."""
+    """Return the one utterance of a file or an array.
+
+    An array is audio if it has a sample rate, or else a matrix of features or scores.
+    """
     if isinstance(source, str | os.PathLike):
         utterances = list(islice(utterances_of(source, model, allow_commands), 2))
         require(
@@ -78,10 +82,10 @@ class FrameReader:
 
     @property
     def scorer(self) -> Scorer:
-        """What turns its final frames into scores."""
+        """The scorer for its final frames, which passes them through if they are scores."""
         if self.are_scores:
             return GivenScores(self._model.pdf_count, self._model.pdf_count)
-        self._pipeline()
+        self._pipeline()  # this refuses a model that has no scorer
         assert self._model.scorer
         return self._model.scorer
 
@@ -90,11 +94,12 @@ class FrameReader:
         if not model.features or not model.scorer:
             raise InputError(
                 f"the model '{model.name}' has no Gaussians or network; decode its scores with "
-                "--scores, or give --network"
+                f"{option('scores')}, or give {option('network', ...)}"
             )
         return model.features
 
     def frontend(self) -> AnyFrontend:
+        """Return what turns audio into base features, or raise an InputError if none does."""
         pipeline = self._pipeline()
         if not pipeline.frontend:
             problem = self._model.frontend_problem or (
@@ -107,14 +112,15 @@ class FrameReader:
         return pipeline.frontend
 
     def _features(self, value: Audio | Array) -> Array:
-        """Base features, or final ones if that is what was given."""
-        model, pipeline = self._model, self._pipeline()
+        """Return checked base features, or final ones if that is what was given."""
+        model = self._model
+        pipeline = self._pipeline()
         value = self.frontend()(value) if isinstance(value, Audio) else value
         frames = as_matrix(value, "features")
         width = frames.shape[1]
         if len(frames) and width not in (pipeline.base_dimension, pipeline.dimension):
             fix = (
-                "for scores, add --scores"
+                f"for scores, add {option('scores')}"
                 if width == model.pdf_count
                 else "make them as for its training"
             )
@@ -127,7 +133,10 @@ class FrameReader:
 
     def _scores(self, value: Audio | Array) -> Array:
         if isinstance(value, Audio):
-            fix = "leave out --scores" if self._model.scorer else "for audio, give --network"
+            if self._model.scorer:
+                fix = f"leave out {option('scores')}"
+            else:
+                fix = f"for audio, give {option('network', ...)}"
             raise InputError(f"this is audio, not a matrix of scores; {fix}")
         model = self._model
         if value.ndim == 3 and len(value) == 1:  # a network's batch of one
@@ -137,11 +146,14 @@ class FrameReader:
                 f"the scores have {value.shape[1]} columns, but the model '{model.name}' has "
                 f"{model.pdf_count} {model.units.columns}"
             )
-        fix = "add --probabilities (scores='probabilities' in Python)"
+        fix = f"add {option('scores', 'probabilities', '--probabilities')}"
         return checked_scores(value, self._are_probabilities, fix)
 
     def checked(self, value: Audio | Array, is_from_audio: bool = False) -> Array:
-        """Scores, or base or final features. Those that were made from audio are the right kind."""
+        """Return scores, or base or final features, after checking them.
+
+        Features that `is_from_audio` were made here, so their kind needs no check.
+        """
         if self.are_scores:
             return self._scores(value)
         frames = self._features(value)
@@ -154,10 +166,11 @@ class FrameReader:
         return bool(self.pipeline and frames.shape[1] == self.pipeline.base_dimension)
 
     def pieces(self, value: Audio | Array) -> Iterator[Array]:
-        """Checked frames a piece at a time, so that long audio need not fit in memory."""
+        """Yield checked frames a piece at a time, so that long audio need not fit in memory."""
         if isinstance(value, Audio) and not self.are_scores:
             return map(self._features, Extractor(self.frontend(), value.rate).pieces(value))
         return iter([self.checked(value)])
 
     def seconds(self, frame_count: int) -> float:
+        """Return how long this many input frames last, which is before any subsampling."""
         return frame_count * self._model.frame_seconds / self.scorer.reach.stride

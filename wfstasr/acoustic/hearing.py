@@ -37,7 +37,8 @@ def speaker_map(adaptation: Adaptation, heard: Iterable[tuple[Recording, FirstPa
 
     def passes() -> Iterator[Heard]:
         for recording, first_pass in heard:
-            (frames,), (pdfs,) = recording.pieces, first_pass(recording)
+            (frames,) = recording.pieces
+            (pdfs,) = first_pass(recording)
             yield frames, pdfs
 
     return adaptation.map_for(passes())
@@ -106,7 +107,8 @@ class Hearing:
         """The final features of a long recording."""
         pipeline = self.reader.pipeline
         assert pipeline
-        running, are_base = RunningPipeline(pipeline), False
+        running = RunningPipeline(pipeline)
+        are_base = False
         for piece in pieces:
             are_base = self.reader.are_base(piece)
             for start in range(0, len(piece), _PIECE_FRAMES):

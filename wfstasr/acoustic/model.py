@@ -56,10 +56,11 @@ class AcousticModel:
         )
         require(self.units.pdf_count <= self.pdf_count, "the units use pdfs that the scorer lacks")
         if self.scorer:
-            dimension = self.features and self.features.dimension
+            dimension = self.features.dimension if self.features else None
             require(dimension == self.scorer.dimension, "the features do not fit the scorer")
         if self.adaptation:
-            plain, adapted = self.scorer, self.adaptation.scorer
+            plain = self.scorer
+            adapted = self.adaptation.scorer
             require(
                 plain
                 and (plain.pdf_count, plain.dimension) == (adapted.pdf_count, adapted.dimension),

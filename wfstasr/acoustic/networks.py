@@ -13,7 +13,7 @@ from wfstasr._core.arrays import Array, require, require_array
 from wfstasr._core.extras import import_extra
 from wfstasr._core.storable import storable
 from wfstasr.acoustic.scores import checked_scores, log_softmax
-from wfstasr.errors import InputError, first_line
+from wfstasr.errors import InputError, first_line, option
 from wfstasr.formats.files import FilePath, open_bytes
 
 OUTPUTS = ("logits", "probabilities", "log-likelihoods")
@@ -22,12 +22,15 @@ NetworkSource = FilePath | Callable[[Any], Any]
 
 
 def torch_device(torch: Any) -> str:
+    """Name PyTorch's accelerator if there is one, or else the CPU."""
     return str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
 
 
 @storable("OnnxNetwork", "content")
 @dataclass(frozen=True, eq=False)
 class OnnxNetwork:
+    """A network that ONNX Runtime runs. It keeps the file's bytes, so that it can be stored."""
+
     content: Array  # the file's bytes
 
     def __post_init__(self) -> None:
@@ -63,8 +66,8 @@ class OnnxNetwork:
         except Exception as error:
             raise InputError(
                 f"the network failed on an input of shape {batch.shape} "
-                f"({' '.join(str(error).split())[:300]}); check --features and --context, and "
-                "that its time axis is dynamic"
+                f"({' '.join(str(error).split())[:300]}); check {option('features', ...)} and "
+                f"{option('context', ...)}, and that its time axis is dynamic"
             ) from None
 
 
@@ -75,7 +78,8 @@ class FunctionNetwork:
     function: Callable[[Any], Any]
 
     def __call__(self, batch: Array) -> Array:
-        torch, module = sys.modules.get("torch"), self.function
+        torch = sys.modules.get("torch")
+        module = self.function
         if not torch or not isinstance(module, torch.nn.Module):
             output = module(batch)
             return np.asarray(output.detach().cpu() if hasattr(output, "detach") else output)
@@ -87,6 +91,7 @@ class FunctionNetwork:
 
 
 def load_network(source: NetworkSource) -> OnnxNetwork | FunctionNetwork:
+    """Read an ONNX file, or wrap a PyTorch module or a function."""
     if callable(source):
         return source if isinstance(source, OnnxNetwork) else FunctionNetwork(source)
     with open_bytes(source) as stream:
@@ -99,6 +104,7 @@ def load_network(source: NetworkSource) -> OnnxNetwork | FunctionNetwork:
 
 
 def output_rows(output: Array) -> Array:
+    """Return a network's output as [frame, column], without its axis for the batch."""
     require(
         output.ndim == 2 or (output.ndim == 3 and len(output) == 1),
         f"the network's output has the shape {output.shape}, not [1, frame, column]",
@@ -107,6 +113,10 @@ def output_rows(output: Array) -> Array:
 
 
 def output_logs(rows: Array, width: int, what: str, output: str) -> Array:
+    """Check a network's rows, and turn them into logs.
+
+    `output` is one of OUTPUTS, and `what` names the `width` columns for a message.
+    """
     require(
         rows.shape[1] == width,
         f"the network has {rows.shape[1]} outputs, but there are {width} {what}",

@@ -9,6 +9,7 @@ _LARGEST_SCORE = 1e30
 
 
 def as_matrix(value: Array, what: str) -> Array:
+    """Return a matrix as float32, or raise an InputError that calls it `what`."""
     if value.ndim != 2 or value.dtype.kind not in "fiu":
         raise InputError(
             f"{what} must be numbers as [frame, value], not {value.dtype} with shape {value.shape}"
@@ -18,6 +19,7 @@ def as_matrix(value: Array, what: str) -> Array:
 
 
 def require_all(is_good: Array, problem: str) -> None:
+    """Raise an InputError that names the first frame in which `is_good` [frame, column] fails."""
     if not is_good.all():
         raise InputError(
             f"frame {np.argmin(is_good.all(axis=1))} has {problem}; compute them again"
@@ -25,7 +27,10 @@ def require_all(is_good: Array, problem: str) -> None:
 
 
 def checked_scores(value: Array, are_probabilities: bool, fix: str) -> Array:
-    """Logs, as float32. `fix` says how to declare probabilities, which are never guessed."""
+    """Check a matrix of scores, and return it as logs in float32.
+
+    Probabilities are never guessed, so `fix` tells the reader of a message how to declare them.
+    """
     scores = as_matrix(value, "scores")
     highest = scores.max(initial=0)
     if not highest < _LARGEST_SCORE:
@@ -47,6 +52,7 @@ def checked_scores(value: Array, are_probabilities: bool, fix: str) -> Array:
 
 
 def log_softmax(scores: Array) -> Array:
+    """Normalise each row of logs, so that its probabilities sum to 1."""
     shifted = scores - scores.max(axis=1, keepdims=True, initial=-_LARGEST_SCORE)
     shifted -= np.log(np.maximum(np.exp(shifted).sum(axis=1, keepdims=True), 1))
     return shifted

@@ -120,7 +120,8 @@ class Scoring:
 
     def push(self, frames: Array, is_last: bool = False) -> Iterator[Array]:
         """The scores that these frames complete. Read them all before the next call."""
-        reach, first = self._reach, self._first
+        reach = self._reach
+        first = self._first
         frames = np.concatenate([self._frames, frames]) if len(self._frames) else frames
         while first < len(frames):
             end = first + self._block

@@ -11,12 +11,14 @@ import numpy as np
 
 from wfstasr._core.arrays import Array, offsets, require, require_array, require_below
 from wfstasr._core.storable import storable
-from wfstasr.errors import InputError, some_of
+from wfstasr.errors import InputError, option, some_of
 from wfstasr.formats.tokens import Declaration
 
 # Phones that stand for any run of letters, with what each letter costs: those of a word that the
 # language model lacks, of a grammar's garbage, and of any word when there is no language model.
-SPELLED, GARBAGE, FREE = "<spelled>", "<garbage>", "<free>"
+SPELLED = "<spelled>"
+GARBAGE = "<garbage>"
+FREE = "<free>"
 UNKNOWN = "<unk>"  # the word that the first and the last of them are pronunciations of
 WILDCARDS = {SPELLED: 2.0, GARBAGE: 3.0, FREE: 0.0}
 
@@ -58,7 +60,8 @@ def _blank_column(names: list[str], blank: int | str | None) -> int:
     found = [lower.index(name) for name in (*_BLANKS, *likely) if name in lower]
     require(
         found,
-        "none of the tokens is a blank; put a line <blank> at its column, or name it with --blank",
+        "none of the tokens is a blank; put a line <blank> at its column, or name it with "
+        f"{option('blank', ...)}",
     )
     return found[0]
 
@@ -104,7 +107,8 @@ def _is_ipa(signs: set[str]) -> bool:
 
 def _are_phones(texts: list[str], declared: Declaration) -> bool:
     """Pieces are made of letters that are tokens too, which the A of the phone AA is not."""
-    plain, singles = [text for text in texts if not _WHOLE.fullmatch(text)], set(texts)
+    plain = [text for text in texts if not _WHOLE.fullmatch(text)]
+    singles = set(texts)
     are_names = sum(not singles.issuperset(text) for text in plain) > 0.25 * len(plain)
     if declared.has_letters:  # people train this class on ARPAbet too
         return are_names and "".join(plain).isascii()

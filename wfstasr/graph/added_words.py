@@ -44,7 +44,8 @@ def _variant_arcs(g: GrammarSide, like: Array, costs: Array, first_label: int) -
     counts = np.bincount(like[by_like], minlength=first_label)
     old = np.flatnonzero((counts > 0)[g.labels]) if len(by_like) else np.zeros(0, int)
     owner, index = members(offsets(counts), g.labels[old].astype(np.int64))
-    old, labels = old[owner], first_label + by_like[index]
+    old = old[owner]
+    labels = first_label + by_like[index]
     arcs = g.arcs[old]
     arcs["cost"] += costs[labels] - costs[g.labels[old]]
     return np.searchsorted(g.states["first"], old, "right") - 1, labels, arcs
@@ -79,13 +80,16 @@ def _by_word(values: Array, word: Array, word_count: int) -> Array:
 
 def add_words(graph: Graph, added: AddedWords) -> Graph:
     """A word that G has gains the pronunciations. Any other becomes a unigram."""
-    labels, parts, lexicon = graph.labels, graph.hclg.parts, graph.lexicon
+    labels = graph.labels
+    parts = graph.hclg.parts
+    lexicon = graph.lexicon
     if not parts or lexicon is None:
         raise InputError(
             "words cannot be added to a large static graph or to Kaldi's; use a lazy graph"
         )
     everything = graph.added + added if graph.added else added
-    g, state = parts.g, graph.language.unigram_state
+    g = parts.g
+    state = graph.language.unigram_state
     # In any other order, each state of HCL looks ahead to scattered labels, in quadratic time.
     order = added.lexicon.tree_order()
     if state is None:  # a grammar has no place for words that it does not mention
@@ -99,7 +103,8 @@ def add_words(graph: Graph, added: AddedWords) -> Graph:
     if not len(fresh) and not added.probabilities.any():
         return dataclasses.replace(graph, added=everything)
 
-    new, first_label = added.lexicon.select(fresh), len(labels.word_of_label)
+    new = added.lexicon.select(fresh)
+    first_label = len(labels.word_of_label)
     if labels.shared:  # silence probabilities would give the two HCLs different junctions
         new = dataclasses.replace(new, silence=None)
     own = labels.own + new if labels.own else new
@@ -120,7 +125,8 @@ def add_words(graph: Graph, added: AddedWords) -> Graph:
         unigrams = _unigram_arcs(g, state, entering, costs[entering] - np.log(chances))
         arcs = tuple(map(np.append, arcs, unigrams))  # type: ignore[assignment]
 
-    pronounced, owned = {words[number] for number in word.tolist()}, set(own.words)
+    pronounced = {words[number] for number in word.tolist()}
+    owned = set(own.words)
     guessed = [word for word in added.guessed if word in owned]
     changed = dataclasses.replace(
         labels,

@@ -24,7 +24,8 @@ def background_graph(model: AcousticModel, lexicon: Lexicon | None) -> Graph:
     """A loop of the words that the model's units give for the purpose."""
     entries = model.units.background_words(used_phones(lexicon))
     own = Lexicon.from_pronunciations(entries, model.phones)
-    words, numbers = [EPSILON, *own.words], 1 + np.arange(len(own), dtype=np.int32)
+    words = [EPSILON, *own.words]
+    numbers = 1 + np.arange(len(own), dtype=np.int32)
     arcs = fst_arcs(len(own), output=numbers)
     g = Fst.from_arcs(0, np.zeros_like(numbers), arcs, np.zeros(1), None, words)
     word_of_label = np.append(np.zeros(FIRST_LABEL, np.int32), numbers)

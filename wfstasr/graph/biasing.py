@@ -1,4 +1,4 @@
-"""From a list of hotwords to an automaton over a graph's words, or over a CTC model's letters."""
+"""Turning a list of hotwords into an automaton over a graph's words or a model's letters."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,14 +25,16 @@ _MOST_CREDIT = 0.6  # of the beam, or a match that will fail could push out the 
 
 
 def report_unpronounceable(words: list[str]) -> None:
+    """Warn of the hotwords that are left out for want of a pronunciation."""
     if words:
         log.warning(f"some hotwords are left out: {unpronounceable(words)}")
 
 
 def _as_symbols(letters: Iterable[int], tokens: Tokens) -> list[int]:
-    """Letters count from 1. A letter that needs no space, as in Chinese, is read between spaces.
+    """Turn letters into the automaton's symbols, which count from 1.
 
-    It then matches whether or not the model writes a space there, and wherever words are cut.
+    A letter that needs no space, as in Chinese, is read between spaces. It then matches whether or
+    not the model writes a space there, and wherever words are cut.
     """
     symbols = []
     for letter in letters:
@@ -46,36 +48,48 @@ def _as_symbols(letters: Iterable[int], tokens: Tokens) -> list[int]:
 
 
 def _with_single_spaces(symbols: list[int]) -> tuple[int, ...]:
+    """Reduce each run of spaces to one."""
     pairs = pairwise([-1, *symbols])
-    return tuple(symbol for before, symbol in pairs if not before == symbol == SPACE)
+    return tuple(symbol for before, symbol in pairs if symbol != SPACE or before != SPACE)
+
+
+def _word_edge(tokens: Tokens) -> list[int]:
+    """The symbols between two words: a space, or nothing if the model writes no spaces."""
+    return [SPACE] if tokens.space >= 0 else []
 
 
 def _symbols_by_phone_state(tokens: Tokens) -> tuple[Array, Array]:
-    """A word's first token has a space before it, if it lacks its own."""
+    """Return the symbols that each phone state writes, as offsets and one flat array.
+
+    A word's first token gets a space before it, as it may lack its own.
+    """
     readings: list[list[int]] = [[]] * (1 + PLACES * len(tokens.phones))
     for token, spelling in enumerate(tokens.spellings):
         symbols = _as_symbols(spelling, tokens)
         readings[1 + PLACES * token : 1 + PLACES * (token + 1)] = [symbols] * PLACES
-        readings[1 + PLACES * token + Place.BEGIN] = [SPACE] * (tokens.space >= 0) + symbols
+        readings[1 + PLACES * token + Place.BEGIN] = _word_edge(tokens) + symbols
     lengths = np.array(list(map(len, readings)))
     return offsets(lengths), np.fromiter(chain.from_iterable(readings), np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class Biaser:
-    """Makes automata for one graph."""
+    """Makes the automata that reward hotwords in one graph."""
 
     graph: Graph
 
     @cached_property
     def _speller(self) -> Speller | None:
-        """Letters are matched wherever a graph can spell, so that its vocabulary is no limit."""
-        tokens, lexicon = self.graph.model.units.alphabet, self.graph.lexicon
-        can_spell = tokens and lexicon is not None and self.graph.spelled_label
-        return Speller(lexicon, tokens) if can_spell else None  # type: ignore[arg-type]
+        """The graph's speller, if it has one. Matching letters frees hotwords from G's words."""
+        tokens = self.graph.model.units.alphabet
+        lexicon = self.graph.lexicon
+        if tokens and lexicon is not None and self.graph.spelled_label:
+            return Speller(lexicon, tokens)
+        return None
 
     @cached_property
     def _reading(self) -> tuple[Array, Array]:
+        """The symbols of each phone state, or else of each label, as offsets and a flat array."""
         if self._speller and self.graph.model.units.alphabet:
             return _symbols_by_phone_state(self.graph.model.units.alphabet)
         words = self.graph.labels.word_of_label.astype(np.int64)
@@ -83,13 +97,14 @@ class Biaser:
 
     @cached_property
     def _is_heard(self) -> Array:
-        """By word, and last for the number -1."""
+        """Whether each word has a label. A last entry, which is False, serves the number -1."""
         labels = self.graph.labels
         is_heard = np.bincount(labels.word_of_label, minlength=len(labels.words) + 1) > 0
         is_heard[0] = False
         return is_heard
 
     def _lacking(self, hotwords: Hotwords) -> list[str]:
+        """List the words of the hotwords that have no label in the graph."""
         words = list(dict.fromkeys(word for words, _ in hotwords for word in words))
         is_heard = self._is_heard[self.graph.labels.find(words)]
         return [word for word, heard in zip(words, is_heard.tolist()) if not heard]
@@ -112,23 +127,34 @@ class Biaser:
     def _by_letters(
         self, speller: Speller, hotwords: Hotwords, bonus: float
     ) -> dict[tuple[int, ...], float]:
+        """Return the reward for each way to spell each phrase."""
         tokens = self.graph.model.units.alphabet
         assert tokens
         words = list(dict.fromkeys(word for words, _ in hotwords for word in words))
         ways = dict(zip(words, speller.pronunciations(words)))
         report_unpronounceable([word for word in words if not ways[word]])
-        is_free = self.graph.is_free
-        lacking = set() if is_free else set(self._lacking(hotwords))
-        space, rewards = [SPACE] if tokens.space >= 0 else [], {}
+        lacking = set() if self.graph.is_free else set(self._lacking(hotwords))
+        space = _word_edge(tokens)
+        rewards = {}
         for phrase, weight in hotwords:
             for choice in islice(product(*map(ways.__getitem__, phrase)), _MOST_SPELLINGS):
-                symbols, reward = list(space), weight * bonus * len(phrase)
+                symbols = list(space)
+                reward = weight * bonus * len(phrase)
                 for word, letters in zip(phrase, choice):
                     symbols += _as_symbols(letters, tokens) + space
                     # Listing a word makes it known, so its letters cost no more than any word's.
                     if weight > 0 and word in lacking:
                         reward += WILDCARDS[SPELLED] * len(letters)
                 rewards[_with_single_spaces(symbols)] = reward
+        return rewards
+
+    def _by_words(self, hotwords: Hotwords, bonus: float) -> dict[tuple[int, ...], float]:
+        """Return the reward for each phrase whose words the graph has, by their numbers."""
+        rewards = {}
+        for phrase, weight in hotwords:
+            numbers = tuple(self.graph.labels.find(phrase).tolist())
+            if min(numbers) > 0:
+                rewards[numbers] = weight * bonus * len(phrase)
         return rewards
 
     def automaton(self, hotwords: Hotwords, options: SearchOptions) -> Automaton:
@@ -138,8 +164,6 @@ class Biaser:
         if self._speller:
             rewards = self._by_letters(self._speller, hotwords, bonus)
         else:
-            find = self.graph.labels.find
-            rewards = {tuple(find(words).tolist()): w * bonus * len(words) for words, w in hotwords}
-            rewards = {symbols: reward for symbols, reward in rewards.items() if min(symbols) > 0}
+            rewards = self._by_words(hotwords, bonus)
         nodes = automaton_nodes(rewards, _MOST_CREDIT * options.beam)
         return Automaton(nodes, *self._reading, self._speller is not None)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from wfstasr._core.arrays import require
 from wfstasr.acoustic.load import ModelSource, load_model
-from wfstasr.errors import InputError
+from wfstasr.errors import InputError, option
 from wfstasr.formats import cache
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.openfst import Fst
@@ -120,7 +120,8 @@ class Builder:
         lm = self.model.lm_path if lm is None else lm
         if lm is None:
             raise InputError(
-                f"the model '{self.model.name}' came without a language model; give one with --lm"
+                f"the model '{self.model.name}' came without a language model; "
+                f"give one with {option('lm', ...)}"
             )
         return located(lm)
 
@@ -173,7 +174,8 @@ class Builder:
     def _of_grammar(
         self, lm: LmSource, grammar: Grammar, added: Lexicon | None
     ) -> tuple[LabelledG, Language]:
-        ngrams, rules = self._ngrams_for(lm, grammar), StoredGrammar.of(grammar)
+        ngrams = self._ngrams_for(lm, grammar)
+        rules = StoredGrammar.of(grammar)
         # A grammar alone is labelled in less time than it takes to write to the cache.
         content = None if isinstance(lm, NgramModel | Fst) else ngrams
         made = self._labelled(
@@ -198,7 +200,8 @@ class Builder:
         self, source: LanguageSource, static: bool | None = None, added: AddedWords | None = None
     ) -> Graph:
         """Build the graph for a G, with the words that have been added to earlier ones."""
-        grammar, pronunciations = source.rules(), added.lexicon if added else None
+        grammar = source.rules()
+        pronunciations = added.lexicon if added else None
         if not source and self.model.units.hears_freely(bool(self.lexicon)):
             self.labeller  # noqa: B018  (this refuses a bad unknown cost)
             graph = background_graph(self.model, self.lexicon)

@@ -12,7 +12,7 @@ from wfstasr._core.progress import log
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.tokens import SPELLED
 from wfstasr.acoustic.units import wildcard_entry
-from wfstasr.errors import InputError, some_of
+from wfstasr.errors import InputError, option, some_of
 from wfstasr.formats.openfst import Fst
 from wfstasr.graph.background import used_phones
 from wfstasr.graph.hcl import own_hcl
@@ -100,7 +100,7 @@ class Labeller:
         if failed and self.missing == "guess" and (self.pronouncer.guesses or not is_open):
             raise InputError(
                 f"{name}: {unpronounceable(failed)}, or in build and decode, "
-                "leave such words out with --missing try"
+                f"leave such words out with {option('missing', 'try')}"
             )
         said = set(guessed.words)
         return guessed, [word for word in lacking if word not in said]
@@ -126,7 +126,9 @@ class Labeller:
         self, g: Fst, name: object, may_share: bool = True, added: Lexicon | None = None
     ) -> LabelledG:
         """`name` is G's in messages. `added` has pronunciations to use before guessing."""
-        units, lexicon, symbols = self.model.units, self.pronouncer.lexicon, g.output_symbols or []
+        units = self.model.units
+        lexicon = self.pronouncer.lexicon
+        symbols = g.output_symbols or []
         found, lacking = match_words(g, lexicon, name)
         is_open = self.unknown_cost is not None and UNKNOWN in symbols
         unlisted, guessed, missing = self._unlisted(lacking, name, added, is_open)
@@ -138,7 +140,7 @@ class Labeller:
         require(
             unlisted or has_listed or not missing,
             f"{name}: none of its words ({some_of(missing)}) is in the lexicon "
-            f"({some_of(lexicon.words)}); give a lexicon for them with --lexicon",
+            f"({some_of(lexicon.words)}); give a lexicon for them with {option('lexicon', ...)}",
         )
         can_share = may_share and units.can_join and not self.rules and lexicon.silence is None
         shared = len(lexicon) if can_share and (found >= 0).sum() > _OWN_WORDS else 0

@@ -16,17 +16,20 @@ from wfstasr._core.kernels import choose, kernel, prefetch, signed, single, subk
 from wfstasr._core.memory import require_memory
 from wfstasr._core.minimize import minimize
 from wfstasr._core.progress import progress_bar
-from wfstasr.errors import LimitError
+from wfstasr.errors import LimitError, option
 from wfstasr.graph.lookahead import G_ARC, G_STATE, INTERVAL, REACH, GrammarSide, LexiconSide
 from wfstasr.language.hotwords.automaton import Automaton, hear
 
+# A key says what a composed state is made of. `pending` is the label put out early, or 0.
 KEY = np.dtype([("hcl", "u4"), ("g", "u4"), ("pending", "u4"), ("hot", "u4"), ("potential", "f4")])
 _USED = np.dtype([("states", "i8"), ("arcs", "i8")])
-NO_ARCS_YET = 0xFFFFFFFF  # as `first`
-_START, _FINAL = 0, 1
+NO_ARCS_YET = 0xFFFFFFFF  # as a state's `first`: it has not been expanded
+_START = 0
+_FINAL = 1
 _FIRST_CAPACITY = 1 << 14
 _BATCH = 64
-_SMALLEST_STEP, _LARGEST_STEP = 1.2, 8.0
+_SMALLEST_STEP = 1.2
+_LARGEST_STEP = 8.0
 _BYTES_FOR_EACH_ARC = 200  # of G: about half of what a triphone graph takes
 _SMALLER = "use a lazy graph or a smaller language model (see wfstasr lm prune)"
 
@@ -46,7 +49,10 @@ class Guests(NamedTuple):
 
 
 class GraphArrays(NamedTuple):
-    """What search reads, then what composition needs to extend it."""
+    """The states and arcs that search reads, and what composition needs to add more of them.
+
+    For a static graph, all but the first two keep their empty defaults.
+    """
 
     states: Array
     arcs: Array
@@ -66,6 +72,7 @@ class GraphArrays(NamedTuple):
 
 @subkernel
 def _first_slot(table: Array, hcl: int, g: int, pending: int, hot: int) -> int:
+    """Hash a composed state to the place in the table where probing starts."""
     code = ((hcl << 32 | g) * 0x2545F4914F6CDD1D + (hot << 32 | pending)) * 0x2545F4914F6CDD1D
     return (code >> 32) & (len(table) - 1)
 
@@ -83,25 +90,31 @@ def _slot(table: Array, keys: Array, hcl: int, g: int, pending: int, hot: int) -
 
 
 @subkernel
-def _state(space: GraphArrays, hcl: int, g: int, pending: int, hot: int, potential: float) -> int:
+def _state(graph: GraphArrays, hcl: int, g: int, pending: int, hot: int, potential: float) -> int:
     """The number of a composed state, which is added if it is new. The caller checks for room."""
-    slot = _slot(space.table, space.keys, hcl, g, pending, hot)
-    if not space.table[slot]:
-        number = space.used[0].states
-        space.used[0].states = space.table[slot] = number + 1
-        key, state = space.keys[number], space.states[number]
-        key.hcl, key.g, key.pending, key.hot, key.potential = hcl, g, pending, hot, potential
-        guest = hcl - len(space.hcl_states)
-        source = space.hcl_states[hcl] if guest < 0 else space.guests.states[guest]
+    slot = _slot(graph.table, graph.keys, hcl, g, pending, hot)
+    if not graph.table[slot]:
+        number = graph.used[0].states
+        graph.used[0].states = graph.table[slot] = number + 1
+        key = graph.keys[number]
+        state = graph.states[number]
+        key.hcl = hcl
+        key.g = g
+        key.pending = pending
+        key.hot = hot
+        key.potential = potential
+        guest = hcl - len(graph.hcl_states)
+        source = graph.hcl_states[hcl] if guest < 0 else graph.guests.states[guest]
         state.loop_pdf, state.loop_cost = source.loop_pdf, source.loop_cost
         # A state without ε arcs need not be expanded unless a path in it outlives the frame.
         may_wait = (source.epsilon == 0) & (source.loop_cost < np.inf)
         state.first, state.emitting, state.epsilon = NO_ARCS_YET, 0, 0 if may_wait else UNEXPANDED
-    return space.table[slot] - 1
+    return graph.table[slot] - 1
 
 
 @subkernel
 def _first_at_least(labels: Array, low: int, high: int, label: int) -> int:
+    """Bisect the sorted `labels[low:high]` for the first one that is not below `label`."""
     while low < high:
         middle = (low + high) >> 1
         if labels[middle] < label:
@@ -112,60 +125,71 @@ def _first_at_least(labels: Array, low: int, high: int, label: int) -> int:
 
 
 @subkernel
-def _look_ahead(space: GraphArrays, hcl: int, first: int, end: int) -> tuple[int, int, int]:
-    """Of G's arcs `first:end`, those that `hcl` can reach: their count, mass, and one of them."""
-    reach = space.reach[hcl]
+def _look_ahead(graph: GraphArrays, hcl: int, first: int, end: int) -> tuple[int, int, int]:
+    """Find which of G's arcs `first:end` have labels that the state `hcl` can reach.
+
+    Returns their count, their mass of probability, and the index of one of them.
+    """
+    reach = graph.reach[hcl]
     count = mass = some = 0
     for i in range(reach.first, reach.first + reach.count):
         if first >= end:
             break
-        if space.g_labels[first] < space.intervals[i].high:
-            low = _first_at_least(space.g_labels, first, end, signed(space.intervals[i].low))
-            first = _first_at_least(space.g_labels, low, end, signed(space.intervals[i].high))
+        if graph.g_labels[first] < graph.intervals[i].high:
+            low = _first_at_least(graph.g_labels, first, end, signed(graph.intervals[i].low))
+            first = _first_at_least(graph.g_labels, low, end, signed(graph.intervals[i].high))
             count += first - low
-            mass += (signed(space.g_arcs[first].mass) - signed(space.g_arcs[low].mass)) & 0xFFFFFFFF
+            mass += (signed(graph.g_arcs[first].mass) - signed(graph.g_arcs[low].mass)) & 0xFFFFFFFF
             some = low if first > low else some
     return count, mass, some
 
 
 @subkernel
-def _reaches(space: GraphArrays, hcl: int, label: int) -> bool:
-    reach = space.reach[hcl]
+def _reaches(graph: GraphArrays, hcl: int, label: int) -> bool:
+    """Whether `label` can be the next label after the state `hcl`."""
+    reach = graph.reach[hcl]
     for i in range(reach.first, reach.first + reach.count):
-        if label < space.intervals[i].high:
-            return label >= space.intervals[i].low
+        if label < graph.intervals[i].high:
+            return label >= graph.intervals[i].low
     return False
 
 
 @subkernel
 def _make_arc(
-    space: GraphArrays, at: int, key: np.record, arc: np.record,
+    graph: GraphArrays, at: int, key: np.record, arc: np.record,
     hcl: int, g: int, pending: int, potential: float, cost: float, label: int,
 ) -> None:  # fmt: skip
-    """From the state with `key`, for an arc of HCL, with G's cost and label."""
-    made, hot = space.arcs[at], 0
+    """Write the composed arc number `at`, which leaves the state with `key` by HCL's `arc`.
+
+    `hcl`, `g`, `pending` and `potential` describe its target. `cost` and `label` come from G.
+    """
+    made = graph.arcs[at]
+    hot = 0
     made.cost = arc.cost + (single(cost) - key.potential)
     made.label, made.pdf, made.phone_state = label, arc.pdf, arc.phone_state
-    if len(space.hotwords.nodes):
-        hot, extra = hear(space.hotwords, signed(key.hot), signed(arc.phone_state), label)
+    if len(graph.hotwords.nodes):
+        hot, extra = hear(graph.hotwords, signed(key.hot), signed(arc.phone_state), label)
         made.cost += extra
-    made.next = _state(space, hcl, g, pending, hot, potential)
+    made.next = _state(graph, hcl, g, pending, hot, potential)
 
 
 @subkernel
-def _copy(space: GraphArrays, state: int) -> bool:
+def _copy(graph: GraphArrays, state: int) -> bool:
     """Expand a guest, which leaves G where it is."""
-    key, used = space.keys[state], space.used[0]
-    source, first = space.guests.states[key.hcl - len(space.hcl_states)], used.arcs
+    key = graph.keys[state]
+    used = graph.used[0]
+    source = graph.guests.states[key.hcl - len(graph.hcl_states)]
+    first = used.arcs
     count = source.emitting + source.epsilon
-    if first + count >= len(space.arcs) or used.states + count > len(space.states):
+    if first + count >= len(graph.arcs) or used.states + count > len(graph.states):
         return False
     for i in range(count):
-        arc, g = space.guests.arcs[source.first + i], signed(key.g)
+        arc = graph.guests.arcs[source.first + i]
+        g = signed(key.g)
         _make_arc(
-            space, first + i, key, arc, signed(arc.next), g, signed(0), 0.0, 0.0, signed(arc.label)
+            graph, first + i, key, arc, signed(arc.next), g, signed(0), 0.0, 0.0, signed(arc.label)
         )
-    record = space.states[state]
+    record = graph.states[state]
     record.first, record.emitting, record.epsilon = first, source.emitting, source.epsilon
     used.arcs += count
     return True
@@ -183,133 +207,157 @@ def _guest_entry(guests: Guests, key: np.record) -> int:
 
 
 @subkernel
-def _expand(space: GraphArrays, state: int) -> bool:
-    key, first = space.keys[state], space.used[0].arcs
-    source, end, emitting = space.hcl_states[key.hcl], first, 0
-    g_first, g_end = (
-        signed(space.g_states[key.g].first),
-        signed(space.g_states[key.g + 1].first),
-    )
+def _expand(graph: GraphArrays, state: int) -> bool:
+    """Make the arcs of a composed state. Returns False if there is no room for them."""
+    key = graph.keys[state]
+    first = graph.used[0].arcs
+    source = graph.hcl_states[key.hcl]
+    end = first
+    emitting = 0
+    g_first = signed(graph.g_states[key.g].first)
+    g_end = signed(graph.g_states[key.g + 1].first)
     arc_count = source.emitting + source.epsilon
-    backs_off = space.reach[key.hcl].is_junction > 0 and space.reach[key.hcl].count > 0
-    entry = _guest_entry(space.guests, key) if backs_off else -1
+    backs_off = graph.reach[key.hcl].is_junction > 0 and graph.reach[key.hcl].count > 0
+    entry = _guest_entry(graph.guests, key) if backs_off else -1
     for i in range(arc_count + backs_off + (entry >= 0)):
         # Backing off is like an ε arc that stays in this state of HCL and matches G's ε arcs.
-        arc = space.hcl_arcs[source.first + i if i < arc_count else len(space.hcl_arcs) - 1]
+        arc = graph.hcl_arcs[source.first + i if i < arc_count else len(graph.hcl_arcs) - 1]
         hcl = signed(arc.next if i < arc_count else key.hcl)
-        pending, potential = signed(key.pending), 0.0
-        matches, match = 1, -1  # of G's arcs; -1 means that G stays where it is
+        pending = signed(key.pending)
+        potential = 0.0
+        # This arc is paired with `matches` arcs of G from `match`. With -1, G stays where it is.
+        matches = 1
+        match = -1
         if i > arc_count:  # the last ε arc of all leads to the guests
             hcl = entry
         elif pending:
-            matches = arc.label == pending or (not arc.label and _reaches(space, hcl, pending))
+            matches = arc.label == pending or (not arc.label and _reaches(graph, hcl, pending))
             pending = 0 if arc.label else pending
         elif arc.label or i == arc_count:
-            match = _first_at_least(space.g_labels, g_first, g_end, signed(arc.label))
+            match = _first_at_least(graph.g_labels, g_first, g_end, signed(arc.label))
             matches = 0
-            while match + matches < g_end and space.g_labels[match + matches] == arc.label:
+            while match + matches < g_end and graph.g_labels[match + matches] == arc.label:
                 matches += 1
-        elif arc.phone_state and space.reach[hcl].count:
-            matches, mass, some = _look_ahead(space, hcl, g_first, g_end)
+        elif arc.phone_state and graph.reach[hcl].count:
+            matches, mass, some = _look_ahead(graph, hcl, g_first, g_end)
             if matches == 1:
-                match, pending = some, signed(space.g_labels[some])
+                match = some
+                pending = signed(graph.g_labels[some])
             elif matches:
-                matches, potential = 1, space.g_states[key.g].unit_cost - np.log(single(mass))
-        if end + matches >= len(space.arcs) or space.used[0].states + matches > len(space.states):
+                matches = 1
+                potential = graph.g_states[key.g].unit_cost - np.log(single(mass))
+        if end + matches >= len(graph.arcs) or graph.used[0].states + matches > len(graph.states):
             return False
         for k in range(match, match + matches):
-            g, cost, label = signed(key.g), potential, 0
+            g = signed(key.g)
+            cost = potential
+            label = 0
             if k >= 0:
-                g, cost = signed(space.g_arcs[k].next), space.g_arcs[k].cost
-                label = signed(space.g_labels[k])
+                g = signed(graph.g_arcs[k].next)
+                cost = graph.g_arcs[k].cost
+                label = signed(graph.g_labels[k])
             label = 0 if label == END_LABEL else label
-            _make_arc(space, end, key, arc, hcl, g, pending, potential, cost, label)
+            _make_arc(graph, end, key, arc, hcl, g, pending, potential, cost, label)
             end += 1
             emitting += arc.phone_state > 0
     if end - first - emitting >= UNEXPANDED:
         return False
-    record = space.states[state]
+    record = graph.states[state]
     record.first, record.emitting, record.epsilon = first, emitting, end - first - emitting
-    space.used[0].arcs = end
+    graph.used[0].arcs = end
     return True
 
 
 @subkernel
-def _hcl_state(space: GraphArrays, state: int) -> int:
+def _hcl_state(graph: GraphArrays, state: int) -> int:
     """A composed state's state of HCL. A guest has none, and any will do for a prefetch."""
-    hcl = space.keys[state].hcl
-    return choose(hcl < len(space.hcl_states), hcl, 0)
+    hcl = graph.keys[state].hcl
+    return choose(hcl < len(graph.hcl_states), hcl, 0)
 
 
 @subkernel
-def _prefetch_for(space: GraphArrays, states: Array) -> None:
-    """Expanding follows a chain of cache misses. Taking a link at a time overlaps many chains."""
+def _prefetch_for(graph: GraphArrays, states: Array) -> None:
+    """Fetch into the processor's cache what expanding these states will read.
+
+    Expanding a state follows a chain of cache misses. Taking one link of every chain at a time lets
+    those misses overlap.
+    """
     for state in states:
-        prefetch(space.keys, state)
+        prefetch(graph.keys, state)
     for state in states:
-        prefetch(space.hcl_states, space.keys[state].hcl)
-        prefetch(space.reach, space.keys[state].hcl)
-        prefetch(space.g_states, space.keys[state].g)
+        prefetch(graph.hcl_states, graph.keys[state].hcl)
+        prefetch(graph.reach, graph.keys[state].hcl)
+        prefetch(graph.g_states, graph.keys[state].g)
     for state in states:
-        key = space.keys[state]
-        prefetch(space.hcl_arcs, space.hcl_states[_hcl_state(space, state)].first)
-        prefetch(space.g_labels, space.g_states[key.g].first)
-        prefetch(space.g_arcs, space.g_states[key.g].first)
+        key = graph.keys[state]
+        prefetch(graph.hcl_arcs, graph.hcl_states[_hcl_state(graph, state)].first)
+        prefetch(graph.g_labels, graph.g_states[key.g].first)
+        prefetch(graph.g_arcs, graph.g_states[key.g].first)
     for state in states:
-        key = space.keys[state]
-        hcl = space.hcl_arcs[space.hcl_states[_hcl_state(space, state)].first].next
+        key = graph.keys[state]
+        hcl = graph.hcl_arcs[graph.hcl_states[_hcl_state(graph, state)].first].next
         slot = _first_slot(
-            space.table, signed(hcl), signed(key.g), signed(key.pending), signed(key.hot)
+            graph.table, signed(hcl), signed(key.g), signed(key.pending), signed(key.hot)
         )
-        prefetch(space.table, slot)
-        prefetch(space.hcl_states, hcl)
-        prefetch(space.reach, hcl)
+        prefetch(graph.table, slot)
+        prefetch(graph.hcl_states, hcl)
+        prefetch(graph.reach, hcl)
     for state in states:
-        hcl = space.hcl_arcs[space.hcl_states[_hcl_state(space, state)].first].next
-        prefetch(space.intervals, space.reach[hcl].first)
+        hcl = graph.hcl_arcs[graph.hcl_states[_hcl_state(graph, state)].first].next
+        prefetch(graph.intervals, graph.reach[hcl].first)
 
 
 @kernel
-def expand_all(space: GraphArrays, states: Array) -> bool:
+def expand_all(graph: GraphArrays, states: Array) -> bool:
     """Make these states' arcs. Returns False, and can be called again, if there is no room."""
     for start in range(0, len(states), _BATCH):
         batch = states[start : start + _BATCH]
-        if len(space.hcl_states):
-            _prefetch_for(space, batch)
+        if len(graph.hcl_states):
+            _prefetch_for(graph, batch)
         for state in batch:
-            if space.states[state].first != NO_ARCS_YET:
+            if graph.states[state].first != NO_ARCS_YET:
                 continue
-            is_guest = space.keys[state].hcl >= len(space.hcl_states)
-            if not (_copy(space, signed(state)) if is_guest else _expand(space, signed(state))):
+            is_guest = graph.keys[state].hcl >= len(graph.hcl_states)
+            if not (_copy(graph, signed(state)) if is_guest else _expand(graph, signed(state))):
                 return False
     return True
 
 
 @kernel
-def _expand_onwards(space: GraphArrays, numbers: Array) -> bool:
-    """Like `expand_all` for consecutive numbers, of states that may come to be only on the way."""
-    done, used = 0, space.used[0]
+def _expand_onwards(graph: GraphArrays, numbers: Array) -> bool:
+    """Expand states with consecutive numbers, some of which may be added only on the way.
+
+    Like `expand_all`, it returns False if there is no room.
+    """
+    done = 0
+    used = graph.used[0]
     while done < len(numbers) and numbers[done] < used.states:
         known = numbers[done : used.states - numbers[0]]
-        if not expand_all(space, known):
+        if not expand_all(graph, known):
             return False
         done += len(known)
     return True
 
 
 @kernel
-def _add_states(space: GraphArrays, keys: Array, numbers: Array) -> None:
+def _add_states(graph: GraphArrays, keys: Array, numbers: Array) -> None:
+    """Find or add the state of each key, and write its number to `numbers`."""
     for i in range(len(keys)):
-        hcl, g, pending = signed(keys[i].hcl), signed(keys[i].g), signed(keys[i].pending)
+        hcl = signed(keys[i].hcl)
+        g = signed(keys[i].g)
+        pending = signed(keys[i].pending)
         numbers[i] = _state(
-            space, hcl, g, pending, signed(keys[i].hot), np.float64(keys[i].potential)
+            graph, hcl, g, pending, signed(keys[i].hot), np.float64(keys[i].potential)
         )
 
 
 @kernel
 def _index_keys(table: Array, keys: Array) -> None:
+    """Fill an empty hash table with the keys."""
     for i in range(len(keys)):
-        hcl, g, pending = signed(keys[i].hcl), signed(keys[i].g), signed(keys[i].pending)
+        hcl = signed(keys[i].hcl)
+        g = signed(keys[i].g)
+        pending = signed(keys[i].pending)
         table[_slot(table, keys, hcl, g, pending, signed(keys[i].hot))] = i + 1
 
 
@@ -324,7 +372,7 @@ class Composition:
         hotwords: Automaton | None = None,
         guests: Guests | None = None,
     ) -> None:
-        space = GraphArrays(
+        graph = GraphArrays(
             states=pages(_FIRST_CAPACITY, STATE),
             arcs=pages(2 * _FIRST_CAPACITY, ARC),
             keys=pages(_FIRST_CAPACITY, KEY),
@@ -336,12 +384,12 @@ class Composition:
         if isinstance(parts, FlatFst):
             self._hcl = parts
             self._ends = records(KEY, 1, hcl=parts.start)
-            self.space = space._replace(guests=Guests(parts.states, parts.arcs))
+            self.space = graph._replace(guests=Guests(parts.states, parts.arcs))
         else:
             lexicon, g = parts
             self._hcl = hcl = lexicon.hcl
             self._ends = records(KEY, 2, hcl=(hcl.start, hcl.final_states[0]), g=(g.start, 0))
-            self.space = space._replace(
+            self.space = graph._replace(
                 hcl_states=hcl.states,
                 hcl_arcs=hcl.arcs,
                 reach=lexicon.reach,
@@ -353,7 +401,9 @@ class Composition:
         self._add(self._ends)
 
     def ending_costs(self, states: Array) -> Array:
-        keys, nodes = self.space.keys.take(states), self.space.hotwords.nodes
+        """Return the final cost of each of `states`, less any credit for an unfinished hotword."""
+        keys = self.space.keys.take(states)
+        nodes = self.space.hotwords.nodes
         costs = self._hcl.ending_costs(keys["hcl"])
         return costs + nodes["ending_cost"][keys["hot"]] if len(nodes) else costs
 
@@ -373,7 +423,8 @@ class Composition:
     @property
     def size(self) -> int:
         """The bytes that it has claimed."""
-        return sum(array.nbytes for array in self.space[:4])
+        graph = self.space
+        return sum(array.nbytes for array in (graph.states, graph.arcs, graph.keys, graph.table))
 
     def restart(self, states: Array, arcs: Array) -> Array:
         """Forget all but some states, which are expanded again, and the arcs numbered `arcs`.
@@ -395,28 +446,34 @@ class Composition:
         return numbers
 
     def expand(self, first: int, end: int) -> None:
+        """Make the arcs of the states from `first` to `end`, and grow as far as that needs."""
         while not _expand_onwards(self.space, np.arange(first, end, dtype=np.uint32)):
             self.grow()
 
     def grow(self, most_bytes: float = np.inf) -> bool:
-        """Make room for states and arcs, as they have been used. False if the bound forbids it."""
-        space = self.space
-        if len(space.arcs) > MAX_ARCS or len(space.states) > 1024 * self.state_count + (1 << 24):
+        """Make room for more states and arcs, in the proportion in which they have been used.
+
+        Returns False if `most_bytes` does not allow it.
+        """
+        graph = self.space
+        if len(graph.arcs) > MAX_ARCS or len(graph.states) > 1024 * self.state_count + (1 << 24):
             raise LimitError(SIZE_LIMITS)
         # Pages that are not written cost nothing, so within a bound, few large steps are best.
         factor = min(most_bytes / self.size, _LARGEST_STEP) if most_bytes < np.inf else 2
         if factor < _SMALLEST_STEP:
             return False
-        require_memory(self.size, "the graph", f"{_SMALLER}, and lower --graph-memory")
-        fullness = self.state_count / len(space.states), max(self.arc_count, 1) / len(space.arcs)
+        fix = f"{_SMALLER}, and lower {option('graph_memory', ...)}"
+        require_memory(self.size, "the graph", fix)
+        fullness = self.state_count / len(graph.states), max(self.arc_count, 1) / len(graph.arcs)
         states, arcs = (max(1, factor * each / max(fullness)) for each in fullness)
         if arcs > 1:
-            room = int(arcs * len(space.arcs))
-            self.space = space = space._replace(arcs=grown(space.arcs[: self.arc_count], room))
+            room = int(arcs * len(graph.arcs))
+            self.space = graph = graph._replace(arcs=grown(graph.arcs[: self.arc_count], room))
         if states > 1:
-            room, keys = int(states * len(space.states)), space.keys[: self.state_count]
-            self.space = space._replace(
-                states=grown(space.states[: len(keys)], room),
+            room = int(states * len(graph.states))
+            keys = graph.keys[: self.state_count]
+            self.space = graph._replace(
+                states=grown(graph.states[: len(keys)], room),
                 keys=grown(keys, room),
                 table=pages(1 << (5 * room // 4).bit_length(), np.uint32),
             )
@@ -425,14 +482,16 @@ class Composition:
 
 
 def compose(lexicon: LexiconSide, grammar: GrammarSide) -> FlatFst:
-    """All of HCL ∘ G, minimized."""
+    """Compose all of HCL ∘ G in advance, and minimize it."""
     require_memory(_BYTES_FOR_EACH_ARC * len(grammar.arcs), "a static graph", _SMALLER)
-    whole, done = Composition((lexicon, grammar)), 0
+    whole = Composition((lexicon, grammar))
+    done = 0
     with progress_bar("composing HCLG", " states") as bar:
         while done < whole.state_count:
             end = done + min(max(done, _FIRST_CAPACITY), 1 << 18)
             whole.expand(done, end)
-            before, done = done, min(end, whole.state_count)
+            before = done
+            done = min(end, whole.state_count)
             bar.update(done - before)
     states, arcs = whole.space.states[:done], whole.space.arcs[: whole.arc_count + 1]
     del whole

@@ -15,7 +15,7 @@ from wfstasr._core.storable import storable
 from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.tokens import FREE, SPELLED, WILDCARDS
-from wfstasr.errors import InputError
+from wfstasr.errors import InputError, option
 from wfstasr.formats import openfst, stored
 from wfstasr.formats.files import FilePath, reserve_word_table, write_atomically
 from wfstasr.formats.kinds import Kind
@@ -63,7 +63,9 @@ class Graph:
     added: AddedWords | None = None
 
     def __post_init__(self) -> None:
-        labels, units, parts = self.labels, self.model.units, self.hclg.parts
+        labels = self.labels
+        units = self.model.units
+        parts = self.hclg.parts
         require(labels.shared in (0, len(self.lexicon or ())), "its lexicon is the wrong size")
         for lexicon in filter(None, (self.lexicon, labels.own)):
             require(lexicon.phone_names == units.phones, "its lexicon has another model's phones")
@@ -109,7 +111,8 @@ class Graph:
     @property
     def guessed(self) -> Lexicon:
         """The pronunciations that G2P supplied. Write them out, correct them and pass them back."""
-        own, words = self.labels.own, self.labels.guessed_words
+        own = self.labels.own
+        words = self.labels.guessed_words
         if not own:
             return Lexicon.from_pronunciations([], self.model.phones)
         return own.respelled(words, own.find(words))
@@ -120,10 +123,19 @@ class Graph:
         return label_costs(self.lexicon, self.labels.shared, self.labels.own)
 
     def pronunciation(self, label: int) -> str | None:
-        """A label's phones; None for a word that is spelled out, or in a graph from OpenFst."""
-        lexicon, number = self.lexicon, label - FIRST_LABEL
+        """Return the phones of a label's pronunciation.
+
+        Args:
+            label: A label of this graph's arcs.
+
+        Returns:
+            The phones, or None for a word that is spelled out and in a graph from OpenFst.
+        """
+        lexicon = self.lexicon
+        number = label - FIRST_LABEL
         if number >= self.labels.shared:
-            lexicon, number = self.labels.own, number - self.labels.shared
+            lexicon = self.labels.own
+            number = number - self.labels.shared
         if not lexicon or label in self._wildcards.values():
             return None
         return lexicon.pronunciation(number)
@@ -133,7 +145,11 @@ class Graph:
         return {}
 
     def entry(self, label: int) -> tuple[str, str | None]:
-        """A label's word and pronunciation."""
+        """Return a label's word, and its phones as `pronunciation` gives them.
+
+        Args:
+            label: A label of this graph's arcs.
+        """
         if (entry := self._entries.get(label)) is None:
             word = self.labels.words[self.labels.word_of_label[label]]
             entry = self._entries[label] = word, self.pronunciation(label)
@@ -173,17 +189,28 @@ class Graph:
         return str.upper if sample.isupper() else str
 
     def spell(self, phones: list[int]) -> str:
-        """The word that these phones write, in the letter case of the language model."""
+        """Return the word that some tokens write, in the letter case of the language model.
+
+        Args:
+            phones: The tokens' numbers. The model must have an alphabet.
+        """
         alphabet = self.model.units.alphabet
         assert alphabet
         return self._letter_case(alphabet.text(phones))
 
     def as_static(self) -> "Graph":
-        """The same graph, composed in advance. Raises a LimitError if memory would not do."""
+        """Return the same graph, composed in advance.
+
+        Raises:
+            LimitError: If there is not enough memory for that.
+        """
         return dataclasses.replace(self, hclg=StaticHclg(self.hclg.whole(), self.hclg.parts))
 
     def save(self, path: FilePath) -> None:
         """Write one self-contained file, model and lexicon included.
+
+        Args:
+            path: The file, which `Graph.load` opens.
 
         Raises:
             InputError: If the path holds a file of another kind, or the model is a function.
@@ -211,8 +238,8 @@ class Graph:
             file = path / "HCLG.fst" if path.is_dir() else path
             no_file = f"{file}: there is no such file; give a built graph or a Kaldi graph folder"
             require(file.exists(), no_file)
-            no_model = f"{file}: an OpenFst graph does not know its model; give it with --model"
-            require(model, no_model)
+            no_model = f"{file}: an OpenFst graph does not know its model"
+            require(model, f"{no_model}; give it with {option('model', ...)}")
             loaded = kaldi_defaults(load_model(model))
             found = read_hclg(file, loaded.units)
             return cls(loaded, found.labels, found.hclg, AnyWords())
@@ -223,7 +250,14 @@ class Graph:
             raise InputError(f"{path}: {error}") from None
 
     def with_model(self, model: AcousticModel) -> "Graph":
-        """The same graph with other scores. Raises an InputError if the units differ."""
+        """Return the same graph with another model's scores.
+
+        Args:
+            model: A model with the same phones and tree, or the same tokens.
+
+        Raises:
+            InputError: If its units differ from those that the graph was built for.
+        """
         require(
             model.units.structure == self.model.units.structure,
             f"the graph was built for another model ('{self.model.name}'), whose phones or tree "
@@ -233,7 +267,11 @@ class Graph:
 
     @classmethod
     def from_fst(cls, fst: "pynini.Fst", model: ModelSource = None) -> "Graph":
-        """Make a graph from an HCLG over the model's input labels, with words as output symbols.
+        """Make a graph from an HCLG that was composed with OpenFst.
+
+        Args:
+            fst: A transducer over the model's input labels, with words as its output symbols.
+            model: The acoustic model. The default is the built-in English one.
 
         Raises:
             InputError: If its labels do not fit the model, or it has no output symbols.
@@ -246,16 +284,26 @@ class Graph:
         return hclg_to_fst(self.hclg.whole(), self.model.units, self.labels)
 
     def to_fst(self) -> "pynini.Fst":
-        """HCLG from the model's input labels (Kaldi's transition ids) to words."""
+        """Return HCLG as a transducer from the model's input labels to words.
+
+        For a Kaldi model, the input labels are its transition ids.
+
+        Raises:
+            LimitError: If the graph is lazy, and there is not enough memory to compose it.
+        """
         return self._plain_fst().to_pynini()
 
     def export(self, path: FilePath) -> None:
-        """Write an OpenFst file if `path` ends in .fst, or else a Kaldi graph folder.
+        """Write HCLG for OpenFst or Kaldi.
+
+        Args:
+            path: An OpenFst file if it ends in .fst, or else a Kaldi graph folder.
 
         Raises:
             InputError: If that would replace a file of another kind, or another graph's words.
         """
-        fst_file, word_table = Path(path), None
+        fst_file = Path(path)
+        word_table = None
         if fst_file.suffix != ".fst":
             word_table = reserve_word_table(path, "HCLG.fst")
             fst_file /= "HCLG.fst"

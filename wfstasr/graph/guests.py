@@ -42,7 +42,8 @@ class _GuestLabels(Labels):
     def find(self, words: Iterable[str]) -> Array:
         assert self.host
         listed = list(words)
-        found, own = self.host.find(listed), self._guests.find(listed)
+        found = self.host.find(listed)
+        own = self._guests.find(listed)
         return np.where((found < 0) & (own >= 0), len(self.host.words) + own, found)
 
 
@@ -54,10 +55,13 @@ def can_have_guests(graph: Graph) -> bool:
 
 def with_guests(graph: Graph, new: Lexicon) -> Graph:
     """Like `add_words`, for words that the graph cannot hear yet, and only to be searched."""
-    labels, parts, state = graph.labels, graph.hclg.parts, graph.language.unigram_state
+    labels = graph.labels
+    parts = graph.hclg.parts
+    state = graph.language.unigram_state
     assert parts and state is not None
     new = dataclasses.replace(new.in_tree_order(), silence=None)
-    main, side = parts.hcl, own_hcl(graph.model.units, new, labels.pronunciation_count, None)
+    main = parts.hcl
+    side = own_hcl(graph.model.units, new, labels.pronunciation_count, None)
     usual = usual_probability(parts.g, state, labels.word_of_label)
     cost = -math.log(min(usual, MOST_ADDED_MASS / len(new.words)))
 

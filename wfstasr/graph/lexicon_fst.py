@@ -1,7 +1,7 @@
 """L: phones to pronunciations, deterministic and minimal, with pauses between words.
 
-Arcs hold placed phones as their tags. ε arcs lead to hubs, the states between words, and no other
-arcs do. A path from one hub to the next has one label at most.
+Arcs hold placed phones in the field `phone_state`. ε arcs lead to hubs, the states between words,
+and no other arcs do. A path from one hub to the next has one label at most.
 """
 
 from typing import Any
@@ -21,6 +21,8 @@ _START, _WORDS, _WORDS_AFTER_PAUSE, _PAUSE, _AFTER_PAUSE, _TREE = range(6)
 
 
 class _Arcs:
+    """Collects the arcs of L, in groups."""
+
     def __init__(self) -> None:
         self.sources: list[Array] = []
         self.arcs: list[Array] = []
@@ -31,9 +33,11 @@ class _Arcs:
         self.arcs.append(records(ARC, len(sources), **columns))
 
     def add_tree(self, lexicon: Lexicon, root: int) -> Array:
-        """A prefix tree of the pronunciations. Returns the leaf of each."""
-        phones, lengths = lexicon.placed_phones(), np.diff(lexicon.first)
-        node, alive = np.full(len(lexicon), root), lexicon.tree_order()
+        """Add a prefix tree of the pronunciations under `root`. Returns the leaf of each."""
+        phones = lexicon.placed_phones()
+        lengths = np.diff(lexicon.first)
+        node = np.full(len(lexicon), root)
+        alive = lexicon.tree_order()
         for depth in range(lengths.max(initial=0)):
             alive = alive[lengths[alive] > depth]
             phone = phones[lexicon.first[alive] + depth]
@@ -46,8 +50,9 @@ class _Arcs:
 
 
 def _tree(lexicon: Lexicon, pauses: Pauses, first_label: int, can_end: bool) -> FlatFst:
-    """L with its labels at the ends of words."""
-    made, can_pause = _Arcs(), len(pauses.phones) > 0
+    """Make L as a prefix tree, with its labels at the ends of words."""
+    made = _Arcs()
+    can_pause = len(pauses.phones) > 0
     with np.errstate(divide="ignore"):
         chance, *factors = lexicon.silence_or_usual().T.astype(np.float64)
         after_pause, after_word = -np.log(factors)
@@ -60,34 +65,42 @@ def _tree(lexicon: Lexicon, pauses: Pauses, first_label: int, can_end: bool) -> 
     if can_pause and (after_pause != after_word).any():
         hubs[_WORDS_AFTER_PAUSE] = after_pause
     for hub, correction in hubs.items():
-        leaves, labels = made.add_tree(lexicon, hub), first_label + np.arange(len(lexicon))
-        for target, cost in [(_WORDS, going_on + correction), (_PAUSE, pausing + correction)][
-            : 1 + can_pause
-        ]:
+        leaves = made.add_tree(lexicon, hub)
+        labels = first_label + np.arange(len(lexicon))
+        endings = {_WORDS: going_on + correction}
+        if can_pause:
+            endings[_PAUSE] = pausing + correction
+        for target, cost in endings.items():
             possible = np.flatnonzero(cost < np.inf)
             made.add(leaves[possible], next=target, cost=cost[possible], label=labels[possible])
     made.add([_START], next=_WORDS, cost=pauses.no_pause_cost)
     if can_pause:
-        made.add([_START, *[_AFTER_PAUSE] * pauses.may_repeat], next=_PAUSE)
+        made.add([_START, _AFTER_PAUSE] if pauses.may_repeat else [_START], next=_PAUSE)
         phones = placed(pauses.phones, Place.PAUSE)
         made.add([_PAUSE] * len(phones), next=_AFTER_PAUSE, phone_state=phones, cost=pauses.costs)
         made.add([_AFTER_PAUSE], next=max(hubs))
-    final = np.where(np.isin(np.arange(made.state_count), list(hubs)) & can_end, 0, np.inf)
+    final = np.full(made.state_count, np.inf)
+    if can_end:
+        final[list(hubs)] = 0
     states = loopless_states(made.state_count)
     return FlatFst.from_arcs(
         np.concatenate(made.sources), join_records(made.arcs), states, _START, final
     )
 
 
-def _push_labels(network: FlatFst) -> None:
+def _push_labels(fst: FlatFst) -> None:
     """Move each label to the first arc that leads to no other, so that words' tails can merge."""
-    arcs, sources = network.arcs[:-1], network.sources
-    lowest, highest = np.full(len(network.states), 2**32), np.zeros(len(network.states), np.int64)
+    arcs = fst.arcs[:-1]
+    sources = fst.sources
+    # These become the lowest and the highest label that each state leads to.
+    lowest = np.full(len(fst.states), 2**32)
+    highest = np.zeros(len(fst.states), np.int64)
     is_phone = arcs["phone_state"] > 0
     changed = sources[~is_phone]
     np.minimum.at(lowest, changed, arcs["label"][~is_phone].astype(np.int64))
     np.maximum.at(highest, changed, arcs["label"][~is_phone].astype(np.int64))
-    parents, children = sources[is_phone], arcs["next"][is_phone]
+    parents = sources[is_phone]
+    children = arcs["next"][is_phone]
     while len(changed):  # a round for each phone of the longest word
         has_changed = np.zeros(len(lowest), bool)
         has_changed[changed] = True
@@ -96,7 +109,7 @@ def _push_labels(network: FlatFst) -> None:
         np.minimum.at(lowest, changed, lowest[children[moved]])
         np.maximum.at(highest, changed, highest[children[moved]])
     only = np.where(lowest == highest, highest, 0)
-    only[arcs["next"][~is_phone]] = only[network.start] = 0  # hubs
+    only[arcs["next"][~is_phone]] = only[fst.start] = 0  # no label moves past a hub
     arcs["label"] = np.where(
         only[sources], 0, np.where(is_phone, only[arcs["next"]], arcs["label"])
     )
@@ -110,17 +123,17 @@ def lexicon_fst(
     can_end: bool = True,
 ) -> FlatFst:
     """L, with labels in the lexicon's order. The pronunciations' own costs are left to G."""
-    network = _tree(lexicon, pauses, first_label, can_end)
+    fst = _tree(lexicon, pauses, first_label, can_end)
     if rules:
         from wfstasr.graph.rules_fst import with_rules
 
-        network = with_rules(network, _PAUSE, rules)
-        is_left = np.isin(first_label + np.arange(len(lexicon)), network.arcs["label"])
+        fst = with_rules(fst, _PAUSE, rules)
+        is_left = np.isin(first_label + np.arange(len(lexicon)), fst.arcs["label"])
         lost = np.setdiff1d(lexicon.word, lexicon.word[is_left])
         require(
             not len(lost),
             f"the rules leave no way to say {some_of(lexicon.words[n] for n in lost)}; "
             "a rule may not delete all of a word",
         )
-    _push_labels(network)
-    return minimize(network)[0]
+    _push_labels(fst)
+    return minimize(fst)[0]

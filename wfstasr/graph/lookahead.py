@@ -103,9 +103,11 @@ def _find_reach(states: Array, arcs: Array, reach: Array, intervals: Array) -> i
     """Fill `reach`, children first. Returns how many intervals it used, or -1 if it needs more."""
     used = 0
     for state in range(len(states) - 1, -1, -1):
-        record, end = states[state], used
+        record = states[state]
+        end = used
         for i in range(record.first, record.first + record.emitting + record.epsilon):
-            arc, ahead = arcs[i], reach[arcs[i].next]
+            arc = arcs[i]
+            ahead = reach[arcs[i].next]
             if end + ahead.count >= len(intervals):
                 return -1
             if arc.label:
@@ -133,11 +135,13 @@ def _find_reach(states: Array, arcs: Array, reach: Array, intervals: Array) -> i
 
 
 def lexicon_side(hcl: FlatFst, junctions: Array) -> LexiconSide:
-    """From a minimized HCL."""
-    room, used = len(hcl.arcs), -1
+    """Find the labels that each state of an HCL can reach. The HCL must be minimized."""
+    room = len(hcl.arcs)
+    used = -1
     while used < 0:
         room *= 4
-        reach, intervals = records(REACH, len(hcl.states), first=_NOT_YET), np.zeros(room, INTERVAL)
+        reach = records(REACH, len(hcl.states), first=_NOT_YET)
+        intervals = np.zeros(room, INTERVAL)
         used = _find_reach(hcl.states, hcl.arcs, reach, intervals)
     reach["first"][reach["first"] == _NOT_YET] = 0
     reach["is_junction"][junctions] = True
@@ -145,11 +149,16 @@ def lexicon_side(hcl: FlatFst, junctions: Array) -> LexiconSide:
 
 
 def joined(main: LexiconSide, extra: LexiconSide) -> LexiconSide:
-    """One HCL with the words of two joinable ones. Only `main` may end the utterance."""
+    """Join two HCLs at their junctions, so that one has the words of both.
+
+    Both must have been built to be joinable. Only `main` may end the utterance.
+    """
     require(len(extra.junctions) + 1 == len(main.junctions), "its two HCLs do not fit each other")
     number = len(main.reach) + np.arange(len(extra.reach), dtype=np.uint32)
     number[extra.junctions] = main.junctions[:-1]
-    states, arcs, reach = extra.hcl.states.copy(), extra.hcl.arcs.copy(), extra.reach.copy()
+    states = extra.hcl.states.copy()
+    arcs = extra.hcl.arcs.copy()
+    reach = extra.reach.copy()
     arcs["next"] = number[arcs["next"]]
     states["first"] += len(main.hcl.arcs)
     reach["first"] += len(main.intervals)
@@ -177,12 +186,11 @@ def joined(main: LexiconSide, extra: LexiconSide) -> LexiconSide:
 
 
 def _with_masses(start: int, first: Array, labels: Array, arcs: Array) -> GrammarSide:
+    """Fill in the arcs' running sums of probability. State s has `first[s] : first[s + 1]`."""
     counts = np.diff(first)
-    starts, counts, is_used = (
-        first[:-1][counts > 0],
-        counts[counts > 0],
-        np.append(counts > 0, False),
-    )
+    has_arcs = counts > 0
+    starts = first[:-1][has_arcs]
+    counts = counts[has_arcs]
     costs = arcs["cost"][:-1]
     cheapest = np.minimum.reduceat(costs, starts)
     shares = np.exp(np.repeat(cheapest, counts) - costs)
@@ -191,14 +199,17 @@ def _with_masses(start: int, first: Array, labels: Array, arcs: Array) -> Gramma
     arcs["mass"][0] = 0
     arcs["mass"][1:] = np.cumsum(shares.astype(np.uint32) + np.uint32(1), dtype=np.uint32)
     states = records(G_STATE, len(first), first=first)
-    states["unit_cost"][is_used] = cheapest + np.log(units)
+    states["unit_cost"][:-1][has_arcs] = cheapest + np.log(units)
     return GrammarSide(start, states, labels, arcs)
 
 
 def with_more_arcs(g: GrammarSide, sources: Array, labels: Array, arcs: Array) -> GrammarSide:
+    """Return a copy of G with a few more arcs, keeping each state's labels sorted."""
     first = g.states["first"].astype(np.int64)
     order = np.lexsort((labels, sources))
-    sources, labels = sources[order], labels[order]
+    sources = sources[order]
+    labels = labels[order]
+    # Most new labels are the highest, so each goes last in its state unless that breaks the order.
     places = first[sources + 1]
     for i in np.flatnonzero((places > first[sources]) & (labels < g.labels[places - 1])):
         places[i] = first[sources[i]] + np.searchsorted(
@@ -207,12 +218,10 @@ def with_more_arcs(g: GrammarSide, sources: Array, labels: Array, arcs: Array) -
     edges = [0, *places.tolist(), len(g.labels)]
 
     def merged(old: Array, new: Array) -> Array:
-        pieces = (
-            piece
-            for i in range(len(edges) - 1)
-            for piece in (old[edges[i] : edges[i + 1]], new[i : i + 1])
-        )
-        return join_records(list(pieces))
+        pieces = []
+        for i in range(len(edges) - 1):
+            pieces += [old[edges[i] : edges[i + 1]], new[i : i + 1]]
+        return join_records(pieces)
 
     first += offsets(np.bincount(sources, minlength=len(first) - 1))
     return _with_masses(
@@ -228,15 +237,20 @@ def labels_by_word(word_of_label: Array, word_count: int) -> tuple[Array, Array]
 
 
 def grammar_side(g: Fst, word_of_label: Array, label_costs: Array) -> GrammarSide:
-    """From G over words. Each arc is repeated for each label of its word."""
+    """Prepare a G over words for composition. Each arc is repeated for each label of its word."""
     return labelled_side(g, labels_by_word(word_of_label, len(g.output_symbols or ())), label_costs)
 
 
 def labelled_side(g: Fst, by_word: tuple[Array, Array], label_costs: Array) -> GrammarSide:
+    """Do the work of `grammar_side`, given the result of `labels_by_word`.
+
+    Final costs become arcs with END_LABEL. G may be huge, so temporary arrays are freed early.
+    """
     first, labels = by_word
     arc, index = members(first, g.arcs["output"])
     is_possible = g.arcs["cost"][arc] < np.inf
-    arc, labels = arc[is_possible], labels[index[is_possible]]
+    arc = arc[is_possible]
+    labels = labels[index[is_possible]]
     del index
     finals = np.flatnonzero(g.final < np.inf)
     sources = np.append(g.sources[arc], finals)
@@ -245,8 +259,8 @@ def labelled_side(g: Fst, by_word: tuple[Array, Array], label_costs: Array) -> G
     order = np.argsort(sources << 32 | labels, kind="stable")
     del sources
     arcs = np.zeros(len(order) + 1, G_ARC)
-    arcs["cost"][:-1] = (np.append(g.arcs["cost"][arc], g.final[finals]) + label_costs[labels])[
-        order
-    ]
+    costs = np.append(g.arcs["cost"][arc], g.final[finals]) + label_costs[labels]
+    arcs["cost"][:-1] = costs[order]
+    del costs
     arcs["next"][:-1] = np.append(g.arcs["next"][arc], np.zeros(len(finals), np.int32))[order]
     return _with_masses(g.start, first, np.append(labels[order], np.uint32(0)), arcs)

@@ -1,4 +1,4 @@
-"""HCLG between our array form and an OpenFst transducer over a model's input labels."""
+"""Converting HCLG between our array form and an OpenFst transducer over a model's input labels."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -25,9 +25,9 @@ _OTHER_MODEL = "it was built for another model: {}; give the model that it was b
 
 
 def _in_blocks(fst: Fst) -> Iterator[tuple[slice, Array, Array, Array]]:
-    """States a few at a time, with their arcs, the arcs' sources among them, and which are loops.
+    """Go through an FST in blocks of states, as temporary arrays for all would not fit in memory.
 
-    A whole graph's temporary arrays would take several times its memory.
+    Yields the block, its arcs, each arc's source within the block, and which arcs are self-loops.
     """
     for start in range(0, len(fst.final), _BLOCK_STATES):
         first = fst.first[start : start + _BLOCK_STATES + 1]
@@ -38,9 +38,14 @@ def _in_blocks(fst: Fst) -> Iterator[tuple[slice, Array, Array, Array]]:
 
 
 def _require_fitting_labels(fst: Fst, units: Units) -> None:
-    """Under the wrong model, labels read as HMMs that change their phone halfway."""
-    width, phone_states = units.width, units.input_labels["phone_state"].astype(np.int32)
-    phones, continues = base_of(phone_states // width), phone_states % width > 0
+    """Refuse a graph that was built for another model.
+
+    Under the wrong model, its labels read as HMMs that change their phone halfway.
+    """
+    width = units.width
+    phone_states = units.input_labels["phone_state"].astype(np.int32)
+    phones = base_of(phone_states // width)
+    continues = phone_states % width > 0
     for _, arcs, sources, is_loop in _in_blocks(fst):
         inputs = arcs["input"].clip(0, len(phone_states) - 1)
         phone_of_state = np.full(_BLOCK_STATES, -1)
@@ -52,12 +57,10 @@ def _require_fitting_labels(fst: Fst, units: Units) -> None:
 
 
 def _flattened(fst: Fst, units: Units) -> FlatFst:
-    """Labels stay the FST's output labels."""
-    pdfs, phone_states, inputs = (
-        units.input_labels["pdf"],
-        units.input_labels["phone_state"],
-        fst.arcs["input"],
-    )
+    """Convert an HCLG to our arrays, with its output labels as the labels."""
+    pdfs = units.input_labels["pdf"]
+    phone_states = units.input_labels["phone_state"]
+    inputs = fst.arcs["input"]
     require(
         inputs.min(initial=0) >= 0 and inputs.max(initial=0) < len(phone_states),
         _OTHER_MODEL.format(
@@ -65,7 +68,9 @@ def _flattened(fst: Fst, units: Units) -> FlatFst:
             f"{len(phone_states) - 1:,}"
         ),
     )
-    states, ordered, used = loopless_states(len(fst.final)), np.zeros(len(inputs) + 1, ARC), 0
+    states = loopless_states(len(fst.final))
+    ordered = np.zeros(len(inputs) + 1, ARC)
+    used = 0
     for block, arcs, sources, is_loop in _in_blocks(fst):
         loops = np.flatnonzero(is_loop & (arcs["output"] == 0))
         loops = loops[changes(sources[loops])]  # a state's record has room for one
@@ -75,17 +80,20 @@ def _flattened(fst: Fst, units: Units) -> FlatFst:
         is_kept[loops] = False
         kept = arcs.compress(is_kept)
         ours = records(ARC, len(kept), next=kept["next"], cost=kept["cost"], label=kept["output"])
-        ours["pdf"], ours["phone_state"] = pdfs[kept["input"]], phone_states[kept["input"]]
+        ours["pdf"] = pdfs[kept["input"]]
+        ours["phone_state"] = phone_states[kept["input"]]
         arrange_arcs(sources[is_kept], ours, states[block], ordered[used : used + len(ours)])
         states["first"][block] += used
         used += len(ours)
     return minimize(FlatFst.with_finals(states, ordered[: used + 1], fst.start, fst.final))[0]
 
 
-def hclg_to_fst(network: FlatFst, units: Units, labels: Labels) -> Fst:
-    """HCLG from the units' input labels to words."""
-    outputs, words = labels.word_of_label, labels.words
-    arcs, states = network.arcs[:-1], network.states
+def hclg_to_fst(hclg: FlatFst, units: Units, labels: Labels) -> Fst:
+    """Convert an HCLG to a transducer from the units' input labels to words."""
+    outputs = labels.word_of_label
+    words = labels.words
+    arcs = hclg.arcs[:-1]
+    states = hclg.states
     emits = arcs["phone_state"] > 0
     plain = fst_arcs(len(arcs), output=outputs[arcs["label"]], cost=arcs["cost"], next=arcs["next"])
     plain["input"][emits] = units.labels_for(arcs["phone_state"][emits], arcs["pdf"][emits], False)
@@ -94,10 +102,8 @@ def hclg_to_fst(network: FlatFst, units: Units, labels: Labels) -> Fst:
     looping = np.flatnonzero(states["loop_cost"] < np.inf)
     loops = fst_arcs(len(looping), cost=states["loop_cost"][looping], next=looping)
     loops["input"] = units.labels_for(phone_states[looping], states["loop_pdf"][looping], True)
-    sources = np.append(network.sources, looping.astype(np.int32))
-    return Fst.from_arcs(
-        network.start, sources, np.append(plain, loops), network.final, None, words
-    )
+    sources = np.append(hclg.sources, looping.astype(np.int32))
+    return Fst.from_arcs(hclg.start, sources, np.append(plain, loops), hclg.final, None, words)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +116,8 @@ class Imported:
 
 def imported(fst: Fst, units: Units) -> Imported:
     """Convert an HCLG that has its words as output symbols."""
-    words, outputs = fst.output_symbols, fst.arcs["output"]
+    words = fst.output_symbols
+    outputs = fst.arcs["output"]
     if words is None:
         raise InputError("the FST has no output symbols; attach its table of words")
     named = np.array([True, *map(bool, words[1:]), False])
@@ -124,7 +131,8 @@ def read_hclg(path: Path, units: Units) -> Imported:
     """Convert an OpenFst file, with any words.txt beside it, or take it from the cache."""
 
     def convert() -> Imported:
-        fst, words = read_fst(path), path.with_name("words.txt")
+        fst = read_fst(path)
+        words = path.with_name("words.txt")
         if fst.output_symbols is None:
             require(words.exists(), f"{path}: there is no words.txt beside it; copy it there")
             fst = dataclasses.replace(fst, output_symbols=read_symbols(words))
@@ -138,7 +146,7 @@ def read_hclg(path: Path, units: Units) -> Imported:
 
 
 def kaldi_defaults(model: AcousticModel) -> AcousticModel:
-    """Kaldi's graph is searched as Kaldi does it, for the same results."""
+    """Give a model the options that search a Kaldi graph as Kaldi does, for the same results."""
     plain = SearchOptions()
     options = model.defaults.changed(max_active=plain.max_active, look_ahead=plain.look_ahead)
     return dataclasses.replace(model, defaults=options)

@@ -62,15 +62,15 @@ class PackedFst:
             require_below(kinds, len(table), "packed records")
 
     @classmethod
-    def of(cls, network: FlatFst) -> "PackedFst":
+    def of(cls, fst: FlatFst) -> "PackedFst":
         return cls(
-            *_tabled(network.states),
-            _narrow(network.states["emitting"]),
-            *_tabled(network.arcs),
-            _halves(network.arcs)[:, 0].copy(),
-            network.start,
-            network.final_states,
-            network.final_costs,
+            *_tabled(fst.states),
+            _narrow(fst.states["emitting"]),
+            *_tabled(fst.arcs),
+            _halves(fst.arcs)[:, 0].copy(),
+            fst.start,
+            fst.final_states,
+            fst.final_costs,
         )
 
     def unpacked(self) -> FlatFst:
@@ -82,11 +82,10 @@ class PackedFst:
             own["emitting"] = self.emitting[block]
             counts = own["emitting"].astype(np.int64) + own["epsilon"]
             ends = used + counts.cumsum()
-            own["first"], used = ends - counts, ends[-1]
+            own["first"] = ends - counts
+            used = ends[-1]
         for block in (slice(n, n + _BLOCK) for n in range(0, len(arcs), _BLOCK)):
             halves = _halves(arcs[block])
-            halves[:, 0], halves[:, 1] = (
-                self.arc_heads[block],
-                self.arc_table.take(self.arc_kinds[block]),
-            )
+            halves[:, 0] = self.arc_heads[block]
+            halves[:, 1] = self.arc_table.take(self.arc_kinds[block])
         return FlatFst(states, arcs, self.start, self.final_states, self.final_costs)

@@ -20,7 +20,10 @@ _START, _WORD_START, _IN_WORD, _WORD_END, _PAUSE_START, _PAUSE_END = range(6)
 
 
 def _placer(phone_count: int, pauses: list[int]) -> pynini.Fst:
-    """Writes placed phones, numbered after the boundaries. It allows no word without phones."""
+    """Make a transducer that gives phones their places, and allows no word without phones.
+
+    The placed phones are numbered after the boundaries.
+    """
     moves = [
         (_WORD_START, Place.BEGIN, _IN_WORD),
         (_WORD_START, Place.SINGLE, _WORD_END),
@@ -49,7 +52,7 @@ def _placer(phone_count: int, pauses: list[int]) -> pynini.Fst:
 
 
 def with_rules(tree: FlatFst, pause_hub: int, rules: RuleSet) -> FlatFst:
-    """From an L whose labels are all on its ε arcs, to another such."""
+    """Apply the rules to an L whose labels are all on its ε arcs. So are those of the result."""
     arcs = tree.arcs[:-1]
     boundary = np.where(arcs["next"] == pause_hub, BEFORE_PAUSE, BEFORE_WORD)
     output = np.where(

@@ -29,6 +29,7 @@ from wfstasr.lexicon.load import LexiconSource
 
 
 def _g(g: Fst, labels: Labels, back_off: str | None) -> Fst:
+    """Make G as it is shown: without words that have no label, and with its back-off symbol."""
     words = [*labels.words, back_off] if back_off else labels.words
     kept = np.isin(g.arcs["output"], labels.word_of_label)  # which has ε too
     arcs = g.arcs[kept]
@@ -46,7 +47,7 @@ def _compose(left: pynini.Fst, right: pynini.Fst, names: str) -> pynini.Fst:
 
 
 def _determinize_and_minimize(fst: pynini.Fst, name: str) -> pynini.Fst:
-    """Determinizing in the log semiring also pushes probability mass towards the start."""
+    """Determinize in the log semiring, which also pushes weights to the start, and minimize."""
     in_log = pynini.arcmap(fst.rmepsilon(), map_type="to_log64")
     try:
         determinized = pynini.determinize(in_log, delta=1e-6)
@@ -61,14 +62,30 @@ def _determinize_and_minimize(fst: pynini.Fst, name: str) -> pynini.Fst:
 
 @dataclass(frozen=True)
 class Transducers:
-    """The four parts of a graph, each a `pynini.Fst` with symbol tables."""
+    """The four parts of a graph, each a `pynini.Fst` with symbol tables.
+
+    Attributes:
+        model: The acoustic model that they are for.
+        H: Maps the model's input labels to tied triphones.
+        C: Maps tied triphones to phones.
+        L: Maps phones to words.
+        G: Accepts and weighs sequences of words.
+        can_determinize: Whether their composition can be determinized, which it cannot if any word
+            may also be spelled out.
+
+    Example:
+        >>> import wfstasr
+        >>> parts = wfstasr.Transducers.build(grammar="examples/three.gram")
+        >>> parts.to_graph()
+        <Graph: ... words, ... states, ... arcs>
+    """
 
     model: AcousticModel
-    H: pynini.Fst  # the model's input labels to tied triphones
-    C: pynini.Fst  # tied triphones to phones
-    L: pynini.Fst  # phones to words
-    G: pynini.Fst  # words to words
-    can_determinize: bool = True  # False if any word may also be spelled out
+    H: pynini.Fst
+    C: pynini.Fst
+    L: pynini.Fst
+    G: pynini.Fst
+    can_determinize: bool = True
 
     @classmethod
     def build(
@@ -86,10 +103,20 @@ class Transducers:
         missing: str = "guess",
         unknown_cost: float | None = None,
     ) -> "Transducers":
-        """Build the parts. The arguments and the errors are those of `build_graph`."""
+        """Build the four parts, without composing them.
+
+        Args:
+            model: The acoustic model. The default is the built-in English one.
+            lexicon, rules, g2p, missing, unknown_cost: These decide L, as in `build_graph`.
+            lm, grammar, depth, fill, disable: These decide G, as in `build_graph`.
+
+        Raises:
+            InputError: If a source cannot be read, or the sources do not fit each other.
+        """
         builder = Builder(model, lexicon, rules, g2p, missing, None, unknown_cost)
         name, g = builder.g(LanguageSource(lm, grammar, depth, fill, disable))
-        labels, units = builder.labeller.label(g, name, may_share=False).labels, builder.model.units
+        labels = builder.labeller.label(g, name, may_share=False).labels
+        units = builder.model.units
         report_words(labels, name)
         own = labels.own or Lexicon.from_pronunciations([], units.phones)
         words = lexicon_fst(own, units.pauses, builder.rules)
@@ -99,12 +126,23 @@ class Transducers:
         return cls(builder.model, h, c, plain, g, can_determinize=parts.back_off is not None)
 
     def replace(self, **parts: pynini.Fst) -> "Transducers":
+        """Return a copy with other transducers in place of some.
+
+        Args:
+            **parts: The new transducers by their names, as in `replace(G=my_fst)`.
+        """
         return dataclasses.replace(self, **parts)
 
     def compose(self) -> pynini.Fst:
-        """min(det(H ∘ C ∘ min(det(L ∘ G)))), without its disambiguation symbols.
+        """Compose the parts with OpenFst.
 
-        Where that cannot be determinized, it is plain H ∘ C ∘ L ∘ G.
+        Returns:
+            min(det(H ∘ C ∘ min(det(L ∘ G)))), without its disambiguation symbols. Where that cannot
+                be determinized, it is plain H ∘ C ∘ L ∘ G.
+
+        Raises:
+            InputError: If two parts have different symbols where they meet or no path in common, or
+                if their ambiguous paths lack disambiguation symbols.
         """
         if not self.can_determinize:
             clg = _compose(self.C, _compose(self.L, self.G, "L and G"), "C and L")
@@ -117,4 +155,9 @@ class Transducers:
         return hclg.set_output_symbols(self.G.output_symbols())
 
     def to_graph(self) -> Graph:
+        """Compose the parts into a static graph that can be decoded with.
+
+        Raises:
+            InputError: If `compose` fails, or the input labels of H do not fit the model.
+        """
         return Graph.from_fst(self.compose(), self.model)

@@ -8,7 +8,8 @@ _LABELS = ("words", "word_of_label", "shared", "own", "missing_words", "guessed_
 
 
 def _language(graph: Tree, compiled: Tree) -> Tree:
-    rules, ngrams = graph["stored_grammar"], graph["ngrams"]
+    rules = graph["stored_grammar"]
+    ngrams = graph["ngrams"]
     if rules and (not ngrams or Grammar.from_json(rules["fields"]["text"]).has_dictation):
         return record("Commands", rules=rules, dictation=ngrams)
     if ngrams:

@@ -21,7 +21,8 @@ def own_word_model(graph: Graph, unknown_cost: float = math.inf) -> WordModel | 
         return AcceptorModel(language.grammar.acceptor(language.dictation))
     if not graph.hclg.parts or graph.lexicon is None:
         return None
-    g, labels = graph.hclg.parts.g, graph.labels
+    g = graph.hclg.parts.g
+    labels = graph.labels
     label_of_word = np.zeros(len(labels.words), np.int64)
     label_of_word[labels.word_of_label] = np.arange(len(labels.word_of_label))
     label_of_word[0] = 0

@@ -123,7 +123,8 @@ class Evidence:
         self, words: Sequence[TimedWord], free: Container[int], cost: float
     ) -> Features:
         """The words numbered `free`, of dictation and garbage, are not judged."""
-        spans, is_free = self._spans(words), np.array([n in free for n in range(len(words))])
+        spans = self._spans(words)
+        is_free = np.array([n in free for n in range(len(words))])
         judged = spans if is_free.all() else spans[~is_free]
         return self._comparison.sentence(judged, spans[is_free], cost)
 

@@ -1,17 +1,18 @@
 """Word lattices, and what can be computed from them."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from wfstasr._core.arrays import Array, changes, offsets, records, require
 from wfstasr._core.kernels import kernel
 from wfstasr._core.words import caseless
+from wfstasr.errors import InputError
 from wfstasr.formats.dot import Diagram
 from wfstasr.formats.files import FilePath
 from wfstasr.graph.graph import Graph
@@ -39,18 +40,34 @@ MAX_NBEST = 100_000
 # A word boundary fits about as well in three places, so that summing over paths favours sentences
 # with more words. This offsets that.
 _BOUNDARY_COST = 1.1
+_LEAST_POSTERIOR = 1e-4  # of a word in a confusion network
 _DRAWN_ARCS = 500
+_DRAWN_APART = 0.045  # nodes that are no more than these seconds apart are drawn as one
 
 
 class Hypothesis(NamedTuple):
+    """One sentence of an n-best list, with the costs of its best path. Lower costs are better.
+
+    Attributes:
+        text: The words, with spaces between them.
+        cost: The whole cost, which is `graph_cost + acoustic_cost / lm_weight`.
+        graph_cost: The cost of the language model, pronunciations, transitions and word penalty.
+        acoustic_cost: Minus the log-likelihood of the audio, unscaled.
+    """
+
     text: str
-    cost: float  # graph_cost + acoustic_cost / lm_weight
+    cost: float
     graph_cost: float
     acoustic_cost: float
 
 
 class Slot(NamedTuple):
-    """A place in a confusion network: words with their posteriors, best first. "" is no word."""
+    """A place in a confusion network, where several words compete.
+
+    Attributes:
+        start, end: Its times in seconds.
+        words: The words with their posteriors, the likeliest first. "" stands for no word.
+    """
 
     start: float
     end: float
@@ -59,7 +76,10 @@ class Slot(NamedTuple):
 
 @kernel
 def _sweep(sources: Array, targets: Array, costs: Array, totals: Array, adds: bool) -> None:
-    """Carry costs along arcs that are in order: of the best path, or of all paths together."""
+    """Carry costs along arcs that are in topological order.
+
+    `totals` gets the cost of all paths together if `adds` is set, or else that of the best path.
+    """
     for i in range(len(costs)):
         old, new = totals[targets[i]], totals[sources[i]] + costs[i]
         totals[targets[i]] = new if new < old else old
@@ -67,12 +87,45 @@ def _sweep(sources: Array, targets: Array, costs: Array, totals: Array, adds: bo
             totals[targets[i]] -= np.log1p(np.exp(-abs(new - old)))
 
 
+class _Prefix(NamedTuple):
+    """The beginning of a path, as a list that is linked backwards."""
+
+    cost: float
+    arc: int = -1
+    before: "_Prefix | None" = None
+
+
+def _with_spelled_words(
+    graph: Graph, spellings: Array, tokens_of: Callable[[int], list[int]]
+) -> tuple[Array, list[str]]:
+    """Return the word number of each spelling, and the graph's words followed by any new ones."""
+    hashes, which = np.unique(spellings, return_inverse=True)
+    texts = [graph.spell(tokens_of(each)) for each in hashes.tolist()]
+    known = graph.labels.find(texts).tolist()
+    new = list(dict.fromkeys(text for text, n in zip(texts, known) if n <= 0))
+    new_number = {text: n for n, text in enumerate(new, len(graph.labels.words))}
+    numbers = [new_number.get(text, n) for text, n in zip(texts, known)]
+    return np.array(numbers)[which], graph.labels.words + new
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Lattice:
-    """Paths lead from node 0 to the last node. Arcs go upwards, and are sorted by source."""
+    """The likely sentences of an utterance, as an acyclic graph whose arcs are words and pauses.
+
+    Paths lead from node 0 to the last node, and every arc leads to a higher node.
+
+    Attributes:
+        arcs: Records [arc], sorted by their source. `source` and `target` are nodes, `word` is an
+            index in `words` or 0 for a pause, and `label` is the pronunciation's label in the
+            graph. `graph` is the graph's cost, and `acoustic` is minus the log-likelihood,
+            unscaled.
+        times: The time [node] of each node, in seconds.
+        words: The words by their numbers.
+        lm_weight: What acoustic costs are divided by, before graph costs are added to them.
+    """
 
     arcs: Array
-    times: Array  # of the nodes, in seconds
+    times: Array
     words: list[str]
     lm_weight: float
 
@@ -80,7 +133,20 @@ class Lattice:
     def of(
         cls, trellis: Trellis, graph: Graph, lm_weight: float, beam: float, offset: int = 0
     ) -> "Lattice":
-        units, label = graph.model.units, graph.spelled_label
+        """Make the lattice of the paths that a search kept.
+
+        Args:
+            trellis: Those paths.
+            graph: The graph that was searched.
+            lm_weight: The weight that it was searched with.
+            beam: How much more than the best a path may cost.
+            offset: The frames of the recording before this utterance.
+
+        Raises:
+            LimitError: If the lattice would be too large.
+        """
+        units = graph.model.units
+        label = graph.spelled_label
         spelling = Spelling(label, units.blank) if label else None
         found, frames, tokens_of = word_arcs(trellis, units.width, beam, spelling)
         arcs = records(
@@ -88,21 +154,15 @@ class Lattice:
             len(found),
             **{name: found[name] for name in ("source", "target", "label", "graph")},
         )
-        arcs["word"], arcs["acoustic"] = (
-            graph.labels.word_of_label[found["label"]],
-            (found["cost"] - found["graph"]) * lm_weight,
-        )
+        arcs["word"] = graph.labels.word_of_label[found["label"]]
+        arcs["acoustic"] = (found["cost"] - found["graph"]) * lm_weight
         if graph.grammar and GARBAGE_WORD in graph.labels.words:
             arcs["word"][arcs["word"] == graph.labels.words.index(GARBAGE_WORD)] = 0
         words = graph.labels.words
-        if len(spelled := np.flatnonzero(found["spelling"])):
-            hashes, which = np.unique(found["spelling"][spelled], return_inverse=True)
-            texts = [graph.spell(tokens_of(each)) for each in hashes.tolist()]
-            known = graph.labels.find(texts).tolist()
-            new = list(dict.fromkeys(text for text, n in zip(texts, known) if n <= 0))
-            number = {text: n for n, text in enumerate(new, len(words))}
-            arcs["word"][spelled] = np.array(list(map(number.get, texts, known)))[which]
-            words = words + new
+        spelled = np.flatnonzero(found["spelling"])
+        if len(spelled):
+            numbers, words = _with_spelled_words(graph, found["spelling"][spelled], tokens_of)
+            arcs["word"][spelled] = numbers
         times = np.round((frames + offset) * graph.model.frame_seconds, 6)
         return cls(
             arcs.take(np.argsort(arcs["source"], kind="stable")),
@@ -116,31 +176,32 @@ class Lattice:
 
     @cached_property
     def costs(self) -> Array:
+        """The whole cost [arc] of each arc, with its acoustic cost scaled."""
         return self.arcs["graph"] + self.arcs["acoustic"] / self.lm_weight
 
     def _totals(self, adds: bool, scale: float = 1.0) -> tuple[Array, Array]:
         """The cost from the start to each node, and from each node to the end."""
         before, after = np.full((2, len(self.times)), np.inf)
         before[0] = after[-1] = 0
-        sources, targets, costs = (
-            self.arcs["source"].copy(),
-            self.arcs["target"].copy(),
-            scale * self.costs,
-        )
+        sources = self.arcs["source"].copy()
+        targets = self.arcs["target"].copy()
+        costs = scale * self.costs
         _sweep(sources, targets, costs, before, adds)
         _sweep(targets[::-1].copy(), sources[::-1].copy(), costs[::-1].copy(), after, adds)
         return before, after
 
     @cached_property
     def _best(self) -> tuple[Array, Array]:
+        """The least cost from the start to each node, and from each node to the end."""
         return self._totals(adds=False)
 
     @cached_property
     def _first(self) -> Array:
+        """Node n has the arcs `_first[n] : _first[n + 1]`."""
         return offsets(np.bincount(self.arcs["source"], minlength=len(self.times)))
 
     def depths(self) -> Array:
-        """The most arcs on a path to each node."""
+        """Return the most arcs [node] that a path from the start to each node has."""
         totals = np.zeros(len(self.times))
         _sweep(
             self.arcs["source"].copy(),
@@ -152,41 +213,65 @@ class Lattice:
         return -totals.astype(np.int64)
 
     def path_of(self, text: str | None = None) -> Array:
-        """The arcs of the best path, or of the best with these words."""
+        """Find the best path, or the best one with certain words.
+
+        Args:
+            text: The words that the path must have, with spaces between them.
+
+        Returns:
+            The path's records of `arcs`, in order, pauses included.
+
+        Raises:
+            InputError: If no path has those words.
+        """
         if text is None:
             return self._best_arcs()
-        words, first = text.split(), self._first.tolist()
-        best: dict[int, dict[int, tuple[float, Any]]] = {
-            0: {0: (0.0, None)}
-        }  # by node and words read
-        for node in range(len(self.times) - 1):
-            for read, (cost, way) in best.get(node, {}).items():
-                for n, (_, target, word, *_) in enumerate(
-                    self.arcs[first[node] : first[node + 1]].tolist(), first[node]
-                ):
-                    if not word or words[read : read + 1] == [self.words[word]]:
-                        there, entry = best.setdefault(target, {}), (cost + self.costs[n], (n, way))
-                        there[read + bool(word)] = min(
-                            there.get(read + bool(word), entry), entry, key=lambda e: e[0]
-                        )
-        ending = best.get(len(self.times) - 1, {})
-        require(len(words) in ending, "the lattice has no such sentence")
-        taken, way = [], ending[len(words)][1]
-        while way:
-            taken.append(way[0])
-            way = way[1]
+        words = text.split()
+        prefix = self._best_prefixes(words).get(len(words))
+        if prefix is None:
+            raise InputError("the lattice has no such sentence")
+        taken = []
+        while prefix.before is not None:
+            taken.append(prefix.arc)
+            prefix = prefix.before
         return self.arcs[taken[::-1]]
 
+    def _best_prefixes(self, words: list[str]) -> dict[int, _Prefix]:
+        """For each n, find the best whole path that has just the first n of `words`, if any has."""
+        first = self._first.tolist()
+        by_node = {0: {0: _Prefix(0.0)}}
+        for node in range(len(self.times) - 1):
+            for read, prefix in by_node.get(node, {}).items():
+                leaving = self.arcs[first[node] : first[node + 1]].tolist()
+                for arc, (_, target, word, *_) in enumerate(leaving, first[node]):
+                    if word and words[read : read + 1] != [self.words[word]]:
+                        continue
+                    count = read + 1 if word else read
+                    cost = prefix.cost + self.costs[arc]
+                    best = by_node.setdefault(target, {})
+                    if count not in best or cost < best[count].cost:
+                        best[count] = _Prefix(cost, arc, prefix)
+        return by_node.get(len(self.times) - 1, {})
+
     def of_sentences(self, hypotheses: Sequence[Hypothesis]) -> "Lattice":
-        """A lattice of only these sentences' best paths, each with its hypothesis's graph cost."""
+        """Return a lattice that has only the best paths of some sentences.
+
+        Args:
+            hypotheses: The sentences. Each path gets the graph cost of its hypothesis.
+
+        Raises:
+            InputError: If this lattice lacks one of them.
+        """
         paths = [self.path_of(hypothesis.text) for hypothesis in hypotheses]
         last = sum(len(path) - 1 for path in paths) + 1
         times = np.full(last + 1, self.times[-1])
-        times[0], used = self.times[0], 1
+        times[0] = self.times[0]
+        used = 1
         for path, hypothesis in zip(paths, hypotheses):
             inner = used + np.arange(len(path) - 1)
             times[inner] = self.times[path["target"][:-1]]
-            path["source"], path["target"] = np.append(0, inner), np.append(inner, last)
+            path["source"] = np.append(0, inner)
+            path["target"] = np.append(inner, last)
             path["graph"][0] += hypothesis.graph_cost - path["graph"].sum()
             used += len(inner)
         arcs = np.concatenate(paths)
@@ -194,8 +279,13 @@ class Lattice:
         return dataclasses.replace(self, arcs=arcs, times=times)
 
     def pruned(self, beam: float) -> "Lattice":
-        """Only the arcs on paths that cost at most `beam` more than the best."""
-        (before, after), arcs = self._best, self.arcs
+        """Return a lattice with only the arcs of the good paths.
+
+        Args:
+            beam: How much more than the best a path may cost.
+        """
+        (before, after) = self._best
+        arcs = self.arcs
         regrets = before[arcs["source"]] + self.costs + after[arcs["target"]] - after[0]
         arcs = arcs.compress(regrets <= min(beam, 1e30) + 1e-6)
         is_used = np.bincount(np.append(arcs["target"], 0), minlength=len(self.times)) > 0
@@ -210,14 +300,20 @@ class Lattice:
         return float(self._totals(adds=True)[1][0])
 
     def posteriors(self, scale: float = 1.0) -> Array:
-        """The probability that the true path takes each arc. A `scale` below 1 flattens them."""
+        """Return the probability [arc] that the true path takes each arc.
+
+        Args:
+            scale: A factor on all costs. One below 1 makes the probabilities more even.
+        """
         before, after = self._totals(True, scale)
         return np.exp(
             after[0] - before[self.arcs["source"]] - scale * self.costs - after[self.arcs["target"]]
         )
 
     def _best_arcs(self) -> Array:
-        node, taken, after = 0, [], self._best[1]
+        node = 0
+        taken = []
+        after = self._best[1]
         while node < len(self.times) - 1:
             own = slice(*self._first[node : node + 2])
             taken.append(
@@ -227,7 +323,14 @@ class Lattice:
         return self.arcs[taken]
 
     def nbest(self, count: int) -> list[Hypothesis]:
-        """The best distinct sentences, each with the costs of its best path."""
+        """List the best distinct sentences, the best first.
+
+        Args:
+            count: The most sentences to list.
+
+        Raises:
+            InputError: If `count` is not from 1 to 100,000.
+        """
         require(1 <= count <= MAX_NBEST, f"nbest must be from 1 to {MAX_NBEST:,}")
         found = best_sentences(self.arcs, self.costs, self._first, self._best[1], self.words, count)
         return [
@@ -236,7 +339,11 @@ class Lattice:
         ]
 
     def oracle_errors(self, reference: str | Sequence[str]) -> int:
-        """The fewest word errors that any path has."""
+        """Return the fewest word errors that any path has, which no rescoring can improve on.
+
+        Args:
+            reference: What was said, as a text or as words. Letter case does not count.
+        """
         said = list(map(caseless, reference.split() if isinstance(reference, str) else reference))
         places = np.arange(len(said) + 1)
         wrong = {
@@ -247,17 +354,24 @@ class Lattice:
         errors[0] = places
         for node in range(len(self.times)):
             row = errors[node] = np.minimum.accumulate(errors[node] - places) + places  # deletions
-            for target, word in set(
-                self.arcs[["target", "word"]][self._first[node] : self._first[node + 1]].tolist()
-            ):
-                np.minimum(errors[target], row + bool(word), out=errors[target])
-                if word:
+            leaving = self.arcs[self._first[node] : self._first[node + 1]]
+            for target, word in set(leaving[["target", "word"]].tolist()):
+                if word:  # it is inserted, or it takes the place of a word that was said
+                    np.minimum(errors[target], row + 1, out=errors[target])
                     np.minimum(errors[target, 1:], row[:-1] + wrong[word], out=errors[target, 1:])
+                else:
+                    np.minimum(errors[target], row, out=errors[target])
         return int(errors[-1, -1])
 
     def timed_words(self) -> tuple[Array, Array, Array, Array]:
-        """Each distinct word, start and end in the lattice, with its posterior."""
-        spoken, arcs = np.flatnonzero(self.arcs["word"]), self.arcs.copy()
+        """Merge the arcs that have the same word at the same times, and leave out pauses.
+
+        Returns:
+            Four arrays of one length: the words' numbers, their starts and ends in seconds, and
+                their posteriors.
+        """
+        spoken = np.flatnonzero(self.arcs["word"])
+        arcs = self.arcs.copy()
         arcs["graph"][spoken] += _BOUNDARY_COST
         posteriors = dataclasses.replace(self, arcs=arcs).posteriors()
         columns = (
@@ -271,40 +385,45 @@ class Lattice:
         return word, start, end, np.bincount(np.cumsum(is_new) - 1, posteriors[spoken[order]])
 
     def confusion_network(self) -> list[Slot]:
-        """Competing words side by side. The likeliest open slots, and others join by overlap."""
+        """Return the competing words side by side, as slots in the order of time.
+
+        The likeliest words open the slots, and each other word joins the one that it overlaps most.
+        """
         word, start, end, chance = self.timed_words()
         spans: list[tuple[float, float]] = []
         slots: list[dict[int, float]] = []
-        for n in np.argsort(-chance, kind="stable")[: np.count_nonzero(chance > 1e-4)].tolist():
-            bounds = np.array(spans).reshape(-1, 2)
-            shares = (np.minimum(bounds[:, 1], end[n]) - np.maximum(bounds[:, 0], start[n])) / (
-                np.maximum(bounds[:, 1], end[n]) - np.minimum(bounds[:, 0], start[n]) + 1e-9
-            )
+        likely_count = np.count_nonzero(chance > _LEAST_POSTERIOR)
+        for n in np.argsort(-chance, kind="stable")[:likely_count].tolist():
+            starts, ends = np.array(spans).reshape(-1, 2).T
+            overlaps = np.minimum(ends, end[n]) - np.maximum(starts, start[n])
+            shares = overlaps / (np.maximum(ends, end[n]) - np.minimum(starts, start[n]) + 1e-9)
             # A full slot cannot take a word of a path that already has one there.
             open_slots = [
                 k for k in np.flatnonzero(shares > 0) if sum(slots[k].values()) + chance[n] < 1.001
             ]
-            best = max(
-                open_slots, key=lambda k: shares[k] + (word[n] in slots[k]), default=len(slots)
-            )
+            with_word = [k for k in open_slots if word[n] in slots[k]]
+            best = max(with_word or open_slots, key=lambda k: shares[k], default=len(slots))
             if best == len(slots):
                 spans.append((float(start[n]), float(end[n])))
                 slots.append({})
             slots[best][word[n]] = slots[best].get(word[n], 0.0) + float(chance[n])
-        network = []
+        in_order = []
         for span, slot in sorted(zip(spans, slots), key=lambda pair: sum(pair[0])):
-            choices = [(self.words[n], p) for n, p in slot.items()] + [("", 1 - sum(slot.values()))]
-            network.append(
-                Slot(*span, sorted((c for c in choices if c[1] > 1e-4), key=lambda c: -c[1]))
-            )
-        return network
+            choices = [(self.words[n], posterior) for n, posterior in slot.items()]
+            choices.append(("", 1 - sum(slot.values())))
+            likely = [choice for choice in choices if choice[1] > _LEAST_POSTERIOR]
+            in_order.append(Slot(*span, sorted(likely, key=lambda choice: -choice[1])))
+        return in_order
 
     def minimum_risk_arcs(self) -> Array:
-        """The words with the fewest expected errors: an arc for each slot's likeliest."""
-        chances, numbers = (
-            self.posteriors(),
-            {self.words[n]: n for n in set(self.arcs["word"].tolist())},
-        )
+        """Choose the words that have the fewest expected errors.
+
+        Returns:
+            A record of `arcs` for the likeliest word of each slot, in the order of time. They need
+                not form a path.
+        """
+        chances = self.posteriors()
+        numbers = {self.words[n]: n for n in set(self.arcs["word"].tolist())}
         starts, ends = self.times[self.arcs["source"]], self.times[self.arcs["target"]]
         chosen = []
         for slot in self.confusion_network():
@@ -316,26 +435,45 @@ class Lattice:
         return self.arcs[sorted(chosen, key=starts.__getitem__)]
 
     def renumbered(self, table: dict[str, int]) -> "Lattice":
-        """For saving: with the words' numbers in `table`, which gains any that were spelled out."""
-        arcs, (used, which) = self.arcs.copy(), np.unique(self.arcs["word"], return_inverse=True)
+        """Return the same lattice with other numbers for its words, so that many can share a table.
+
+        Args:
+            table: The number of each word. Words that it lacks, such as those that were spelled
+                out, are added to it.
+        """
+        arcs = self.arcs.copy()
+        (used, which) = np.unique(self.arcs["word"], return_inverse=True)
         numbers = [table.setdefault(self.words[n], len(table)) for n in used.tolist()]
         arcs["word"] = np.array(numbers)[which]
         return dataclasses.replace(self, arcs=arcs, words=list(table))
 
     def to_fst(self) -> "pynini.Fst":
+        """Return the lattice as an acceptor of words, whose weights are the whole costs."""
         return lattice_fst(self).to_pynini()
 
     def save(self, path: FilePath, id: str | None = None) -> None:
-        """As .lat for Kaldi, .slf for HTK or .fst for OpenFst. `id` defaults to the file's name."""
+        """Write the lattice for another tool.
+
+        Args:
+            path: A file that ends in .lat for Kaldi, .slf for HTK or .fst for OpenFst.
+            id: The utterance's name in the file. The default is the file's own name.
+
+        Raises:
+            InputError: If the suffix is another, or a file of another kind would be replaced.
+        """
         write_lattice(self, path, "_".join((id or Path(path).stem).split()))
 
     def draw(self) -> Diagram:
-        """The likeliest words with their posteriors, with nodes of like times joined."""
+        """Return a diagram of the likeliest words with their posteriors.
+
+        Nodes of nearly the same time are joined, which keeps the picture small.
+        """
         word, start, end, chance = self.timed_words()
         moments: list[float] = []
 
         def node(time: float) -> int:
-            moments.extend([time] * all(abs(time - other) > 0.045 for other in moments))
+            if all(abs(time - other) > _DRAWN_APART for other in moments):
+                moments.append(time)
             return int(np.argmin(np.abs(np.array(moments) - time)))
 
         drawn: dict[tuple[int, int, str], float] = {}
@@ -347,20 +485,17 @@ class Lattice:
             self.times[pauses["target"]],
             ["·"] * len(pauses),
         )
-        ends = node(self.times[0]), node(self.times[-1])
+        first_node = node(self.times[0])
+        last_node = node(self.times[-1])
         for share, began, ended, text in sorted(rows, reverse=True):
             key = node(began), node(ended), text
             drawn[key] = drawn.get(key, 0) + share
         shown = [
-            item
-            for item in sorted(drawn.items(), key=lambda item: -item[1])
-            if item[1] > 0.01 and item[0][0] != item[0][1]
+            (source, target, f"{text} {share:.2f}")
+            for (source, target, text), share in sorted(drawn.items(), key=lambda item: -item[1])
+            if share > 0.01 and source != target
         ]
-        return Diagram.of(
-            [(a, b, f"{text} {p:.2f}") for (a, b, text), p in shown[:_DRAWN_ARCS]],
-            ends[0],
-            ends[1:],
-        )
+        return Diagram.of(shown[:_DRAWN_ARCS], first_node, (last_node,))
 
     def _repr_svg_(self) -> str:
         return self.draw()._repr_svg_()

@@ -26,7 +26,10 @@ class _Branch(NamedTuple):
 
 
 class _Determinized:
-    """State 0 is the start. A state's costs are shifted so that its best sentence costs 0."""
+    """A lattice that is determinized one state at a time, as the search asks for its branches.
+
+    State 0 is the start. A state's costs are shifted so that its best sentence costs 0.
+    """
 
     def __init__(self, arcs: Array, costs: Array, first: Array, to_end: Array) -> None:
         columns = arcs["target"], arcs["word"], costs, arcs["acoustic"]
@@ -91,13 +94,13 @@ def best_sentences(
 
     `first` has each node's first arc, and `to_end` its least cost to the last node.
     """
-    machine = _Determinized(arcs, costs, first, to_end)
-    detours = [_Detour(float(to_end[0]), "", 0.0, 0, 0)] if machine.branches(0) else []
+    determinized = _Determinized(arcs, costs, first, to_end)
+    detours = [_Detour(float(to_end[0]), "", 0.0, 0, 0)] if determinized.branches(0) else []
     most_cost = math.inf
     while detours and count:
         cost, text, acoustic, state, rank = heapq.heappop(detours)
         while True:
-            branches = machine.branches(state)
+            branches = determinized.branches(state)
             taken = branches[rank]
             if rank + 1 < len(branches):
                 next_cost = cost + (branches[rank + 1].regret - taken.regret)
@@ -107,7 +110,8 @@ def best_sentences(
             if taken.word == _END:
                 break
             text = f"{text} {words[taken.word]}"
-            state, rank = taken.state, 0
+            state = taken.state
+            rank = 0
         yield text.lstrip(), cost, acoustic
         count -= 1
         if len(detours) > 2 * count > 0:  # only the best of them can still make the list

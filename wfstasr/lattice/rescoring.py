@@ -50,33 +50,46 @@ class Rescorer:
         return BackoffModel.of(g, _UNKNOWN_COST)
 
     def _for_new_model(self, lattice: Lattice, new: WordModel) -> tuple[Array, Array]:
-        """The arcs, which pay for letters only in words that `new` lacks, and its numbers."""
-        arcs, numbers = lattice.arcs.copy(), np.full(len(lattice.words), -1)
+        """Return a copy of the arcs, and the number in `new` of each word of the lattice.
+
+        In the copy, only the words that `new` lacks pay for their letters.
+        """
+        arcs = lattice.arcs.copy()
+        numbers = np.full(len(lattice.words), -1)
         used, which = np.unique(arcs["word"], return_inverse=True)
         words = [lattice.words[n] for n in used.tolist()]
         numbers[used] = new.numbers(words)
         letters = self._graph.letter_cost * np.array(list(map(len, words)))[which]
-        arcs["graph"] -= np.where(arcs["label"] == self._graph.spelled_label, letters, 0) * (
-            arcs["word"] > 0
-        )
-        arcs["graph"] += np.where((numbers[arcs["word"]] < 0) & (arcs["word"] > 0), letters, 0)
+        is_word = arcs["word"] > 0
+        was_spelled = arcs["label"] == self._graph.spelled_label
+        arcs["graph"] -= np.where(is_word & was_spelled, letters, 0)
+        arcs["graph"] += np.where(is_word & (numbers[arcs["word"]] < 0), letters, 0)
         return arcs, numbers
 
     def __call__(self, lattice: Lattice) -> Lattice:
-        """Nodes are split by the states of both models, in waves of nodes whose arcs are all in."""
-        new, count = self._new.afresh(), len(lattice.times)
+        """Return the lattice with the new model's costs in place of the old one's.
+
+        Each node is split by the states that both models can be in there. That goes in waves, each
+        of the nodes whose incoming arcs all start in earlier waves.
+        """
+        new = self._new.afresh()
+        count = len(lattice.times)
         arcs, new_numbers = self._for_new_model(lattice, new)
         wave = lattice.depths()
         arcs = arcs.take(np.argsort(wave[arcs["target"]], kind="stable"))
         bounds = offsets(np.bincount(wave[arcs["target"]]))
         # Copy i is of the node `origin[i]`, in the states `states[i]`. A node's are adjacent.
-        origin, states = np.zeros(1, np.int64), np.array([[self._old.start, new.start]])
-        first, copies, parts = np.zeros(count, np.int64), np.ones(count, np.int64), []
+        origin = np.zeros(1, np.int64)
+        states = np.array([[self._old.start, new.start]])
+        first = np.zeros(count, np.int64)
+        copies = np.ones(count, np.int64)
+        parts = []
         for start, end in pairwise(bounds[1:]):
             owner, source = spans(
                 first[arcs["source"][start:end]], copies[arcs["source"][start:end]]
             )
-            made, after = arcs[start:end].take(owner), states[source]
+            made = arcs[start:end].take(owner)
+            after = states[source]
             is_last = made["target"] == count - 1
             is_word = made["word"] > 0
             old_words = self._graph.labels.word_of_label[made["label"][is_word]]
@@ -87,18 +100,20 @@ class Rescorer:
                 made["graph"][is_last] += sign * model.final_costs(after[is_last, side])
             after[is_last] = 0
             order = np.lexsort((*after.T, made["target"]))
-            made, after, source = made.take(order), after[order], source[order]
+            made = made.take(order)
+            after = after[order]
+            source = source[order]
             is_new = changes(made["target"]) | changes(after[:, 0]) | changes(after[:, 1])
             nodes, index, sizes = np.unique(
                 made["target"][is_new], return_index=True, return_counts=True
             )
-            first[nodes], copies[nodes] = len(origin) + index, sizes
+            first[nodes] = len(origin) + index
+            copies[nodes] = sizes
             targets = len(origin) - 1 + np.cumsum(is_new)
-            origin, states = (
-                np.append(origin, made["target"][is_new]),
-                np.append(states, after[is_new], axis=0),
-            )
-            made["source"], made["target"] = source, targets
+            origin = np.append(origin, made["target"][is_new])
+            states = np.append(states, after[is_new], axis=0)
+            made["source"] = source
+            made["target"] = targets
             parts.append(made)
             if sum(map(len, parts)) > MAX_ARCS:
                 raise LimitError("the lattice is too large to rescore; lower the lattice beam")

@@ -1,13 +1,17 @@
-"""From a trellis of HMM states to arcs that each span one word or pause.
+"""Turning a trellis of HMM states into arcs that each span one word or pause.
 
-A *point* is a step's state at some frame. Along the trellis's own steps a path has the best cost
-to each point; each merge that it takes adds that merge's regret. Labels come before their words,
-so a path carries a queue of them, and a word takes the first when it ends. Within a word that is
-spelled out, it also carries a hash of the tokens so far, which a log can turn back into them.
+A *point* is a step's state at some frame, and *edges* join the points. Along the trellis's own
+steps a path has the best cost to each point; each merge that it takes adds that merge's regret. A
+*way* is a path to a point from the last word boundary, and a *node* is such a boundary.
+
+Labels come before their words, so a way carries a queue of them, and a word takes the first when it
+ends. The queue is one integer, with `bits` bits for each label and the first label lowest. Within a
+word that is spelled out, a way also carries a hash of the tokens so far, which a log of letters can
+turn back into them.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,7 +56,7 @@ _WAY = np.dtype(
     ]
 )
 _LETTER = np.dtype([("spelling", "i8"), ("before", "i8"), ("token", "i8")])
-_NOTHING_YET = 1  # as a spelling
+_NOTHING_YET = 1  # the hash of a spelling that has no tokens yet
 _NODE = np.dtype([("point", "i4"), ("queue", "i8"), ("regret", "f8")])
 _POINT = np.dtype(
     [
@@ -71,53 +75,57 @@ _MOST_WAYS_TO_A_POINT = 256  # the best are kept, which bounds the time
 
 
 class Spelling(NamedTuple):
-    """Of a CTC graph: the label of words that are spelled out, and the blank's column."""
+    """What a graph that spells words out needs: the label of such words, and the blank's column."""
 
     label: int
     blank: int
 
 
 class _Store(NamedTuple):
+    """The arrays that the kernels fill."""
+
     points: Array  # each owns `ways[first:end]`, to whose graph costs its own `graph` is added
     ways: Array
     nodes: Array
     arcs: Array
     letters: Array
-    used: Array  # ways, nodes, arcs and letters
+    used: Array  # how many records of the last four are in use, by the indices below
+
+
+_WAYS, _NODES, _ARCS, _LETTERS = range(4)
 
 
 @subkernel
 def _close(store: _Store, number: int, bits: int) -> None:
     """End every way to a point with an arc, at a node for each queue of labels left over."""
     point = store.points[number]
-    point.first_node = point.end_node = store.used[1]
+    point.first_node = point.end_node = store.used[_NODES]
     for way in store.ways[point.first : point.end]:
         ends_word = way.kind == _BEGINS_WORD
-        queue, node = way.queue >> bits * ends_word, point.first_node
+        # Only a word takes a label from the queue. Multiplying avoids a branch on that.
+        queue = way.queue >> bits * ends_word
+        node = point.first_node
         while node < point.end_node and store.nodes[node].queue != queue:
             node += 1
         if node == point.end_node:
-            store.nodes[node].point, store.nodes[node].queue, store.nodes[node].regret = (
-                number,
-                queue,
-                np.inf,
-            )
+            store.nodes[node].point = number
+            store.nodes[node].queue = queue
+            store.nodes[node].regret = np.inf
             point.end_node += 1
         store.nodes[node].regret = min(store.nodes[node].regret, way.regret)
-        arc, origin = store.arcs[store.used[2]], store.nodes[way.origin]
-        arc.source, arc.target, arc.label = (
-            way.origin,
-            node,
-            (way.queue & (1 << bits) - 1) * ends_word,
-        )
+        arc = store.arcs[store.used[_ARCS]]
+        origin = store.nodes[way.origin]
+        arc.source, arc.target = way.origin, node
+        arc.label = (way.queue & (1 << bits) - 1) * ends_word
         arc.graph, arc.spelling = way.graph + point.graph, way.spelling
         arc.cost = point.cost + way.regret - store.points[origin.point].cost - origin.regret
-        store.used[2] += 1
-    store.used[1] = point.end_node
+        store.used[_ARCS] += 1
+    store.used[_NODES] = point.end_node
 
 
 @subkernel
 def _worst(ways: Array, point: np.record) -> int:
+    """Find the way to a point that has the most regret."""
     worst = point.first
     for at in range(point.first, point.end):
         worst = at if ways[at].regret > ways[worst].regret else worst
@@ -137,17 +145,22 @@ def _offer(
     spelling: int,
     bits: int,
 ) -> None:
+    """Extend a way along an edge to a point, and keep it unless a like way there is better.
+
+    Ways are alike if they have the same origin, kind, queue and spelling.
+    """
     if regret + edge.regret > point.slack:
         return
     if spelling and edge.token:
-        letter = store.letters[store.used[3]]
+        letter = store.letters[store.used[_LETTERS]]
         letter.before, letter.token = spelling, edge.token - 1
         letter.spelling = spelling = (spelling * 0x2545F4914F6CDD1D + 2 * edge.token) | 1
-        store.used[3] += 1
+        store.used[_LETTERS] += 1
     shift = 0
     while queue >> shift and shift + 2 * bits < 63:
         shift += bits
-    queue, at = queue | signed(edge.label) << shift, point.first
+    queue = queue | signed(edge.label) << shift
+    at = point.first
     while at < point.end and (
         store.ways[at].origin != origin
         or store.ways[at].queue != queue
@@ -159,7 +172,10 @@ def _offer(
         at = _worst(store.ways, point)
     way = store.ways[at]
     if at == point.end or regret + edge.regret < way.regret:
-        way.origin, way.kind, way.queue, way.spelling = origin, kind, queue, spelling
+        way.origin = origin
+        way.kind = kind
+        way.queue = queue
+        way.spelling = spelling
         way.regret, way.graph = regret + edge.regret, graph + edge.graph
         point.end += at == point.end
 
@@ -176,24 +192,24 @@ def _find_slack(points: Array, first: Array, edges: Array) -> None:
 
 @kernel
 def _follow(store: _Store, first: Array, edges: Array, bits: int) -> bool:
-    """Points are in order, and `edges[first[p] : first[p + 1]]` lead to p. False if out of room."""
+    """Find the ways to every point, and the word arcs. Returns False if there is no room.
+
+    The points are in order, and `edges[first[p] : first[p + 1]]` lead to point p.
+    """
     for number in range(1, len(store.points)):
         point = store.points[number]
-        point.first = point.end = store.used[0]
+        point.first = point.end = store.used[_WAYS]
         for edge in edges[first[number] : first[number + 1]]:
             before = store.points[edge.source]
-            if max(point.end, store.used[2], store.used[3]) + 2 * (
-                before.end - before.first
-            ) + 2 >= len(store.ways):
+            most_used = max(point.end, store.used[_ARCS], store.used[_LETTERS])
+            if most_used + 2 * (before.end - before.first) + 2 >= len(store.ways):
                 return False
             if first[number + 1] - first[number] == 1 and not (
                 edge.kind or edge.label or edge.regret or edge.token
             ):
-                point.first, point.end, point.graph = (
-                    before.first,
-                    before.end,
-                    before.graph + edge.graph,
-                )
+                # The only edge to this point changes nothing but the cost, so the ways are shared.
+                point.first, point.end = before.first, before.end
+                point.graph = before.graph + edge.graph
             elif edge.kind == _GOES_ON:
                 for way in store.ways[before.first : before.end]:
                     _offer(
@@ -224,31 +240,34 @@ def _follow(store: _Store, first: Array, edges: Array, bits: int) -> bool:
                         signed(_NOTHING_YET * edge.spells),
                         bits,
                     )
-        store.used[0] = max(store.used[0], point.end)
+        store.used[_WAYS] = max(store.used[_WAYS], point.end)
     return True
 
 
 def _kinds(trellis: Trellis, width: int) -> Array:
-    phone_states, has_label = (
-        trellis.arcs["phone_state"].astype(np.int64),
-        trellis.arcs["label"] > 0,
-    )
-    place, is_first = (
-        place_of(phone_states // width),
-        (phone_states > 0) & (phone_states % width == 0),
-    )
+    """Find whether each step begins a word, begins a pause, or goes on with either."""
+    phone_states = trellis.arcs["phone_state"].astype(np.int64)
+    has_label = trellis.arcs["label"] > 0
+    place = place_of(phone_states // width)
+    is_first = (phone_states > 0) & (phone_states % width == 0)
     begins_word = is_first & ((place == Place.BEGIN) | (place == Place.SINGLE))
-    best, previous = [trellis.last_steps[trellis.totals.argmin()]], trellis.steps["previous"]
+    best = [trellis.last_steps[trellis.totals.argmin()]]
+    previous = trellis.steps["previous"]
     while best[-1]:
         best.append(previous[best[-1]])
     waiting = has_label[best].sum() - begins_word[best].sum()
-    if not begins_word.any() or abs(waiting) > _MOST_WAITING:  # its phones do not mark its words
-        return _BEGINS_WORD * has_label
-    return _BEGINS_WORD * begins_word + _BEGINS_PAUSE * (is_first & (place == Place.PAUSE))
+    if not begins_word.any() or abs(waiting) > _MOST_WAITING:
+        # The phones of this graph do not mark its words, so the labels have to.
+        return np.where(has_label, _BEGINS_WORD, _GOES_ON)
+    begins_pause = is_first & (place == Place.PAUSE)
+    return np.where(begins_word, _BEGINS_WORD, np.where(begins_pause, _BEGINS_PAUSE, _GOES_ON))
 
 
 def _depths(count: int, sources: Array, targets: Array, can_go: Array) -> tuple[Array, Array]:
-    """An order for points of one frame, and the edges to keep: ε cycles lose their merges."""
+    """Order the points of each frame along the edges. Returns their depths, and the edges to keep.
+
+    Merges can close a cycle of ε arcs. Such a cycle is broken by dropping edges that `can_go`.
+    """
     is_kept = np.ones(len(sources), bool)
     while True:
         depth = np.zeros(count, np.int64)
@@ -260,56 +279,69 @@ def _depths(count: int, sources: Array, targets: Array, can_go: Array) -> tuple[
         is_kept &= ~(can_go & (depth[targets] >= min(depth.max(), _MOST_EPSILON_ROUNDS // 2)))
 
 
+class _EdgeGroup(NamedTuple):
+    """Edges of one sort, by the keys of their points, with the fields that are not 0."""
+
+    sources: Array
+    targets: Array
+    fields: dict[str, Any]
+
+
+def _tokens(arcs: Array, spelling: Spelling | None) -> Array:
+    """Return 1 + the token that each arc writes, or 0 if it writes none."""
+    if not spelling:
+        return np.zeros(len(arcs), np.int32)
+    is_letter = (arcs["phone_state"] > 0) & (arcs["pdf"] != spelling.blank)
+    return np.where(is_letter, 1 + arcs["pdf"].astype(np.int32), 0)
+
+
 def _points(
     trellis: Trellis, width: int, labels: Array, spelling: Spelling | None
 ) -> tuple[Array, Array, Array, Array]:
-    """The points in order with their frames, and the edges grouped by the point they lead to."""
-    steps, arcs, merges, span = trellis.steps, trellis.arcs, trellis.merges, trellis.frame_count + 1
-    own, frames = np.arange(1, len(steps)), steps["frame"][1:].astype(np.int64)
-    leaving, entering = (
-        steps["previous"][1:] * np.int64(span) + frames,
-        own * span + frames + (arcs["phone_state"][1:] > 0),
-    )
+    """Turn a trellis into points in topological order, and the edges between them.
+
+    Returns the points, their frames, where the edges to each point start, and those edges. Until
+    they are ordered, points are known by their keys: step * span + frame.
+    """
+    steps = trellis.steps
+    arcs = trellis.arcs
+    merges = trellis.merges
+    span = trellis.frame_count + 1
+    own = np.arange(1, len(steps))
+    frames = steps["frame"][1:].astype(np.int64)
+    leaving = steps["previous"][1:] * np.int64(span) + frames
+    entering = own * span + frames + (arcs["phone_state"][1:] > 0)
     losing, winning = (
         merges[side] * np.int64(span) + merges["frame"] for side in ("loser", "winner")
     )
-    ending, end = trellis.last_steps * span + span - 1, len(steps) * span + span - 1
+    ending = trellis.last_steps * span + span - 1
+    end = len(steps) * span + span - 1
     keys = distinct(
         np.concatenate([[0, end, end + span], leaving, entering, losing, winning, ending])
     )
     step, frame = np.divmod(keys, span)
     staying = np.flatnonzero(~changes(step))
     best = trellis.totals.min()
-    is_letter = (arcs["phone_state"] > 0) & (arcs["pdf"] != spelling.blank) if spelling else False
-    groups = [  # edges as source, target and their columns
-        (
-            leaving,
-            entering,
-            {
-                "label": np.searchsorted(labels, arcs["label"][1:]),
-                "kind": _kinds(trellis, width)[1:],
-                "graph": arcs["cost"][1:],
-                "token": (is_letter * (1 + arcs["pdf"].astype(np.int32)))[1:],
-                "spells": arcs["label"][1:] == (spelling.label if spelling else -1),
-            },
-        ),
-        (
-            keys[staying - 1],
-            keys[staying],
-            {"graph": trellis.loop_costs[step[staying]] * (frame[staying] - frame[staying - 1])},
-        ),
-        (losing, winning, {"regret": merges["regret"]}),
-        (
-            ending,
-            np.full(len(ending), end),
-            {"regret": trellis.totals - best, "graph": trellis.final_costs},
-        ),
-        (np.array([end]), np.array([end + span]), {"kind": _BEGINS_PAUSE}),
+    along_arcs = {
+        "label": np.searchsorted(labels, arcs["label"][1:]),
+        "kind": _kinds(trellis, width)[1:],
+        "graph": arcs["cost"][1:],
+        "token": _tokens(arcs[1:], spelling),
+        "spells": arcs["label"][1:] == (spelling.label if spelling else -1),
+    }
+    loop_costs = trellis.loop_costs[step[staying]] * (frame[staying] - frame[staying - 1])
+    to_end = {"regret": trellis.totals - best, "graph": trellis.final_costs}
+    groups = [
+        _EdgeGroup(leaving, entering, along_arcs),
+        _EdgeGroup(keys[staying - 1], keys[staying], {"graph": loop_costs}),
+        _EdgeGroup(losing, winning, {"regret": merges["regret"]}),
+        _EdgeGroup(ending, np.full(len(ending), end), to_end),
+        # Beginning a pause after the end closes the last word.
+        _EdgeGroup(np.array([end]), np.array([end + span]), {"kind": _BEGINS_PAUSE}),
     ]
-    sources, targets = (
-        np.searchsorted(keys, np.concatenate([group[side] for group in groups])) for side in (0, 1)
-    )
-    edges = np.concatenate([records(_EDGE, len(group[0]), **group[2]) for group in groups])
+    sources = np.searchsorted(keys, np.concatenate([group.sources for group in groups]))
+    targets = np.searchsorted(keys, np.concatenate([group.targets for group in groups]))
+    edges = np.concatenate([records(_EDGE, len(group.sources), **group.fields) for group in groups])
     instant = np.flatnonzero(frame[sources] == frame[targets])
     is_merge = (step[sources] < len(steps)) & (step[targets] < len(steps))
     is_merge[: len(leaving)] = False
@@ -320,9 +352,12 @@ def _points(
     number[order] = np.arange(len(keys))
     points = records(_POINT, len(keys), slack=-np.inf)
     points["cost"][number[sources[: len(leaving)]]] = trellis.costs_before[1:]
-    points["cost"][0], points["cost"][-2:] = 0, best
-    edges["source"], targets = number[sources], number[targets]
-    edges, targets = np.delete(edges, instant[~is_kept]), np.delete(targets, instant[~is_kept])
+    points["cost"][0] = 0
+    points["cost"][-2:] = best
+    edges["source"] = number[sources]
+    targets = number[targets]
+    edges = np.delete(edges, instant[~is_kept])
+    targets = np.delete(targets, instant[~is_kept])
     return (
         points,
         frame[order],
@@ -331,18 +366,8 @@ def _points(
     )
 
 
-def word_arcs(
-    trellis: Trellis, width: int, beam: float, spelling: Spelling | None = None
-) -> tuple[Array, Array, Callable[[int], list[int]]]:
-    """Arcs from node 0 to the last, each to a higher number, and the frame of each node.
-
-    Last comes a function from an arc's `spelling` to its tokens.
-    """
-    labels = distinct(np.append(0, trellis.arcs["label"]))
-    bits, size = len(labels).bit_length(), 8 * len(trellis.steps) + 64
-    points, frames, first, edges = _points(trellis, width, labels, spelling)
-    points["slack"][-1], points["end"][0] = min(beam, 1e30) + 1e-3, 1
-    _find_slack(points, first, edges)
+def _filled_store(points: Array, first: Array, edges: Array, bits: int, size: int) -> _Store:
+    """Follow the edges with room for `size` ways, and again with more room until they fit."""
     while True:
         store = _Store(
             points.copy(),
@@ -350,14 +375,40 @@ def word_arcs(
             np.zeros(size, _NODE),
             np.zeros(size, WORD_ARC),
             np.zeros(size, _LETTER),
-            np.array([1, 1, 0, 0]),
+            used=np.array([1, 1, 0, 0]),  # the start has one way and one node
         )
         if _follow(store, first, edges, bits):
-            break
+            return store
         size *= 4
         if size > MAX_WAYS:
             raise LimitError("the lattice is too large; lower the lattice beam")
-    nodes, arcs = store.nodes[: store.used[1]], store.arcs[: store.used[2]]
+
+
+def word_arcs(
+    trellis: Trellis, width: int, beam: float, spelling: Spelling | None = None
+) -> tuple[Array, Array, Callable[[int], list[int]]]:
+    """Find the word arcs of the paths within `beam` of the best.
+
+    Args:
+        trellis: The paths that search kept.
+        width: The most states that a phone has.
+        beam: How much more than the best a path may cost.
+        spelling: How words are spelled out, if the graph does that.
+
+    Returns:
+        The arcs, which lead from node 0 to the last node and always to a higher one; the frame of
+            each node; and a function from an arc's `spelling` to its tokens.
+    """
+    labels = distinct(np.append(0, trellis.arcs["label"]))
+    bits = len(labels).bit_length()
+    size = 8 * len(trellis.steps) + 64
+    points, frames, first, edges = _points(trellis, width, labels, spelling)
+    points["slack"][-1] = min(beam, 1e30) + 1e-3
+    points["end"][0] = 1
+    _find_slack(points, first, edges)
+    store = _filled_store(points, first, edges, bits, size)
+    nodes = store.nodes[: store.used[_NODES]]
+    arcs = store.arcs[: store.used[_ARCS]]
     # A path that stops short may have labels left over, which become words of no length.
     last = range(*store.points[["first_node", "end_node"]][-2].item())
     chains = [
@@ -368,13 +419,16 @@ def word_arcs(
     number = np.empty(len(nodes), np.int32)
     number[order] = np.arange(len(nodes))
     arcs["source"], arcs["target"] = number[arcs["source"]], number[arcs["target"]]
-    rest, free, end = [], len(nodes), len(nodes) + sum(map(len, chains))
+    rest = []
+    free = len(nodes)
+    end = len(nodes) + sum(map(len, chains))
     for node, chain in zip(last, chains):
-        states, free = [number[node], *range(free, free + len(chain)), end], free + len(chain)
+        states = [number[node], *range(free, free + len(chain)), end]
+        free += len(chain)
         rest += [(*ends, label, 0, 0, 0) for *ends, label in zip(states, states[1:], [*chain, 0])]
     arcs = np.append(arcs, np.array(rest, WORD_ARC))
     arcs["label"] = labels[arcs["label"]]
-    log = {after: rest for after, *rest in store.letters[: store.used[3]].tolist()}
+    log = {after: rest for after, *rest in store.letters[: store.used[_LETTERS]].tolist()}
 
     def tokens_of(spelled: int) -> list[int]:
         tokens = []

@@ -2,21 +2,33 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
-from wfstasr._core.arrays import distinct, require
+from wfstasr._core.arrays import Array, distinct, require
 from wfstasr.formats.files import FilePath, write_atomically
 from wfstasr.formats.kinds import Kind
 from wfstasr.formats.openfst import Fst, encode_fst, fst_arcs
 
-if TYPE_CHECKING:
-    from wfstasr.lattice.lattice import Lattice
+
+class Writable(Protocol):
+    """What the writers read of a `Lattice`, which imports them and so cannot be imported here."""
+
+    @property
+    def arcs(self) -> Array: ...
+    @property
+    def times(self) -> Array: ...
+    @property
+    def words(self) -> list[str]: ...
+    @property
+    def lm_weight(self) -> float: ...
+    @property
+    def costs(self) -> Array: ...
 
 
-def _kaldi(lattice: "Lattice", id: str) -> str:
-    """A text archive with one compact lattice, which has no transition-ids."""
+def _kaldi(lattice: Writable, id: str) -> str:
+    """Write a text archive with one compact lattice, which has no transition ids."""
     arcs = (
         f"{a} {b} {word} {graph:.4f},{acoustic:.3f},\n"
         for a, b, word, _, graph, acoustic in lattice.arcs.tolist()
@@ -25,10 +37,12 @@ def _kaldi(lattice: "Lattice", id: str) -> str:
 
 
 def _htk_string(text: str) -> str:
+    """Escape what HTK would read as a quote, an escape or the end of a field."""
     return re.sub(r"""(^['"]|[\\\s])""", r"\\\1", text)
 
 
-def _slf(lattice: "Lattice", id: str) -> str:
+def _slf(lattice: Writable, id: str) -> str:
+    """Write HTK's standard lattice format, whose scores are log-likelihoods and not costs."""
     lines = ["VERSION=1.0", f"UTTERANCE={_htk_string(id)}", f"lmscale={lattice.lm_weight}"]
     lines += [
         "start=0",
@@ -42,9 +56,11 @@ def _slf(lattice: "Lattice", id: str) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def lattice_fst(lattice: "Lattice") -> Fst:
+def lattice_fst(lattice: Writable) -> Fst:
+    """Convert a lattice to an acceptor whose symbols are only the words that it uses."""
     used = distinct(np.append(0, lattice.arcs["word"]))
-    labels, symbols = np.searchsorted(used, lattice.arcs["word"]), [lattice.words[n] for n in used]
+    labels = np.searchsorted(used, lattice.arcs["word"])
+    symbols = [lattice.words[n] for n in used]
     arcs = fst_arcs(
         len(labels), input=labels, output=labels, cost=lattice.costs, next=lattice.arcs["target"]
     )
@@ -52,7 +68,8 @@ def lattice_fst(lattice: "Lattice") -> Fst:
     return Fst.from_arcs(0, lattice.arcs["source"], arcs, final, symbols, symbols)
 
 
-def write_lattice(lattice: "Lattice", path: FilePath, id: str) -> None:
+def write_lattice(lattice: Writable, path: FilePath, id: str) -> None:
+    """Write a lattice in the format that the suffix of `path` names."""
     suffix = Path(path).suffix.lower()
     require(
         suffix in (".lat", ".slf", ".fst"),
@@ -61,5 +78,7 @@ def write_lattice(lattice: "Lattice", path: FilePath, id: str) -> None:
     with write_atomically(path, Kind.FST if suffix == ".fst" else Kind.LATTICE) as stream:
         if suffix == ".fst":
             stream.writelines(encode_fst(lattice_fst(lattice)))
+        elif suffix == ".lat":
+            stream.write(_kaldi(lattice, id).encode())
         else:
-            stream.write((_kaldi if suffix == ".lat" else _slf)(lattice, id).encode())
+            stream.write(_slf(lattice, id).encode())

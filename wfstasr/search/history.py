@@ -10,7 +10,11 @@ from wfstasr._core.kernels import kernel, single, subkernel
 
 @dataclass(frozen=True, eq=False)
 class Trellis:
-    """Steps with their arcs. A path may change over to a merge's winner from its loser."""
+    """The paths that search kept within the lattice beam, as steps with their arcs.
+
+    A path may change over from a merge's loser to its winner, which adds the merge's *regret*: how
+    much more the loser cost.
+    """
 
     steps: Array
     arcs: Array  # their costs include the word penalty
@@ -25,6 +29,7 @@ class Trellis:
 
 @kernel
 def _mark_ancestors(steps: Array, live: Array, regrets: Array) -> None:
+    """Give a regret of 0 to every step on the path of a live head."""
     for i in range(len(live)):
         step = live[i].step
         while regrets[step] > 0:
@@ -34,11 +39,13 @@ def _mark_ancestors(steps: Array, live: Array, regrets: Array) -> None:
 
 @subkernel
 def _pass_to_losers(merges: Array, regrets: Array, beam: float) -> bool:
+    """Offer each merge's loser the regret by way of its winner. Returns whether any improved."""
     has_changed = False
     for i in range(len(merges) - 1, -1, -1):
         regret = regrets[merges[i].winner] + merges[i].regret
         if regret <= beam and regret < regrets[merges[i].loser]:
-            regrets[merges[i].loser], has_changed = regret, True
+            regrets[merges[i].loser] = regret
+            has_changed = True
     return has_changed
 
 
@@ -48,10 +55,12 @@ def _spread_regrets(steps: Array, merges: Array, regrets: Array, beam: float) ->
 
     Merges outside the beam get an infinite regret.
     """
-    step_end, merge_end = len(steps), len(merges)
+    step_end = len(steps)
+    merge_end = len(merges)
     last = steps[-1].frame
     for frame in range(max(last, merges[-1].frame if merge_end else last), -1, -1):
-        first_step, first_merge = step_end, merge_end
+        first_step = step_end
+        first_merge = merge_end
         while first_merge and merges[first_merge - 1].frame == frame:
             first_merge -= 1
         while first_step and steps[first_step - 1].frame == frame:
@@ -65,13 +74,15 @@ def _spread_regrets(steps: Array, merges: Array, regrets: Array, beam: float) ->
         for i in range(first_merge, merge_end):
             if regrets[merges[i].winner] + merges[i].regret > beam:
                 merges[i].regret = np.inf
-        step_end, merge_end = first_step, first_merge
+        step_end = first_step
+        merge_end = first_merge
 
 
 @kernel
 def _squeeze(
     steps: Array, merges: Array, live: Array, regrets: Array, numbers: Array
 ) -> tuple[int, int]:
+    """Close the gaps that infinite regrets leave in the logs. Returns the logs' new lengths."""
     count = kept = 0
     for step in range(len(steps)):
         if regrets[step] < np.inf:
@@ -95,7 +106,7 @@ def _squeeze(
 def compact(
     steps: Array, merges: Array, live: Array, live_regrets: Array, beam: float
 ) -> tuple[int, int]:
-    """Keep what lies within `beam` of a path to the live tokens. Returns the new counts."""
+    """Keep what lies within `beam` of a path to the live heads. Returns the new counts."""
     regrets = np.full(len(steps), np.inf, np.float32)
     regrets[0] = 0
     if beam:

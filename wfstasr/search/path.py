@@ -25,6 +25,7 @@ class Path:
     is_final: bool
 
     def emissions(self) -> Emissions:
+        """The arcs that emit frames, each of which enters a phone state."""
         emits = self.arcs["phone_state"] > 0
         states, pdfs = (self.arcs[name][emits].astype(np.int64) for name in ("phone_state", "pdf"))
         return Emissions(self.frames[emits], states, pdfs, self.frame_count)
@@ -36,6 +37,7 @@ class Path:
         return spoken.repeat(np.diff(frames, append=self.frame_count))
 
     def _by_frame(self, by_arc: Array) -> Array:
+        """Interpolate for every frame the values that are known before each arc and at the end."""
         frames = np.append(self.frames, self.frame_count)
         return np.interp(np.arange(self.frame_count + 1), frames, by_arc)
 
@@ -44,7 +46,10 @@ class Path:
         return self._by_frame(np.append(0, np.cumsum(self.graph_costs)))
 
     def acoustic_curve(self) -> Array:
-        """The acoustic cost likewise. It is spread evenly over the frames of an HMM state."""
+        """The acoustic cost before each frame, and last after them all.
+
+        Search does not keep it for each frame, so it is spread evenly over those of an HMM state.
+        """
         totals = np.append(self.costs_before, self.cost - self.final_cost)
         return self._by_frame(totals - np.append(0, np.cumsum(self.graph_costs)))
 
@@ -53,7 +58,8 @@ class Path:
 def _count_steps(steps: Array, step: int) -> int:
     count = 0
     while step:
-        count, step = count + 1, signed(steps[step].previous)
+        count = count + 1
+        step = signed(steps[step].previous)
     return count
 
 
@@ -62,16 +68,19 @@ def _read_back(
     states: Array, arcs: Array, steps: Array, offsets: Array, step: int, penalty: float,
     taken: Array, frames: Array, costs: Array,
 ) -> None:  # fmt: skip
+    """Fill `taken` and `frames`, and the rows of `costs`: the costs before, and the graph's."""
     end = len(offsets) - 2
     for i in range(len(taken) - 1, -1, -1):
-        arc, frames[i] = arcs[steps[step].arc], steps[step].frame
+        arc = arcs[steps[step].arc]
+        frames[i] = steps[step].frame
         # An ε arc's cost is relative to the same frame as the arc that emitted before it.
         after = frames[i] + (arc.phone_state > 0)
         taken[i], costs[0, i] = arc, offsets[after] + steps[step].cost
         costs[1, i] = arc.cost + penalty * (arc.label > 0)
         if end > after:
             costs[1, i] += (end - after) * states[arc.next].loop_cost
-        end, step = frames[i], signed(steps[step].previous)
+        end = frames[i]
+        step = signed(steps[step].previous)
 
 
 def read_back(
@@ -79,10 +88,8 @@ def read_back(
 ) -> tuple[Array, Array, Array, Array]:
     """The arrays of the Path that ends with `step`."""
     count = _count_steps(steps, step)
-    taken, frames, costs = (
-        np.empty(count, arcs.dtype),
-        np.empty(count, np.int64),
-        np.empty((2, count)),
-    )
+    taken = np.empty(count, arcs.dtype)
+    frames = np.empty(count, np.int64)
+    costs = np.empty((2, count))
     _read_back(states, arcs, steps, offsets, step, penalty, taken, frames, costs)
     return taken, frames, costs[0], costs[1]

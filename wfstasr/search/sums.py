@@ -1,4 +1,4 @@
-"""Sums over all paths of a small network: the forward and backward algorithms, in costs."""
+"""Sums over all paths of a small FST: the forward and backward algorithms, in costs."""
 
 from typing import NamedTuple
 
@@ -16,24 +16,28 @@ _MOVE = np.dtype(
 
 
 class Moves(NamedTuple):
-    """State s has `emitting[first[s] : first[s + 1]]`. A self-loop is one, with the tag -1."""
+    """The arcs and self-loops of an FST, in the order that the sums need.
+
+    State s has the moves `emitting[first[s] : first[s + 1]]`. Its self-loop is one of them, and has
+    the phone state -1.
+    """
 
     first: Array
     emitting: Array
-    epsilons: Array  # each after all those that lead to it
+    epsilons: Array  # each comes after all those that lead to it
 
     @classmethod
-    def of(cls, network: FlatFst) -> "Moves":
-        arcs, states = network.arcs[:-1], network.states
+    def of(cls, fst: FlatFst) -> "Moves":
+        arcs = fst.arcs[:-1]
+        states = fst.states
         columns = {name: arcs[name] for name in ("next", "pdf", "phone_state", "cost")}
-        moves = records(_MOVE, len(arcs), source=network.sources, **columns)
+        moves = records(_MOVE, len(arcs), source=fst.sources, **columns)
         looping = np.flatnonzero(states["loop_cost"] < np.inf)
         loops = records(_MOVE, len(looping), source=looping, next=looping, phone_state=-1)
-        loops["pdf"], loops["cost"] = states["loop_pdf"][looping], states["loop_cost"][looping]
-        emitting, epsilons = (
-            np.append(moves[arcs["phone_state"] > 0], loops),
-            moves[arcs["phone_state"] == 0],
-        )
+        loops["pdf"] = states["loop_pdf"][looping]
+        loops["cost"] = states["loop_cost"][looping]
+        emitting = np.append(moves[arcs["phone_state"] > 0], loops)
+        epsilons = moves[arcs["phone_state"] == 0]
         depth = np.zeros(len(states), np.int64)
         while (late := depth[epsilons["next"]] <= depth[epsilons["source"]]).any():
             np.maximum.at(depth, epsilons["next"][late], depth[epsilons["source"][late]] + 1)
@@ -48,7 +52,9 @@ class Moves(NamedTuple):
 
 @subkernel
 def _plus(a: float, b: float) -> float:
-    least, gap = a if a < b else b, abs(a - b)
+    """Add two probabilities that are given as costs."""
+    least = a if a < b else b
+    gap = abs(a - b)
     return least - np.log1p(np.exp(-gap)) if gap < 36 else least
 
 
@@ -56,7 +62,8 @@ def _plus(a: float, b: float) -> float:
 def _forward(moves: Moves, acoustic: Array, beam: float, before: Array) -> None:
     """before[t, s] becomes the cost of all ways to be in s after t frames, within the beam."""
     for frame in range(len(before)):
-        now, best = before[frame], np.inf
+        now = before[frame]
+        best = np.inf
         for move in moves.epsilons:
             now[move.next] = _plus(now[move.next], now[move.source] + move.cost)
         if frame == len(acoustic):
@@ -73,15 +80,18 @@ def _forward(moves: Moves, acoustic: Array, beam: float, before: Array) -> None:
 
 
 def forward(
-    network: FlatFst, moves: Moves, acoustic: Array, beam: float = np.inf
+    fst: FlatFst, moves: Moves, acoustic: Array, beam: float = np.inf
 ) -> tuple[float, Array]:
-    """The cost of all paths together, given costs [frame, pdf]; and that of reaching each state."""
-    if (len(acoustic) + 1) * len(network.states) > MAX_CELLS:
+    """Sum over all paths, given the acoustic costs [frame, pdf].
+
+    Returns the cost of all paths together, and the cost [frame, state] of reaching each state.
+    """
+    if (len(acoustic) + 1) * len(fst.states) > MAX_CELLS:
         raise LimitError("the recording is too long to sum over all paths; cut it into sentences")
-    before = np.full((len(acoustic) + 1, len(network.states)), np.inf)
-    before[0, network.start] = 0
+    before = np.full((len(acoustic) + 1, len(fst.states)), np.inf)
+    before[0, fst.start] = 0
     _forward(moves, acoustic, float(beam), before)
-    ends = before[-1, network.final_states] + network.final_costs
+    ends = before[-1, fst.final_states] + fst.final_costs
     return float(-np.logaddexp.reduce(-ends, initial=-np.inf)), before
 
 
@@ -89,7 +99,11 @@ def forward(
 def _backward(
     moves: Moves, acoustic: Array, before: Array, after: Array, posteriors: Array, counts: Array
 ) -> None:
-    """`after` has two rows, used in turn: the cost of ending from each state, less the total."""
+    """Add each move's chance to the posteriors and the counts, going back from the last frame.
+
+    `after` has two rows that are used in turn. Each holds the cost of ending from each state, less
+    the total cost.
+    """
     for frame in range(len(acoustic), 0, -1):
         later, now = after[(len(acoustic) - frame) % 2], after[(len(acoustic) - frame + 1) % 2]
         for move in moves.epsilons[::-1]:
@@ -101,19 +115,21 @@ def _backward(
             for i in range(moves.first[state], moves.first[state + 1]):
                 move = moves.emitting[i]
                 cost = move.cost + acoustic[frame - 1, move.pdf] + later[move.next]
-                now[state], chance = (
-                    _plus(now[state], cost),
-                    np.exp(-before[frame - 1, state] - cost),
-                )
+                chance = np.exp(-before[frame - 1, state] - cost)
+                now[state] = _plus(now[state], cost)
                 posteriors[frame - 1, move.pdf] += chance
                 counts[i] += chance
 
 
 def backward(
-    network: FlatFst, moves: Moves, acoustic: Array, before: Array, total: float
+    fst: FlatFst, moves: Moves, acoustic: Array, before: Array, total: float
 ) -> tuple[Array, Array]:
-    """After `forward`: the posteriors [frame, pdf], and how often each emitting move is made."""
-    after = np.array([network.final.astype(float) - total] * 2)
-    posteriors, counts = np.zeros(acoustic.shape), np.zeros(len(moves.emitting))
+    """Return the posteriors [frame, pdf], and how often each emitting move is made.
+
+    `before` and `total` are what `forward` returned.
+    """
+    after = np.array([fst.final.astype(float) - total] * 2)
+    posteriors = np.zeros(acoustic.shape)
+    counts = np.zeros(len(moves.emitting))
     _backward(moves, acoustic, before, after, posteriors, counts)
     return posteriors, counts

@@ -31,7 +31,8 @@ class TokenComparison(Comparison):
         wider = (spans + np.array([-1, 1]) * _BLURRED_FRAMES).clip(0, len(self.deficit) - 1)
         deficits = np.diff(self.deficit[wider])[:, 0].clip(0)
         counts = np.maximum(np.diff(self._expected[spans])[:, 0], 1)
-        heard, expected = np.diff(self._heard[wider]).sum(), np.diff(self._expected[wider]).sum()
+        heard = np.diff(self._heard[wider]).sum()
+        expected = np.diff(self._expected[wider]).sum()
         return {
             "bias": 1.0,
             "deficit": np.arcsinh(deficits.sum()),

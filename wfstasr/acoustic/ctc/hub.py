@@ -7,7 +7,7 @@ from typing import Any
 
 from wfstasr._core.arrays import require
 from wfstasr._core.extras import import_extra
-from wfstasr.errors import InputError, first_line
+from wfstasr.errors import InputError, first_line, option
 from wfstasr.formats.files import read_text
 from wfstasr.formats.record import note_input
 from wfstasr.formats.tokens import Declaration, chosen_language, languages_of
@@ -15,6 +15,8 @@ from wfstasr.formats.tokens import Declaration, chosen_language, languages_of
 
 @dataclass(frozen=True)
 class HubParts:
+    """A loaded Hugging Face model with its feature extractor, and what its tokenizer says."""
+
     extractor: Any
     model: Any
     columns: dict[str, int]  # by token
@@ -55,7 +57,10 @@ class _Files:
         )
 
     def _adapter(self, language: str | None, default: str | None) -> str | None:
-        """A model that was saved whole has the weights for its own language, and needs no file."""
+        """Return the adapter to load for a language, or None if the model needs none.
+
+        A model that was saved whole has the weights for its own language, and so needs no file.
+        """
         file = f"adapter.{language}.safetensors"
         if language and self._path(file):
             return language
@@ -64,6 +69,7 @@ class _Files:
         return None
 
     def _model(self, torch: Any, adapter: str | None) -> Any:
+        """Load the network, and refuse one whose output layer would have random weights."""
         model, loading = self._load(
             self._transformers.AutoModelForCTC,
             use_safetensors=True,
@@ -79,6 +85,7 @@ class _Files:
         return model
 
     def parts(self, torch: Any, wanted: str | None) -> HubParts:
+        """Load all the parts, for the language `wanted` or else the model's own."""
         declared = Declaration.of(self._json("tokenizer_config.json"))
         vocabularies = self._json("vocab.json")
         languages = languages_of(vocabularies)
@@ -107,7 +114,9 @@ class _Files:
 
 
 def load_parts(name: str, language: str | None, local_only: bool) -> HubParts:
-    purpose, packages = "a Hugging Face model", "torch transformers"
+    """Load a model by its name or folder. Any failure becomes an InputError that gives a fix."""
+    purpose = "a Hugging Face model"
+    packages = "torch transformers"
     torch = import_extra("torch", "transformers", purpose, packages)
     transformers = import_extra("transformers", "transformers", purpose, packages)
     for path in filter(Path.is_file, sorted(Path(name).glob("*"))):
@@ -121,13 +130,13 @@ def load_parts(name: str, language: str | None, local_only: bool) -> HubParts:
         raise InputError(f"{name}: {error}") from None
     except Exception as error:  # the hub's, the network's and the files' errors share no other base
         if local_only:
-            fix = "give it with --model"
+            fix = f"give it with {option('model', ...)}"
         elif Path(name).exists():
             fix = "give a CTC model's folder with config.json, model.safetensors and its tokenizer"
         else:
             fix = (
                 f"check the name, or where the hub can be reached run: hf download {name} "
-                "--local-dir FOLDER, and give --model FOLDER"
+                f"--local-dir FOLDER, and give {option('model', 'FOLDER')}"
             )
         raise InputError(f"{name}: cannot load this model ({first_line(error)}); {fix}") from None
     finally:

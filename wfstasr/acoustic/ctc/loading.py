@@ -38,7 +38,7 @@ def _without_network(tokens: Tokens, frame_seconds: float, name: str) -> Acousti
 
 
 def _probe(network: OnnxNetwork | FunctionNetwork | HubNetwork) -> tuple[int, int]:
-    """The samples for each row of a network's output, and its columns."""
+    """Run a network on noise, to find the samples for each row of its output, and its columns."""
     noise = np.random.default_rng(0).standard_normal((1, 2 * _PROBE_SAMPLES), np.float32)
     short, long = (network(noise[:, :size]).shape for size in (_PROBE_SAMPLES, None))
     require(
@@ -48,7 +48,8 @@ def _probe(network: OnnxNetwork | FunctionNetwork | HubNetwork) -> tuple[int, in
     return round(_PROBE_SAMPLES / (long[-2] - short[-2])), long[-1]
 
 
-def _hearing(model: AcousticModel, scorer: SampleScorer) -> AcousticModel:
+def _with_scorer(model: AcousticModel, scorer: SampleScorer) -> AcousticModel:
+    """Give a model a network, and the frontend that cuts audio into frames of samples for it."""
     frontend = SampleFrontend(scorer.rate, scorer.dimension)
     features = FeaturePipeline(
         frontend, WindowMap.splice(0, 0, scorer.dimension), subtract_mean=False, per_speaker=False
@@ -69,20 +70,40 @@ def ctc_model(
     output: str = "logits",
     language: str | None = None,
 ) -> AcousticModel:
-    """A CTC model whose columns are `tokens`: a list, or a file of them.
+    """Make a CTC model from its tokens, with or without a network.
 
-    Without a `network` it decodes saved scores, with a row every `frame_seconds`. A network is an
-    ONNX file, a PyTorch module or a function from [1, sample], with mean 0 and variance 1, to
-    [1, frame, token]. `blank` is a token or a column, where its name does not give it away.
-    `units` is "letters" (or pieces) or "phones", where the tokens do not give that away.
-    `language` picks a table of an MMS model's vocab.json.
+    Args:
+        tokens: The token of each column of the scores, as a list or a file.
+        network: An ONNX file, a PyTorch module or a function. It takes audio [1, sample] with mean
+            0 and variance 1, and gives [1, frame, token]. Without one, the model decodes only saved
+            scores.
+        blank: The blank's token or column, where its name does not give it away.
+        units: "letters" (which includes pieces) or "phones", where the tokens do not give that
+            away.
+        frame_seconds: The time between rows of saved scores. A network's is measured.
+        sample_rate: The rate of the audio that the network takes.
+        output: What the network gives: "logits", "probabilities" or "log-likelihoods".
+        language: Picks a table of an MMS model's vocab.json.
+
+    Raises:
+        InputError: If the tokens have no blank, or the network cannot be loaded or does not fit
+            them.
+
+    Example:
+        >>> import wfstasr
+        >>> wfstasr.ctc_model(["<blank>", "|", "a", "b"]).pdf_count
+        4
     """
     require(units in (None, "letters", "phones"), "the units must be 'letters' or 'phones'")
     if isinstance(tokens, str | os.PathLike):
-        source, names, declared = tokens, read_tokens(tokens, language), read_declaration(tokens)
+        source = tokens
+        names = read_tokens(tokens, language)
+        declared = read_declaration(tokens)
     else:
         require(not language, "a list of tokens has no languages; leave out the language")
-        source, names, declared = "the tokens", list(tokens), Declaration()
+        source = "the tokens"
+        names = list(tokens)
+        declared = Declaration()
     try:
         model = _without_network(
             Tokens.of(names, blank, None if units is None else units == "phones", declared),
@@ -100,10 +121,11 @@ def ctc_model(
         width == len(names),
         f"{source}: there are {len(names)} tokens, but the network has {width} outputs",
     )
-    return _hearing(model, SampleScorer(loaded, width, size, sample_rate, output))
+    return _with_scorer(model, SampleScorer(loaded, width, size, sample_rate, output))
 
 
 def load_hub_model(request: ModelRequest) -> AcousticModel | None:
+    """Load a Hugging Face model, or return None if the request is not for one."""
     folder = request.folder_with("config.json")
     if not folder and not request.is_hub_name:
         return None
@@ -114,4 +136,4 @@ def load_hub_model(request: ModelRequest) -> AcousticModel | None:
     names = [named.get(column, f"<unused {column}>") for column in range(width)]
     tokens = Tokens.of(names, parts.blank, declared=parts.declared)
     model = _without_network(tokens, size / network.rate, Path(name).name)
-    return _hearing(model, SampleScorer(network, width, size, network.rate, "logits"))
+    return _with_scorer(model, SampleScorer(network, width, size, network.rate, "logits"))

@@ -34,9 +34,10 @@ class HubNetwork:
 
     @classmethod
     def fetch(cls, name: str, language: str | None = None) -> tuple["HubNetwork", HubParts]:
-        """The network comes with its parts, which describe its tokens."""
+        """Load or download a model. Returns the network, and the parts that tell its tokens."""
         parts = load_parts(name, language, local_only=False)
         network = cls(name, int(parts.extractor.sampling_rate), parts.adapter)
+        # Filling in the cached property saves loading the model a second time.
         vars(network)["_parts"] = _on_device(parts)
         return network, parts
 
@@ -79,7 +80,8 @@ class SampleScorer(Scorer):
     def within(self, frames: Array, first: int, end: int) -> Array:
         samples = frames.reshape(-1)
         samples = np.pad(samples, (0, max(0, int(_SHORTEST_SECONDS * self.rate) - len(samples))))
-        if not isinstance(self.network, HubNetwork):  # which has its own settings for this
+        # A Hugging Face model's own extractor decides whether its samples are normalised.
+        if not isinstance(self.network, HubNetwork):
             samples = (samples - samples.mean()) / np.sqrt(samples.var() + np.float32(1e-7))
         rows = output_logs(
             output_rows(self.network(samples[None])), self.pdf_count, "tokens", self.output

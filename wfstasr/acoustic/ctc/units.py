@@ -27,6 +27,7 @@ from wfstasr.acoustic.units import (
     Units,
     wildcard_entry,
 )
+from wfstasr.errors import option
 from wfstasr.formats.stored import fingerprint
 
 UNKNOWN_COST = 9.0  # of a word that is spelled out, besides that of its letters
@@ -37,9 +38,12 @@ _FEWEST_IN_A_GRAMMAR = 500  # the model may be sure of a spelling that is far fr
 @kernel
 def _prepare(scores: Array, blank: int, unspoken: Array, margin: float, is_sure: Array) -> None:
     for frame in range(len(scores)):
-        row, best, rival = scores[frame], scores[frame, blank], -np.inf
+        row = scores[frame]
+        best = scores[frame, blank]
+        rival = -np.inf
         for column in unspoken:
-            best, row[column] = max(best, row[column]), -np.inf
+            best = max(best, row[column])
+            row[column] = -np.inf
         for column in range(len(row)):
             rival = row[column] if row[column] > rival else rival
         is_sure[frame] = best - rival > margin
@@ -83,7 +87,8 @@ class CtcUnits(Units):
 
     @cached_property
     def input_labels(self) -> Array:
-        labels, columns = records(INPUT_LABEL, 1 + len(self.tokens)), np.arange(len(self.tokens))
+        labels = records(INPUT_LABEL, 1 + len(self.tokens))
+        columns = np.arange(len(self.tokens))
         labels["pdf"][1:] = columns
         labels["phone_state"][1:] = placed(columns, Place.INTERNAL)
         return labels
@@ -144,8 +149,8 @@ class CtcUnits(Units):
     def require_spelling(self, name: str) -> None:
         require(
             self.tokens.spells,
-            f"the tokens of '{name}' are phones, so words need --lexicon; if they are letters, add "
-            "--units letters",
+            f"the tokens of '{name}' are phones, so words need {option('lexicon', ...)}; "
+            f"if they are letters, add {option('units', 'letters')}",
         )
 
     def hears_freely(self, has_lexicon: bool) -> bool:
@@ -165,6 +170,7 @@ class CtcUnits(Units):
         """
         sure = options.blank_skip
         margin = math.log(sure / (1 - sure)) if sure < 1 else math.inf
-        scores, is_sure = np.array(scores, np.float32, order="C"), np.zeros(len(scores) + 2, bool)
+        scores = np.array(scores, np.float32, order="C")
+        is_sure = np.zeros(len(scores) + 2, bool)
         _prepare(scores, self.tokens.blank, self._unspoken, margin, is_sure[1:-1])
         return scores, is_sure[:-2] & is_sure[1:-1] & is_sure[2:]

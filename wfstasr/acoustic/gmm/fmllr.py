@@ -19,12 +19,16 @@ from wfstasr.acoustic.gmm.statistics import (
     streams_of,
 )
 
-_PRIOR_FRAMES = 100.0  # that fit the model as they are, so that little speech moves a map little
+# This many imagined frames fit the model as they are, so that little speech moves a map little.
+_PRIOR_FRAMES = 100.0
 _SWEEPS = 15
 
 
 class Sums(NamedTuple):
-    """A map W has the log-likelihood count·log|det| + Σ Wᵢ·linearᵢ − ½ Wᵢ·squaresᵢ·Wᵢ."""
+    """The statistics of a speaker's frames that a map is estimated from.
+
+    A map W has the log-likelihood frames·log|det| + Σ Wᵢ·linearᵢ − ½ Wᵢ·squaresᵢ·Wᵢ.
+    """
 
     frames: float
     linear: Array  # [row, input]
@@ -32,8 +36,9 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(cls, inputs: Array, means: Array, precisions: Array) -> "Sums":
-        """For mapping each row of `inputs` close to its row of `means`."""
-        inputs, weights = inputs.astype(np.float32), precisions.T.astype(np.float32)
+        """Gather the sums for mapping each row of `inputs` close to its row of `means`."""
+        inputs = inputs.astype(np.float32)
+        weights = precisions.T.astype(np.float32)
         squares = np.array([(inputs.T * row) @ inputs for row in weights], float)
         return cls(len(inputs), (means * precisions).T @ inputs, squares)
 
@@ -42,21 +47,31 @@ class Sums(NamedTuple):
         whole = as_square(map)
         return Sums(self.frames, self.linear @ whole.T, whole @ self.squares @ whole.T)
 
+    def plus(self, other: "Sums") -> "Sums":
+        """Pool the sums of two sets of frames."""
+        return Sums(
+            self.frames + other.frames, self.linear + other.linear, self.squares + other.squares
+        )
+
     def fit(self, map: Array) -> float:
+        """Return the log-likelihood of the frames under a map, up to a constant."""
         volume = self.frames * np.linalg.slogdet(map[:, : len(map)])[1]
         pulled = np.einsum("ijk,ik->ij", self.squares, map)
         return float(volume + (map * (self.linear - pulled / 2)).sum())
 
 
 def as_square(map: Array) -> Array:
+    """Add a last row to an affine map, so that maps can be composed by multiplying them."""
     return np.vstack([map, np.eye(len(map) + 1)[-1]])
 
 
 def with_ones(frames: Array) -> Array:
+    """Add a column of ones to frames, which an affine map's offset multiplies."""
     return np.column_stack([frames, np.ones(len(frames), frames.dtype)])
 
 
 def mapped(frames: Array, map: Array) -> Array:
+    """Apply an affine map [feature, feature + 1] to frames [frame, feature]."""
     return frames @ map[:, :-1].T.astype(np.float32) + map[:, -1].astype(np.float32)
 
 
@@ -64,8 +79,10 @@ def mapped(frames: Array, map: Array) -> Array:
 def _improve_row(
     i: int, frames: float, inverses: Array, pulls: Array, map: Array, inverse: Array, work: Array
 ) -> None:
-    """The best row i, given the others. `inverse`, of the map's square part, is kept up to date."""
-    size, direction, change = len(map), work[0], work[1]
+    """Make row i the best, given the others, and update the `inverse` of the map's square part."""
+    size = len(map)
+    direction = work[0]
+    change = work[1]
     own = cross = 0.0
     for j in range(map.shape[1]):
         direction[j] = 0
@@ -80,6 +97,7 @@ def _improve_row(
     for j in range(map.shape[1]):
         moved = step * direction[j] + pulls[i, j] - map[i, j]
         map[i, j] += moved
+        # The last column is the offset, which the inverse lacks. Multiplying skips it unbranched.
         for k in range(size * (j < size)):
             change[k] += moved * inverse[j, k]
     for j in range(size):  # Sherman and Morrison's formula
@@ -98,9 +116,11 @@ def _sweep(
 
 
 def best_map(sums: Sums) -> Array:
+    """Find the map that fits the sums best, by improving one row at a time."""
     size, width = sums.linear.shape
     ridge = 1e-9 * np.einsum("ijj->i", sums.squares)[:, None, None] * np.eye(width)
-    inverses, map = np.linalg.inv(sums.squares + ridge), np.eye(size, width)
+    inverses = np.linalg.inv(sums.squares + ridge)
+    map = np.eye(size, width)
     pulls = np.einsum("ijk,ik->ij", inverses, sums.linear)
     _sweep(float(sums.frames), inverses, pulls, map, np.eye(size), np.zeros((2, width)))
     return map
@@ -126,6 +146,7 @@ class Fmllr(Adaptation):
         return [(each, *means_and_precisions(each.gaussians)) for each in streams_of(self.scorer)]
 
     def _targets(self, rows: list[Array]) -> tuple[Array, Array]:
+        """Return the means and precisions [frame, feature] of each frame's Gaussians."""
         parts = [
             (means[r], precisions[r]) for (_, means, precisions), r in zip(self._streams, rows)
         ]
@@ -134,7 +155,8 @@ class Fmllr(Adaptation):
     @cached_property
     def _prior(self) -> Sums:
         """The sums that frames drawn from the model are expected to have."""
-        random, pdfs = np.random.default_rng(0), np.arange(4000) % self.scorer.pdf_count
+        random = np.random.default_rng(0)
+        pdfs = np.arange(4000) % self.scorer.pdf_count
         rows = [
             stream.starts[pdfs] + random.integers(stream.counts[pdfs])
             if not len(stream.log_weights)
@@ -156,14 +178,18 @@ class Fmllr(Adaptation):
     ) -> Array:
         """A speaker's map, from frames with their pdfs (-1 in pauses), going on from `start`."""
         chosen = np.flatnonzero(pdfs >= 0)[:MOST_FRAMES]
-        frames, occupied, size = frames[chosen], Occupied.aligned(pdfs[chosen]), frames.shape[1]
+        frames = frames[chosen]
+        occupied = Occupied.aligned(pdfs[chosen])
+        size = frames.shape[1]
         map = np.eye(size, size + 1) if start is None else start
-        for _ in range(rounds * bool(len(frames))):
+        if not len(frames):
+            return map
+        for _ in range(rounds):
             seen = mapped(frames, map)
             rows = [best_gaussians(stream, seen, occupied) for stream, _, _ in self._streams]
             sums = Sums.of(with_ones(frames), *self._targets(rows))
             map = np.eye(size, size + 1) if self.warps is None else max(self.warps, key=sums.fit)
             if self.uses_fmllr:
-                smoothed = Sums(*(a + b for a, b in zip(sums.after(map), self._prior)))  # type: ignore[operator]
+                smoothed = sums.after(map).plus(self._prior)
                 map = best_map(smoothed) @ as_square(map)
         return map

@@ -49,7 +49,8 @@ def linear_form(means_over_variances: Array, inverse_variances: Array, weights: 
     """Rows that give each weighted Gaussian's log density when multiplied by [x, x², 1]."""
     for values in (means_over_variances, inverse_variances, weights):
         require_numbers(values, "means, variances or weights", 1e15)
-    linear, precision = means_over_variances.astype(float), inverse_variances.astype(float)
+    linear = means_over_variances.astype(float)
+    precision = inverse_variances.astype(float)
     require((precision > 0).all(), "a variance is not positive")
     require_numbers(linear / precision, "means", 1e9)
     constant = (np.log(precision / (2 * np.pi)) - linear**2 / precision).sum(axis=-1) / 2
@@ -60,11 +61,12 @@ def linear_form(means_over_variances: Array, inverse_variances: Array, weights: 
 
 @subkernel
 def _below(value: int, limit: int) -> int:
+    """Clip a value to the indices below `limit`."""
     return value if value < limit else limit - 1
 
 
 def _tiles(frames: Array) -> Array:
-    """[x, x², 1] as [tile, row, frame in the tile], padded to whole tiles."""
+    """Lay out [x, x², 1] as [tile, row, frame in the tile], padded to whole tiles."""
     count, dimension = frames.shape
     x = np.pad(frames, ((0, -count % LANES), (0, 0))).reshape(-1, LANES, dimension)
     tiles = aligned((len(x), 2 * dimension + 1, LANES))
@@ -76,14 +78,17 @@ def _tiles(frames: Array) -> Array:
 
 @subkernel
 def _product(matrix: Array, first: int, end: int, tile: Array, out: Array) -> None:
-    """out = matrix[first:end] @ tile, six rows at a time in registers. `out` has 5 to spare."""
+    """Compute `out = matrix[first:end] @ tile`, six rows at a time in registers.
+
+    The last six may run past `end`, so `out` needs five rows to spare.
+    """
     for row in range(first, end, _ROWS):
-        u, v, w = matrix[row], matrix[_below(row + 1, end)], matrix[_below(row + 2, end)]
-        x, y, z = (
-            matrix[_below(row + 3, end)],
-            matrix[_below(row + 4, end)],
-            matrix[_below(row + 5, end)],
-        )
+        u = matrix[row]
+        v = matrix[_below(row + 1, end)]
+        w = matrix[_below(row + 2, end)]
+        x = matrix[_below(row + 3, end)]
+        y = matrix[_below(row + 4, end)]
+        z = matrix[_below(row + 5, end)]
         a = b = c = d = e = f = splat(0)
         for k in range(len(tile)):
             column = load(tile, k)
@@ -91,8 +96,12 @@ def _product(matrix: Array, first: int, end: int, tile: Array, out: Array) -> No
             c, d = fma(column, splat(w[k]), c), fma(column, splat(x[k]), d)
             e, f = fma(column, splat(y[k]), e), fma(column, splat(z[k]), f)
         at = row - first
-        store(out, at, a), store(out, at + 1, b), store(out, at + 2, c)
-        store(out, at + 3, d), store(out, at + 4, e), store(out, at + 5, f)
+        store(out, at, a)
+        store(out, at + 1, b)
+        store(out, at + 2, c)
+        store(out, at + 3, d)
+        store(out, at + 4, e)
+        store(out, at + 5, f)
 
 
 @subkernel
@@ -103,7 +112,8 @@ def _relative_densities(
 
     Their sum goes to `total[at]`.
     """
-    top, sum = load(rows, first), splat(0)
+    top = load(rows, first)
+    sum = splat(0)
     for row in range(first + 1, end):
         top = maximum(top, load(rows, row))
     for row in range(first, end):
@@ -118,6 +128,7 @@ def _relative_densities(
 def _own_mixtures(
     gaussians: Array, first: Array, tiles: Array, rows: Array, best: Array, total: Array
 ) -> None:
+    """Find each pdf's best log density, and the sum of its densities relative to that."""
     pdf = 0
     while pdf < len(first) - 1:
         stop = pdf + 1  # as many mixtures as fit in `rows`, which stays in the cache
@@ -137,7 +148,10 @@ def _tied_mixtures(
     gaussians: Array, weights: Array, first: Array, tiles: Array,
     densities: Array, rows: Array, best: Array, unused: Array, product: Array,
 ) -> None:  # fmt: skip
-    """One stream. Codebook b serves the pdfs `first[b]:first[b + 1]`; `best` is by codebook."""
+    """Multiply one stream's likelihoods into `product`, relative to each codebook's `best`.
+
+    Codebook b serves the pdfs `first[b]:first[b + 1]`.
+    """
     size = weights.shape[1]
     for book in range(len(first) - 1):
         for t in range(len(tiles)):
@@ -152,7 +166,10 @@ def _tied_mixtures(
 
 @kernel
 def _by_frame(logs: Array, row: Array, best: Array, best_row: Array, scores: Array) -> None:
-    """scores[frame, pdf] = logs[tile, row[pdf], lane] + best[tile, best_row[pdf], lane]."""
+    """Transpose tiles into rows of scores.
+
+    scores[frame, pdf] = logs[tile, row[pdf], lane] + best[tile, best_row[pdf], lane].
+    """
     for t in range(len(logs)):
         for start in range(0, len(row), _STRIP):
             for frame in range(t * LANES, _below((t + 1) * LANES, len(scores) + 1)):
@@ -174,6 +191,8 @@ def _densities(gaussians: Array, widths: list[int]) -> tuple[Array, Array]:
 
 
 class _Framewise(Scorer):
+    """A scorer that scores each frame without its neighbours."""
+
     @property
     def reach(self) -> Reach:
         """The cache has room for larger blocks of a few pdfs, such as a transcript's."""
@@ -224,10 +243,8 @@ class DiagonalGmms(_Framewise):
         rows = aligned((max(_CHUNK_ROWS, int(np.diff(self.first).max())) + _ROWS, LANES))
         best, total = aligned((2, len(tiles), self.pdf_count, LANES))
         _own_mixtures(self.gaussians, self.first, tiles, rows, best, total)
-        scores, pdfs = (
-            np.empty((len(frames), self.pdf_count), _F),
-            np.arange(self.pdf_count, dtype=np.uint32),
-        )
+        scores = np.empty((len(frames), self.pdf_count), _F)
+        pdfs = np.arange(self.pdf_count, dtype=np.uint32)
         _by_frame(np.log(total, out=total), pdfs, best, pdfs, scores)
         return scores
 
@@ -271,7 +288,8 @@ class TiedMixtures(_Framewise):
     @cached_property
     def _streams(self) -> list[tuple[slice, Array, Array]]:
         """Each stream's features, its Gaussians, and its weights with pdfs in codebook order."""
-        features, forms = offsets(self.stream_widths), offsets(2 * self.stream_widths + 1)
+        features = offsets(self.stream_widths)
+        forms = offsets(2 * self.stream_widths + 1)
         gaussians = self.gaussians.reshape(-1, forms[-1])
         order = np.argsort(self.codebook, kind="stable")
         return [
@@ -294,8 +312,10 @@ class TiedMixtures(_Framewise):
         first, row, codebook = self._rows
         books, size, _ = self.gaussians.shape
         count = -(-len(frames) // LANES)
-        densities, rows = aligned((size + _ROWS, LANES)), aligned((_CHUNK_ROWS, LANES))
-        best, unused = aligned((count, books, LANES)), aligned((books, LANES))
+        densities = aligned((size + _ROWS, LANES))
+        rows = aligned((_CHUNK_ROWS, LANES))
+        best = aligned((count, books, LANES))
+        unused = aligned((books, LANES))
         product = aligned((count, self.pdf_count, LANES), 1)
         for columns, gaussians, weights in self._streams:
             tiles = _tiles(frames[:, columns])

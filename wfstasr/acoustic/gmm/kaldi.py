@@ -50,7 +50,7 @@ class _StepOptions:
 
 
 def _find(folder: Path, *patterns: str) -> Path | None:
-    """The first match in the model's folder, or else at the root of the recipe around it."""
+    """Find the first match in the model's folder, or else at the root of the recipe around it."""
     roots = [folder, *(p.parent for p in folder.resolve().parents[:3] if p.name == "exp")]
     matches = (
         path for root in roots for pattern in patterns for path in sorted(root.glob(pattern))
@@ -59,6 +59,7 @@ def _find(folder: Path, *patterns: str) -> Path | None:
 
 
 def _steps(folder: Path) -> _StepOptions:
+    """Read the options of the steps that follow the base features."""
     steps = _StepOptions()
     for path in (folder / name for name in ("splice_opts", "delta_opts", "cmvn_opts")):
         if path.exists():
@@ -69,7 +70,10 @@ def _steps(folder: Path) -> _StepOptions:
 
 
 def _spliced(folder: Path, steps: _StepOptions, dimension: int, expected: int) -> WindowMap:
-    """Splicing and LDA. Kaldi's default context is trusted only if it fits `expected` features."""
+    """Read the splicing and LDA.
+
+    Without splice_opts, Kaldi's default context is trusted only if it fits `expected` features.
+    """
     matrix = kaldi_model.read_matrix(folder / "final.mat")
     base, spare = divmod(matrix.shape[1], steps.left_context + 1 + steps.right_context)
     if not (folder / "splice_opts").exists() and (base != expected or spare > 1):
@@ -78,7 +82,7 @@ def _spliced(folder: Path, steps: _StepOptions, dimension: int, expected: int) -
             f"{folder}: there is no splice_opts to say which frames final.mat joins; copy it from "
             f"the training folder (it may say --left-context={context} --right-context={context})"
         )
-    fits = base and spare <= 1 and len(matrix) == dimension
+    fits = base > 0 and spare <= 1 and len(matrix) == dimension
     require(fits, f"{folder}: final.mat does not fit splice_opts and final.mdl")
     return WindowMap.splice(steps.left_context, steps.right_context, base).then(matrix)
 
@@ -86,7 +90,10 @@ def _spliced(folder: Path, steps: _StepOptions, dimension: int, expected: int) -
 def _pipeline(
     folder: Path, frontend: KaldiFrontend | None, dimension: int | None
 ) -> FeaturePipeline | None:
-    """Without the Gaussians' `dimension`, it ends at the base features."""
+    """Make the model's feature pipeline.
+
+    A model without Gaussians has no `dimension`, and its pipeline ends at the base features.
+    """
     steps = _steps(folder)
     if dimension is None:
         if not frontend:
@@ -109,7 +116,8 @@ def _pipeline(
 
 def _rivals(path: Path, dimension: int | None) -> list[str]:
     """The recipe's other settings, which might be those of a model with this base `dimension`."""
-    own, names = read_kaldi_frontend(path), []
+    own = read_kaldi_frontend(path)
+    names = []
     for other in sorted({*path.parent.glob("*mfcc*.conf"), *path.parent.glob("*fbank*.conf")}):
         with suppress(InputError):
             frontend = read_kaldi_frontend(other)
@@ -119,7 +127,10 @@ def _rivals(path: Path, dimension: int | None) -> list[str]:
 
 
 def _with_features(model: AcousticModel, folder: Path) -> AcousticModel:
-    """A recipe's conf/ serves all its models, so what is found there may be another model's."""
+    """Give the model the feature settings that are found in or around its folder.
+
+    A recipe's conf/ serves all its models, so what is found there may be another model's.
+    """
     path = _find(folder, "mfcc.conf", "fbank.conf", "conf/mfcc.conf", "conf/fbank.conf")
     frontend = read_kaldi_frontend(path) if path else None
     features = _pipeline(folder, frontend, model.scorer.dimension if model.scorer else None)
@@ -146,6 +157,7 @@ def _with_features(model: AcousticModel, folder: Path) -> AcousticModel:
 
 
 def _subsampling(folder: Path) -> int | None:
+    """Read the folder's frame_subsampling_factor, if it has one."""
     path = folder / "frame_subsampling_factor"
     if not path.exists():
         return None
@@ -168,6 +180,7 @@ def _phones(names: list[str], model: KaldiModel) -> tuple[list[str], Array]:
 
 
 def _pauses(names: list[str] | None, bases: list[str], numbers: Array) -> Pauses:
+    """Make the optional silence that `names` gives, or else the phone with a usual name for it."""
     names = names or [base for name in _SILENCE_NAMES for base in bases if base.lower() == name]
     silence = bases.index(names[0]) if names and names[0] in bases else -1
     if silence < 0 or not numbers[placed(silence, Place.PAUSE)]:
@@ -199,17 +212,22 @@ def pdf_table(tree: Tree, phone: int, phone_count: int, class_count: int) -> Arr
 
 
 def _hmm_tables(model: KaldiModel, tree: Tree, width: int) -> tuple[Array, list[Array]]:
-    """The distinct HMMs as rows of tuples, and each Kaldi phone's [left, right] table of them."""
+    """Find the distinct HMMs, and each Kaldi phone's [left, right] table of them.
+
+    An HMM is a row of indices into the transition model's tuples.
+    """
     phone_count = max(model.topology) + 1
     shape = (phone_count, width, 1 << 20, 1 << 20)
     keys = np.ravel_multi_index(np.array(model.tuples).T, shape)
     by_key = np.argsort(keys)
     keys = keys[by_key]
-    rows, tables = [], [np.full((phone_count, phone_count), NO_HMM)] * phone_count
+    rows = []
+    tables = [np.full((phone_count, phone_count), NO_HMM)] * phone_count
     hmm_count = 0
     for phone, entry in model.topology.items():
         classes = np.array([state[:2] for state in entry[:-1]])
         pdfs = pdf_table(tree, phone, phone_count, classes.max() + 1).reshape(phone_count**2, -1)
+        # Each row is hashed to one number, so that finding the distinct rows sorts only those.
         mixed = pdfs @ np.random.default_rng(0).integers(1 << 62, size=pdfs.shape[1])
         _, example, index = np.unique(mixed, return_index=True, return_inverse=True)
         pairs = np.maximum(pdfs[example], 0)[:, classes]
@@ -271,9 +289,21 @@ def model_from_kaldi(
     loop_scale: float = 0.1,
     subsampling: int | None = None,
 ) -> AcousticModel:
-    """Its features are taken as they are. `names` are those of phones.txt."""
+    """Make a model from Kaldi's transition model, Gaussians and tree.
+
+    The result takes final features as they are, and has no frontend.
+
+    Args:
+        model: The contents of final.mdl.
+        tree: The decision tree.
+        names: The phones by their numbers in phones.txt.
+        silence_names: The contents of optional_silence.txt, if there is one.
+        loop_scale: The self-loop scale of mkgraph.sh. A chain model's is always 1.
+        subsampling: The folder's frame_subsampling_factor, if it has one.
+    """
     bases, numbers = _phones(names, model)
-    pauses, scorer = _pauses(silence_names, bases, numbers), _scorer(model)
+    pauses = _pauses(silence_names, bases, numbers)
+    scorer = _scorer(model)
     states = [state for entry in model.topology.values() for state in entry[:-1]]
     has_chain_states = any(state.pdf_class != state.loop_pdf_class for state in states)
     if has_chain_states and subsampling:
@@ -286,10 +316,12 @@ def model_from_kaldi(
     require(all(s.pdf_class >= 0 for s in states), "only an HMM's last state may be non-emitting")
     width = max(map(len, model.topology.values())) - 1
     rows, tables = _hmm_tables(model, tree, width)
-    ours, silence = _our_phones(numbers), placed(pauses.phones, Place.PAUSE)
+    ours = _our_phones(numbers)
+    silence = placed(pauses.phones, Place.PAUSE)
     ours[numbers[silence]] = silence
     costs, labels = _transitions(model, ours, width, 1.0 if is_chain else loop_scale)
     _, _, pdf, loop_pdf = np.array(model.tuples, np.int32).T
+    features = FeaturePipeline(None, WindowMap.splice(0, 0, scorer.dimension)) if scorer else None
     return AcousticModel(
         units=HmmUnits(
             phones=bases,
@@ -298,9 +330,7 @@ def model_from_kaldi(
             input_labels=labels,
             pauses=pauses,
         ),
-        features=FeaturePipeline(None, WindowMap.splice(0, 0, scorer.dimension))
-        if scorer
-        else None,
+        features=features,
         scorer=scorer,
         frame_seconds=0.01 * subsampling,
         defaults=SearchOptions(lm_weight=1.0) if is_chain else _DEFAULTS,
@@ -314,8 +344,9 @@ def _read_core(
     silence_names: list[str] | None,
     subsampling: int | None,
 ) -> AcousticModel:
-    """All that comes from the large files."""
-    (plain, *adapted), names = map(kaldi_model.read_model, paths), read_symbols(phones_path)
+    """Read the part of the model that comes from the large files, and so is worth caching."""
+    plain, *adapted = map(kaldi_model.read_model, paths)
+    names = read_symbols(phones_path)
     tree = kaldi_model.read_tree(tree_path)
     require(
         all(0 < phone < len(names) and names[phone] for phone in plain.topology),
@@ -329,10 +360,26 @@ def _read_core(
         raise InputError(f"{paths[0]}: {error}") from None
 
 
+def _lexicon_path(folder: Path) -> str | None:
+    """Find the recipe's lexicon. Like prepare_lang.sh, it prefers the one with probabilities."""
+    lexicon = _find(
+        folder,
+        "lexiconp.txt",
+        "lexicon.txt",
+        "data/local/dict*/lexicon.txt",
+        "data/local/dict*/lexiconp.txt",
+    )
+    if not lexicon:
+        return None
+    weighted = lexicon.with_name("lexiconp.txt")
+    return str((weighted if weighted.exists() else lexicon).resolve())
+
+
 def load_kaldi_model(folder: Path) -> AcousticModel:
+    """Load the model in a folder, with the phones, features and lexicon found in or around it."""
     # A speaker-adapted final.mdl expects fMLLR features; final.alimdl is its twin for plain ones.
     twin = folder / "final.alimdl"
-    paths = [twin] * twin.exists() + [folder / "final.mdl"]
+    paths = [twin, folder / "final.mdl"] if twin.exists() else [folder / "final.mdl"]
     require((folder / "tree").exists(), f"{folder}: there is no tree file beside final.mdl")
     phones = _find(
         folder, "phones.txt", "lang/phones.txt", "graph*/phones.txt", "data/lang/phones.txt"
@@ -345,8 +392,10 @@ def load_kaldi_model(folder: Path) -> AcousticModel:
         "*/phones/optional_silence.txt",
         "data/lang/phones/optional_silence.txt",
     )
-    files, names = (folder / "tree", phones), read_text(silence).split() if silence else None
-    name, contents = folder.resolve().name, (*paths, *files)
+    files = (folder / "tree", phones)
+    names = read_text(silence).split() if silence else None
+    name = folder.resolve().name
+    contents = (*paths, *files)
     subsampling = _subsampling(folder)
     core = cache.cached(
         "model",
@@ -357,17 +406,8 @@ def load_kaldi_model(folder: Path) -> AcousticModel:
         str(subsampling),
         *contents,
     )
-    lexicon = _find(
-        folder,
-        "lexiconp.txt",
-        "lexicon.txt",
-        "data/local/dict*/lexicon.txt",
-        "data/local/dict*/lexiconp.txt",
-    )
-    if lexicon and lexicon.with_name("lexiconp.txt").exists():  # prepare_lang.sh prefers it too
-        lexicon = lexicon.with_name("lexiconp.txt")
     return dataclasses.replace(
         _with_features(core, folder),
         name=name,
-        lexicon_path=str(lexicon.resolve()) if lexicon else None,
+        lexicon_path=_lexicon_path(folder),
     )

@@ -17,7 +17,7 @@ from wfstasr.acoustic.gmm.sphinx import load_sphinx_model
 from wfstasr.acoustic.hmm import hmm_units
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.units import Pauses
-from wfstasr.errors import InputError
+from wfstasr.errors import InputError, option
 from wfstasr.features.pipeline import WindowMap
 from wfstasr.formats.matrices import read_npy
 
@@ -26,7 +26,8 @@ WARPS = "warps.npy"
 
 def _with_settings(model: AcousticModel, settings: dict[str, Any], folder: Path) -> AcousticModel:
     """Add what training found and Kaldi's files have no room for."""
-    units, adaptation = hmm_units(model.units, model.name), model.adaptation
+    units = hmm_units(model.units, model.name)
+    adaptation = model.adaptation
     if chance := settings.get("pause_probability"):
         require(0 < chance < 1, "the pause probability must be between 0 and 1")
         costs = -np.log([chance] * len(units.pauses.phones))
@@ -39,7 +40,9 @@ def _with_settings(model: AcousticModel, settings: dict[str, Any], folder: Path)
 
 
 def _load_trained(folder: Path) -> AcousticModel:
-    settings, model = read_settings(folder), load_kaldi_model(folder)
+    """Load a model that was trained here, which is a Kaldi folder with a file of settings."""
+    settings = read_settings(folder)
+    model = load_kaldi_model(folder)
     model = dataclasses.replace(model, defaults=search_options(model.defaults, settings, folder))
     try:
         return _with_settings(model, settings, folder)
@@ -54,6 +57,7 @@ def _load_sphinx(folder: Path) -> AcousticModel:
 
 
 def load_gmm(request: ModelRequest) -> AcousticModel | None:
+    """Load a trained, Kaldi or Sphinx model, or return None if the request is for none of them."""
     if folder := request.folder_with("final.mdl") or request.folder_with(SETTINGS):
         load = _load_trained if (folder / SETTINGS).exists() else load_kaldi_model
     elif folder := request.folder_with("mdef"):
@@ -65,6 +69,9 @@ def load_gmm(request: ModelRequest) -> AcousticModel | None:
 
 
 def gaussians_of(model: AcousticModel) -> tuple[DiagonalGmms | TiedMixtures, WindowMap]:
+    """Return a model's Gaussians and the map to their features, or refuse one that has none."""
     if not model.features or not isinstance(model.scorer, DiagonalGmms | TiedMixtures):
-        raise InputError(f"the model '{model.name}' is not a GMM; give one with --model")
+        raise InputError(
+            f"the model '{model.name}' is not a GMM; give one with {option('model', ...)}"
+        )
     return model.scorer, model.features.window

@@ -26,7 +26,9 @@ DEFAULTS = SearchOptions(
 )
 _SILENCE_COST = -math.log(0.005) / DEFAULTS.lm_weight
 _FILLER_COST = -math.log(1e-8) / DEFAULTS.lm_weight
-_VARIANCE_FLOOR, _WEIGHT_FLOOR, _TRANSITION_FLOOR = 1e-4, 1e-7, 1e-4
+_VARIANCE_FLOOR = 1e-4
+_WEIGHT_FLOOR = 1e-7
+_TRANSITION_FLOOR = 1e-4
 _POSITION_OF_PLACE = [POSITIONS.index(letter) for letter in "biess"]
 # These options describe PocketSphinx's search, shortcuts or input, and not the model.
 _IGNORED = (
@@ -45,7 +47,7 @@ _BOOLEANS = (
     *("varnorm", "doublebw", "logspec", "smoothspec"),
 )
 
-# Over frames t-4 to t+4.
+# These are the weights of the frames from t-4 to t+4.
 _CEPSTRUM = (0, 0, 0, 0, 1, 0, 0, 0, 0)
 _DELTA = (0, 0, -1, 0, 0, 0, 1, 0, 0)
 _LONG_DELTA = (-1, 0, 0, 0, 0, 0, 0, 0, 1)
@@ -67,6 +69,7 @@ class _StepOptions:
 
 
 def _read_options(path: Path) -> Options:
+    """Read feat.params, without the options that make no difference to the features."""
     require(
         path.exists(),
         f"{path.parent}: there is no feat.params to say how its features are made; copy the "
@@ -104,6 +107,7 @@ def _subvector_columns(specification: str) -> list[int]:
 
 
 def _pipeline(folder: Path, dimension: int) -> FeaturePipeline:
+    """Make the feature pipeline that feat.params and any feature_transform describe."""
     path = folder / "feat.params"
     options = _read_options(path)
     later = {name: options.pop(name) for name in vars(_StepOptions()) if name in options}
@@ -130,11 +134,13 @@ def _pipeline(folder: Path, dimension: int) -> FeaturePipeline:
 
 
 def _normalised(counts: Array, floor: Array | float) -> Array:
+    """Turn rows of counts into probabilities, raising small ones to `floor` as Sphinx does."""
     floored = np.maximum(counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1e-30), floor)
     return floored / floored.sum(axis=-1, keepdims=True)
 
 
 def _scorer(folder: Path, definition: ModelDefinition) -> DiagonalGmms | TiedMixtures:
+    """Read the Gaussians and their weights. The number of codebooks tells how they are tied."""
     means = sphinx_model.read_gaussians(folder / "means")
     variances = sphinx_model.read_gaussians(folder / "variances")
     codebooks, densities, _ = means[0].shape
@@ -151,8 +157,10 @@ def _scorer(folder: Path, definition: ModelDefinition) -> DiagonalGmms | TiedMix
         gaussians = linear_form(means[0] * precisions[0], precisions[0], weights[:, 0])
         first = densities * np.arange(codebooks + 1)
         return DiagonalGmms(gaussians.reshape(codebooks * densities, -1), first)
-    codebook = np.arange(len(weights)) * (codebooks == len(weights))
-    if codebooks == len(definition.phones):
+    codebook = np.zeros(len(weights), np.int64)  # a semi-continuous model has only one
+    if codebooks == len(weights):  # each senone has its own
+        codebook = np.arange(codebooks)
+    if codebooks == len(definition.phones):  # the senones of each base phone share one
         base = np.append(np.arange(codebooks), definition.triphones[:, 1])
         codebook[definition.senones] = base[:, None]
     forms = [linear_form(m * p, p, np.ones(1)) for m, p in zip(means, precisions)]
@@ -185,7 +193,11 @@ def _hmms(folder: Path, definition: ModelDefinition) -> tuple[Hmms, Array]:
 
 
 def _tying(definition: ModelDefinition, hmm_of_row: Array, silence: int) -> Tying:
-    """A missing triphone falls back to other positions, to silence beside it, then to none."""
+    """Choose an HMM for every triphone.
+
+    One that the model lacks falls back to other positions in the word, then to having silence
+    beside it, and then to the phone without context.
+    """
     count = len(definition.phones)
     require_memory(48 * count**3, f"a model of {count:,} phones", "check its mdef")
     exact = np.full((len(POSITIONS), count, count, count), NO_HMM, np.int32)
@@ -224,6 +236,7 @@ def _input_labels(definition: ModelDefinition) -> Array:
 
 
 def load_sphinx_model(folder: Path) -> AcousticModel:
+    """Load the model in a folder, with the dictionary in or beside it if there is just one."""
     definition = sphinx_model.read_definition(folder / "mdef")
     require("SIL" in definition.phones, f"{folder / 'mdef'}: it has no SIL phone")
     silence = definition.phones.index("SIL")

@@ -12,7 +12,7 @@ _LEAST_SHARE = 1e-4
 
 
 class Occupied(NamedTuple):
-    """`frames[i]` was in `pdfs[i]` with the probability `weights[i]`."""
+    """A hard or soft alignment: `frames[i]` was in `pdfs[i]` with the probability `weights[i]`."""
 
     frames: Array
     pdfs: Array
@@ -20,13 +20,16 @@ class Occupied(NamedTuple):
 
     @classmethod
     def aligned(cls, pdfs: Array) -> "Occupied":
-        """From the pdf of each frame, or -1 for one to leave out."""
+        """Make a hard alignment from the pdf of each frame, which is -1 for one to leave out."""
         frames = np.flatnonzero(pdfs >= 0)
         return cls(frames, pdfs[frames].astype(np.int64), np.ones(len(frames)))
 
 
 class Stream(NamedTuple):
-    """Pdf p mixes `counts[p]` Gaussians from `starts[p]`, over some columns of the features."""
+    """The Gaussians for some columns of the features, in a form that suits both kinds of GMM.
+
+    Pdf p mixes `counts[p]` Gaussians from `starts[p]`. The features start at `column`.
+    """
 
     gaussians: Array  # see linear_form
     starts: Array
@@ -40,10 +43,12 @@ class Stream(NamedTuple):
 
 
 def streams_of(scorer: DiagonalGmms | TiedMixtures) -> list[Stream]:
+    """List a scorer's independent streams of features, of which most models have one."""
     if isinstance(scorer, DiagonalGmms):
         no_weights = np.zeros((0, 0), np.float32)
         return [Stream(scorer.gaussians, scorer.first[:-1], np.diff(scorer.first), no_weights, 0)]
-    size, forms = scorer.gaussians.shape[1], offsets(2 * scorer.stream_widths + 1)
+    size = scorer.gaussians.shape[1]
+    forms = offsets(2 * scorer.stream_widths + 1)
     return [
         Stream(
             scorer.gaussians.reshape(-1, forms[-1])[:, forms[n] : forms[n + 1]].copy(),
@@ -57,6 +62,7 @@ def streams_of(scorer: DiagonalGmms | TiedMixtures) -> list[Stream]:
 
 
 def means_and_precisions(gaussians: Array) -> tuple[Array, Array]:
+    """Recover the means and inverse variances of Gaussians from their linear form."""
     linear, squared = np.split(gaussians[..., :-1].astype(float), 2, axis=-1)
     return linear / (-2 * squared), -2 * squared
 
@@ -72,7 +78,8 @@ def _dot(a: Array, b: Array) -> float:
 @subkernel
 def _densities(stream: Stream, frame: Array, pdf: int, powers: Array, densities: Array) -> int:
     """Fill in [x, x², 1] and the log density of each of a pdf's Gaussians. Returns the best."""
-    width, best = len(powers) // 2, 0
+    width = len(powers) // 2
+    best = 0
     for i in range(width):
         value = frame[stream.column + i]
         powers[i], powers[width + i] = value, value * value
@@ -89,7 +96,8 @@ def _find_best(
     stream: Stream, features: Array, occupied: Occupied, powers: Array, densities: Array, out: Array
 ) -> None:
     for i in range(len(out)):
-        frame, pdf = features[occupied.frames[i]], signed(occupied.pdfs[i])
+        frame = features[occupied.frames[i]]
+        pdf = signed(occupied.pdfs[i])
         out[i] = stream.starts[pdf] + _densities(stream, frame, pdf, powers, densities)
 
 
@@ -99,15 +107,18 @@ def _accumulate(
 ) -> float:
     total = 0.0
     for i in range(len(occupied.frames)):
-        frame, pdf = features[occupied.frames[i]], signed(occupied.pdfs[i])
-        top, mass = densities[_densities(stream, frame, pdf, powers, densities)], 0.0
+        frame = features[occupied.frames[i]]
+        pdf = signed(occupied.pdfs[i])
+        top = densities[_densities(stream, frame, pdf, powers, densities)]
+        mass = 0.0
         for k in range(stream.counts[pdf]):
             densities[k] = np.exp(densities[k] - top) if densities[k] > top - 12 else 0
             mass += densities[k]
         total += occupied.weights[i] * (top + np.log(mass))
         for k in range(stream.counts[pdf]):
             if densities[k] > _LEAST_SHARE * mass:
-                sums, share = out[stream.starts[pdf] + k], occupied.weights[i] * densities[k] / mass
+                sums = out[stream.starts[pdf] + k]
+                share = occupied.weights[i] * densities[k] / mass
                 for j in range(len(powers)):
                     sums[j] += share * powers[j]
     return total
@@ -116,6 +127,7 @@ def _accumulate(
 def _arguments(
     stream: Stream, features: Array, occupied: Occupied
 ) -> tuple[Stream, Array, Occupied, Array, Array]:
+    """Check the kernels' arguments, as kernels check no bounds, and add their working arrays."""
     require(features.shape[1] >= stream.columns.stop, "the features are too narrow")
     require(len(set(map(len, occupied))) == 1, "the alignment's arrays differ in length")
     require_below(occupied.frames, len(features), "aligned frames")
@@ -126,6 +138,7 @@ def _arguments(
 
 
 def best_gaussians(stream: Stream, features: Array, occupied: Occupied) -> Array:
+    """Return the index of the Gaussian that fits each aligned frame best, within its pdf."""
     rows = np.zeros(len(occupied.frames), np.int64)
     _find_best(*_arguments(stream, features, occupied), rows)
     return rows

@@ -37,9 +37,16 @@ class _Arcs:
 
 
 def _split(lexicon: FlatFst) -> tuple[_Arcs, _Arcs, int]:
-    """L's phone arcs and ε arcs, with the utterance's edge as a last phone before a last hub."""
-    edge, end, finals = len(lexicon.states), len(lexicon.states) + 1, lexicon.final_states
-    sources, arcs = lexicon.sources, lexicon.arcs[:-1]
+    """Split L into its phone arcs and its ε arcs, and also return the number of its end state.
+
+    The edge of the utterance is added as a last phone before that state, so that the phone before
+    it has a right context.
+    """
+    edge = len(lexicon.states)
+    end = len(lexicon.states) + 1
+    finals = lexicon.final_states
+    sources = lexicon.sources
+    arcs = lexicon.arcs[:-1]
     is_phone = arcs["phone_state"] > 0
     to_edge = records(ARC, len(finals), next=edge, phone_state=EDGE, cost=lexicon.final_costs)
     to_end = records(ARC, 1, next=end, label=END_LABEL)
@@ -49,16 +56,26 @@ def _split(lexicon: FlatFst) -> tuple[_Arcs, _Arcs, int]:
 
 
 def _word_ends(tying: Tying) -> tuple[Array, Array]:
-    """Every phone that can end a word, with every class of phone before it."""
+    """List every phone that can end a word, paired with every class of phone before it."""
     phones = np.flatnonzero(
         np.isin(place_of(np.arange(len(tying.left_class))), (Place.END, Place.SINGLE))
     )
-    phones = phones[tying.lookup(0 * phones, phones, 0 * phones) != NO_HMM]
-    owner, left_class = spans(0 * phones, tying.left_class[phones].max(axis=1).astype(np.int64) + 1)
+    any_context = np.zeros_like(phones)
+    phones = phones[tying.lookup(any_context, phones, any_context) != NO_HMM]
+    class_counts = tying.left_class[phones].max(axis=1).astype(np.int64) + 1
+    owner, left_class = spans(np.zeros_like(phones), class_counts)
     return phones[owner], left_class
 
 
 class _Sites:
+    """All the sites of C ∘ L, numbered in the order of their keys.
+
+    Attributes:
+        state: Each site's state of L.
+        centre: The phone that it has just read.
+        left_class: The class of the phone before that.
+    """
+
     def __init__(
         self, tying: Tying, phones: _Arcs, epsilons: _Arcs, start: int, joinable: bool
     ) -> None:
@@ -69,6 +86,7 @@ class _Sites:
         seeds = self._key(np.array(start), np.append(EDGE, centre), np.append(0, left_class))
 
         def with_hubs(keys: Array, stride: int) -> Array:
+            """Add the seeds, and what ε arcs lead to. A key is state * `stride` + context."""
             own_seeds = seeds // (size * size // stride)
             keys = distinct(np.append(keys, own_seeds))
             owner, arcs = epsilons.leaving(keys // stride)
@@ -92,20 +110,27 @@ class _Sites:
         )
 
     def after_phone(self, sites: Array, arcs: Array) -> Array:
+        """Return the site that each phone arc leads to from its site."""
         return np.searchsorted(self._keys, self._key_after(self.centre[sites], arcs))
 
     def after_epsilon(self, sites: Array, arcs: Array) -> Array:
+        """Return the site that each ε arc leads to, which keeps the context of its site."""
         key = self._key(arcs["next"], self.centre[sites], self.left_class[sites])
         return np.searchsorted(self._keys, key)
 
 
 def _hmm_forest(hmms: Hmms, site: Array, hmm: Array, first_node: int) -> tuple[Array, Array]:
-    """Nodes [use, position] for HMM uses sorted by site and HMM, and which use adds each node."""
+    """Number the HMM states, so that the HMMs of one site share their common beginnings.
+
+    A *use* is a site with one of its HMMs, and uses are sorted by both. Returns the nodes [use,
+    position], and whether each use is the first to have that node.
+    """
     goes_back = np.tril(np.isfinite(hmms.costs[hmms.states][:, :, :-1]), -1)
     # Going back to a shared node would let a path change to another HMM halfway.
     can_share = (goes_back & (hmms.states >= 0)[:, :, None]).sum(axis=(1, 2))[hmm] == 0
     is_shared = ~changes(site) & can_share & np.roll(can_share, 1)
-    nodes, adds = np.zeros((len(hmm), hmms.width), np.int64), np.zeros((len(hmm), hmms.width), bool)
+    nodes = np.zeros((len(hmm), hmms.width), np.int64)
+    adds = np.zeros((len(hmm), hmms.width), bool)
     for position in range(hmms.width):
         state = hmms.states[hmm, position]
         is_shared &= ~changes(state)
@@ -128,7 +153,8 @@ def build_hcl(
     phone_arcs, epsilon_arcs, end = _split(lexicon)
     sites = _Sites(tying, phone_arcs, epsilon_arcs, lexicon.start, joinable)
     is_junction = np.isin(sites.state, np.append(epsilon_arcs.arcs["next"], lexicon.start))
-    junctions, junction_of_site = np.flatnonzero(is_junction), np.cumsum(is_junction) - 1
+    junctions = np.flatnonzero(is_junction)
+    junction_of_site = np.cumsum(is_junction) - 1
 
     # Each step is a site with a next phone. Steps of a site that use one HMM share its nodes.
     site, steps = phone_arcs.leaving(sites.state)
@@ -139,10 +165,12 @@ def build_hcl(
     spoken = spoken[hmm[spoken] != NO_HMM]
     is_new_use = changes(site[spoken]) | changes(hmm[spoken])
     use_of_step = np.cumsum(is_new_use) - 1
-    use_site, use_hmm = site[spoken[is_new_use]], hmm[spoken[is_new_use]]
+    use_site = site[spoken[is_new_use]]
+    use_hmm = hmm[spoken[is_new_use]]
     nodes, adds = _hmm_forest(hmms, use_site, use_hmm, len(junctions))
 
     def entering(uses: Array, position: int, cost: Array | float) -> Array:
+        """Make an arc into the node at this position of each use."""
         pdf = hmms.pdf[hmms.states[use_hmm[uses], position]]
         phone_state = sites.centre[use_site[uses]] * hmms.width + position
         return records(
@@ -161,6 +189,7 @@ def build_hcl(
     parts = [entries.leaving(junctions)]
 
     def leave(sources: Array, taken: Array, cost: Array) -> None:
+        """Add arcs from `sources`, by the steps `taken`, to the entries of the next sites."""
         step = steps.take(taken)
         owner, arcs = entries.leaving(sites.after_phone(site[taken], step))
         arcs["cost"] += (cost + step["cost"])[owner]
@@ -169,6 +198,7 @@ def build_hcl(
 
     leave(junction_of_site[site[openings]], openings, np.zeros(len(openings), np.float32))
     states = loopless_states(len(junctions) + int(adds.sum()))
+    # The HMMs' transitions become self-loops, arcs within an HMM, and arcs that leave it.
     costs = np.where(hmms.states[:, :, None] < 0, np.inf, hmms.costs[hmms.states])
     for position in range(hmms.width):
         uses = np.flatnonzero(adds[:, position])

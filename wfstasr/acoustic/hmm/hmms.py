@@ -23,7 +23,7 @@ def distinct_rows(table: Array) -> tuple[Array, Array]:
 
 
 def _row_classes(table: Array) -> tuple[Array, Array]:
-    """A class for each row, shared by equal rows, and one row of each class."""
+    """Put equal rows in one class. Returns each row's class, and one row of each class."""
     classes: dict[bytes, int] = {}
     row_class = np.array([classes.setdefault(row.tobytes(), len(classes)) for row in table])
     return row_class, np.unique(row_class, return_index=True)[1]
@@ -80,7 +80,7 @@ class Tying:
 
     @classmethod
     def from_tables(cls, tables: Sequence[Array], centre: Array, context: Array) -> "Tying":
-        """From a toolkit's [left, right] HMM table for each of its phones.
+        """Make a tying from a toolkit's [left, right] table of HMMs for each of its phones.
 
         `centre` and `context` give the toolkit's phone that stands for each of ours.
         """
@@ -100,6 +100,7 @@ class Tying:
         )
 
     def _first(self) -> Array:
+        """Return where each centre phone's table starts in `hmm`."""
         rows, columns = (
             side.max(axis=1).astype(np.int64) + 1 for side in (self.left_class, self.right_class)
         )

@@ -18,7 +18,8 @@ def _final(count: int, state: int) -> Array:
 
 def _passing(states: Array, first_input: int, first_output: int, count: int) -> tuple[Array, Array]:
     """Self-loops that let `count` disambiguation symbols through."""
-    sources, mark = np.repeat(states, count), np.tile(np.arange(count), len(states))
+    sources = np.repeat(states, count)
+    mark = np.tile(np.arange(count), len(states))
     return sources, fst_arcs(
         len(mark), input=first_input + mark, output=first_output + mark, next=sources
     )
@@ -36,10 +37,11 @@ def _assemble(
 
 
 def _l(
-    network: FlatFst, outputs: Array, costs: Array, phones: list[str], words: list[str]
+    lexicon_fst: FlatFst, outputs: Array, costs: Array, phones: list[str], words: list[str]
 ) -> tuple[Fst, list[str]]:
     """L, and its disambiguation symbols: #0 for backing off, and the rest for homophones."""
-    arcs, labels = network.arcs[:-1], network.arcs["label"][:-1]
+    arcs = lexicon_fst.arcs[:-1]
+    labels = lexicon_fst.arcs["label"][:-1]
     word = outputs[labels]
     own_cost = costs[labels]
     result = fst_arcs(
@@ -51,23 +53,24 @@ def _l(
     )
     homophones = np.flatnonzero((arcs["phone_state"] == 0) & (labels > 0))
     # Each label on the ε arcs of a state gets a mark of its own.
-    keys = network.sources[homophones].astype(np.int64) << 32 | labels[homophones]
+    keys = lexicon_fst.sources[homophones].astype(np.int64) << 32 | labels[homophones]
     ordered = distinct(keys)
     rank = 1 + np.searchsorted(ordered, keys) - np.searchsorted(ordered, keys >> 32 << 32)
     result["input"][homophones] = len(phones) + rank
     marks = [f"#{number}" for number in range(rank.max(initial=0) + 1)]
     parts = [
-        (network.sources, result),
-        _passing(network.final_states, len(phones), len(words) - 1, 1),
+        (lexicon_fst.sources, result),
+        _passing(lexicon_fst.final_states, len(phones), len(words) - 1, 1),
     ]
-    return _assemble(network.start, parts, network.final, phones + marks, words), marks
+    return _assemble(lexicon_fst.start, parts, lexicon_fst.final, phones + marks, words), marks
 
 
 def _c(
-    model: Units, hmms: Hmms, tying: Tying, phones: Array, marks: list[str]
+    units: Units, hmms: Hmms, tying: Tying, phones: Array, marks: list[str]
 ) -> tuple[Fst, Array]:
-    """Also returns the tied triphones that it reads, as phone * HMM count + HMM."""
-    size, names = model.placed_count, placed_names(model.phones)
+    """Make C. Also returns the tied triphones that it reads, as phone * HMM count + HMM."""
+    size = units.placed_count
+    names = placed_names(units.phones)
     phones = np.append(EDGE, phones)
     place = np.where(phones == EDGE, Place.PAUSE, place_of(phones))
     inside_after = np.isin(place, (Place.BEGIN, Place.INTERNAL))
@@ -78,12 +81,13 @@ def _c(
     source, index = np.nonzero(
         inside_after[np.searchsorted(phones, state_centre)][:, None] == inside_before
     )
-    centre, right = state_centre[source], phones[index]
+    centre = state_centre[source]
+    right = phones[index]
     hmm = tying.lookup(keys[source] % size, centre, right)
-    units = np.where(hmm == NO_HMM, -1, centre * len(hmms.states) + hmm)
-    used = distinct(np.append(-1, units))
+    triphones = np.where(hmm == NO_HMM, -1, centre * len(hmms.states) + hmm)
+    used = distinct(np.append(-1, triphones))
     target = np.searchsorted(keys, right * size + tying.left_class[right, centre])
-    arcs = fst_arcs(len(source), input=np.searchsorted(used, units), output=right)
+    arcs = fst_arcs(len(source), input=np.searchsorted(used, triphones), output=right)
     arcs["next"] = np.where(right == EDGE, len(keys), target)
     phone, hmm = np.divmod(used[1:], len(hmms.states))
     inputs = [EPSILON, *(f"{names[p]}/{h}" for p, h in zip(phone, hmm))]
@@ -93,35 +97,39 @@ def _c(
     ), used[1:]
 
 
-def _h(model: Units, hmms: Hmms, units: Array, outputs: list[str], marks: list[str]) -> Fst:
-    names = placed_names(model.phones)
-    phone, hmm = np.divmod(units, len(hmms.states))
+def _h(units: Units, hmms: Hmms, triphones: Array, outputs: list[str], marks: list[str]) -> Fst:
+    """Make H, with a copy of an HMM for each of the tied triphones that C reads."""
+    names = placed_names(units.phones)
+    phone, hmm = np.divmod(triphones, len(hmms.states))
     states = hmms.states[hmm]
     node = np.cumsum(states >= 0).reshape(states.shape)  # state 0 lies between phones
 
-    def label(unit: Array, position: Array, is_loop: bool) -> Array:
-        pdf = (hmms.loop_pdf if is_loop else hmms.pdf)[states[unit, position]]
-        return model.labels_for(phone[unit] * hmms.width + position, pdf, is_loop)
+    def label(triphone: Array, position: Array, is_loop: bool) -> Array:
+        pdf = (hmms.loop_pdf if is_loop else hmms.pdf)[states[triphone, position]]
+        return units.labels_for(phone[triphone] * hmms.width + position, pdf, is_loop)
 
-    every = np.arange(len(units))
+    every = np.arange(len(triphones))
     first = fst_arcs(
-        len(units), input=label(every, 0 * every, False), output=every + 1, next=node[:, 0]
+        len(triphones),
+        input=label(every, np.zeros_like(every), False),
+        output=every + 1,
+        next=node[:, 0],
     )
     costs = np.where(states[:, :, None] < 0, np.inf, hmms.costs[states])
-    unit, position, target = np.nonzero(np.isfinite(costs))
-    arcs = fst_arcs(len(unit), cost=costs[unit, position, target])
+    triphone, position, target = np.nonzero(np.isfinite(costs))
+    arcs = fst_arcs(len(triphone), cost=costs[triphone, position, target])
     for is_loop in (False, True):
         chosen = (target < hmms.width) & ((target == position) == is_loop)
-        arcs["input"][chosen] = label(unit[chosen], target[chosen], is_loop)
-        arcs["next"][chosen] = node[unit[chosen], target[chosen]]
+        arcs["input"][chosen] = label(triphone[chosen], target[chosen], is_loop)
+        arcs["next"][chosen] = node[triphone[chosen], target[chosen]]
     inputs = [
-        f"{names[state // hmms.width]}.{state % hmms.width}:{pdf}{'+' * is_loop}@{number}"
+        f"{names[state // hmms.width]}.{state % hmms.width}:{pdf}{'+' if is_loop else ''}@{number}"
         if state
         else EPSILON
-        for number, (pdf, state, is_loop) in enumerate(model.input_labels.tolist())
+        for number, (pdf, state, is_loop) in enumerate(units.input_labels.tolist())
     ]
-    parts = [(0 * every, first), (node[unit, position], arcs)]
-    parts.append(_passing(np.zeros(1, int), len(inputs), len(units) + 1, len(marks)))
+    parts = [(np.zeros_like(every), first), (node[triphone, position], arcs)]
+    parts.append(_passing(np.zeros(1, int), len(inputs), len(triphones) + 1, len(marks)))
     return _assemble(0, parts, _final(node.max() + 1, 0), inputs + marks, outputs)
 
 

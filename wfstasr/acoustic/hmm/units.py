@@ -78,15 +78,18 @@ class HmmUnits(Units):
         return [(word, phones, chance) for _, phones, chance in self.background_words(used_phones)]
 
     def can_be_word(self, phone: int) -> bool:
-        alone, edge = np.array([placed(phone, Place.SINGLE)]), np.array([EDGE])
+        alone = np.array([placed(phone, Place.SINGLE)])
+        edge = np.array([EDGE])
         return bool(self.tying.lookup(edge, alone, edge)[0] != NO_HMM)
 
     def labels_for(self, phone_states: Array, pdfs: Array, is_loop: bool) -> Array:
-        meanings, width = self.input_labels, self.width
+        meanings = self.input_labels
+        width = self.width
         usable = np.flatnonzero((meanings["is_loop"] == is_loop) & (meanings["phone_state"] > 0))
         keys = meanings["phone_state"][usable].astype(np.int64) << 16 | meanings["pdf"][usable]
         order = np.argsort(keys, kind="stable")
-        keys, usable = keys[order], usable[order]
+        keys = keys[order]
+        usable = usable[order]
         states = phone_states.astype(np.int64)
         found = find(keys, states << 16 | pdfs)
         for place in range(PLACES):  # a Kaldi phone may serve several places

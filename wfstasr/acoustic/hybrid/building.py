@@ -1,6 +1,7 @@
-"""Giving a model's tree another scorer: a network, or a combination of models."""
+"""Making a hybrid model, by giving another model's tree a network as its scorer."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Sequence
 
@@ -22,15 +23,18 @@ _LM_WEIGHT = 10.0  # scaled likelihoods are less sharp than a GMM's
 
 
 def _log_priors(priors: Array | Sequence[float] | FilePath | None, pdf_count: int) -> Array:
+    """Turn counts or probabilities of the pdfs, or a file of them, into log priors."""
     require(
         priors is not None,
         "posteriors need priors: give each pdf's count of frames, or if the network has divided "
         "by them already, set its output to 'log-likelihoods'",
     )
     if isinstance(priors, str | os.PathLike):
-        counts, name = read_vector(priors), f"{priors}: "
+        counts = read_vector(priors)
+        name = f"{priors}: "
     else:
-        counts, name = np.asarray(priors, float).ravel(), ""
+        counts = np.asarray(priors, float).ravel()
+        name = ""
     require(
         len(counts) == pdf_count,
         f"{name}there are {len(counts)} priors, but {pdf_count} pdfs in the tree",
@@ -44,6 +48,7 @@ def _log_priors(priors: Array | Sequence[float] | FilePath | None, pdf_count: in
 
 
 def _pipeline(model: AcousticModel, features: str | int) -> FeaturePipeline:
+    """Return the pipeline that makes the features which the network takes."""
     if isinstance(features, int):
         require(0 < features <= 4096, "features must have from 1 to 4,096 dimensions")
         return FeaturePipeline(None, WindowMap.splice(0, 0, features), subtract_mean=False)
@@ -56,10 +61,10 @@ def _pipeline(model: AcousticModel, features: str | int) -> FeaturePipeline:
             f"{problem}; copy the model's own into its folder as mfcc.conf or fbank.conf, or give "
             "the dimension of ready-made features"
         )
+    if features == "final":
+        return model.features
     plain = WindowMap.splice(0, 0, model.features.base_dimension)
-    return (
-        dataclasses.replace(model.features, window=plain) if features == "base" else model.features
-    )
+    return dataclasses.replace(model.features, window=plain)
 
 
 def _fitted(scorer: Hybrid) -> Hybrid:
@@ -72,7 +77,8 @@ def _fitted(scorer: Hybrid) -> Hybrid:
     rows = len(scorer.run(frames))
     for scores_context, subsamples in ((False, True), (False, False), (True, False), (True, True)):
         step = scorer.stride if subsamples else 1
-        if rows == -(-(count + context * scores_context) // step):
+        scored = count + context if scores_context else count
+        if rows == math.ceil(scored / step):
             require(
                 not scores_context or scorer.left % step == 0,
                 "this network's left context must be a multiple of its subsampling",
@@ -99,18 +105,33 @@ def hybrid_model(
     features: str | int = "final",
     spliced: bool | None = None,
 ) -> AcousticModel:
-    """A model's phones, tree and HMMs, scored by an ONNX file, a PyTorch module or a function.
+    """Make a model that has another's phones, tree and HMMs, and a network as its scorer.
 
-    The network takes [1, frame, feature], with `context` more frames on the left and right, or if
-    it is `spliced`, [row, window of frames]. It gives a column for each pdf: "logits" (or log
-    posteriors) or "probabilities", which are divided by the `priors`, or "log-likelihoods".
-    `features` are the model's "final" or "base" ones, or the dimension of ready-made ones.
+    Args:
+        model: The model that the network was trained for, or what `load_model` takes.
+        network: An ONNX file, a PyTorch module or a function. It takes [1, frame, feature], and
+            gives a column for each pdf.
+        priors: The count of frames or the probability [pdf] of each pdf, or a file of them.
+            Posteriors are divided by these.
+        context: How many more frames the network needs on the left and on the right.
+        subsampling: How many frames make one row of output. The default is the model's.
+        output: What the network gives: "logits" (or log posteriors) or "probabilities", which need
+            `priors`, or "log-likelihoods". The default is "log-likelihoods" for a chain model
+            without priors, and else "logits".
+        features: The model's "final" or "base" features, or the dimension of ready-made ones.
+        spliced: Whether the network takes [row, window of frames] instead. The default is to assume
+            that of an ONNX network whose input has two axes.
+
+    Raises:
+        InputError: If the model has no HMMs, the priors are missing or do not fit, or the network's
+            output does not fit the pdfs, the context or the subsampling.
     """
-    base, loaded = load_model(model), load_network(network)
+    base = load_model(model)
+    loaded = load_network(network)
     hmms = hmm_units(base.units, base.name).hmms
     require(np.shape(context) == (2,), "the context must be two numbers: left and right")
     pipeline = _pipeline(base, features)
-    frontend = base.features and base.features.frontend
+    frontend = base.features.frontend if base.features else None
     seconds = frontend.frame_seconds if frontend else _USUAL_FRAME_SECONDS
     has_chain_states = not base.scorer and (hmms.pdf != hmms.loop_pdf).any()
     is_chain = bool(has_chain_states) or base.frame_seconds > 1.5 * seconds
@@ -120,11 +141,13 @@ def hybrid_model(
     require(not is_divided or priors is None, "log-likelihoods take no priors; leave one out")
     if spliced is None:
         spliced = isinstance(loaded, OnnxNetwork) and loaded.input_rank == 2
+    if is_divided:
+        log_priors = np.zeros(base.pdf_count, np.float32)
+    else:
+        log_priors = _log_priors(priors, base.pdf_count)
     scorer = Hybrid(
         network=loaded,
-        log_priors=np.zeros(base.pdf_count, np.float32)
-        if is_divided
-        else _log_priors(priors, base.pdf_count),
+        log_priors=log_priors,
         dimension=pipeline.dimension,
         left=context[0],
         right=context[1],

@@ -1,5 +1,6 @@
 """The scorer that runs a network on features, for the pdfs of HMMs."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,9 +17,10 @@ from wfstasr.acoustic.networks import (
 )
 from wfstasr.acoustic.scoring import Reach, Scorer
 
-STRIDES = (1, 2, 3, 4, 6, 8)  # which all divide the blocks
+STRIDES = (1, 2, 3, 4, 6, 8)  # each divides the sizes of the blocks below
 MAX_CONTEXT = 1000
-_BLOCK, _LIVE_BLOCK = 1440, 24
+_BLOCK = 1440
+_LIVE_BLOCK = 24
 
 
 @storable(
@@ -28,7 +30,21 @@ _BLOCK, _LIVE_BLOCK = 1440, 24
 )
 @dataclass(frozen=True, eq=False)
 class Hybrid(Scorer):
-    """Posteriors of pdfs, divided by their priors."""
+    """Scores pdfs by a network's posteriors, divided by their priors.
+
+    Attributes:
+        network: The network.
+        log_priors: The log prior of each pdf, or zeros if the network has divided by them.
+        dimension: The features in a frame.
+        left, right: The frames of context that the network needs on each side.
+        stride: The frames for each row of scores.
+        repeats: Whether each row is repeated for all frames of its stride, for HMMs that need them
+            all.
+        output: What the network gives, which is one of OUTPUTS.
+        spliced: Whether the network takes [row, window of frames], and not [1, frame, feature].
+        scores_context: Whether a network over sequences also gives rows for the context.
+        subsamples: Whether it skips frames by itself. If not, its extra rows are dropped.
+    """
 
     network: OnnxNetwork | FunctionNetwork
     log_priors: Array
@@ -36,10 +52,9 @@ class Hybrid(Scorer):
     left: int
     right: int
     stride: int
-    repeats: bool  # each row for all frames of its stride, for HMMs that need them all
+    repeats: bool
     output: str
-    spliced: bool  # it takes [row, window of frames], not [1, frame, feature]
-    # Of a network over sequences: whether it also scores the context, and whether it subsamples.
+    spliced: bool
     scores_context: bool = False
     subsamples: bool = True
 
@@ -74,8 +89,10 @@ class Hybrid(Scorer):
     def within(self, frames: Array, first: int, end: int) -> Array:
         wanted = np.arange(first - self.left, end + self.right)
         rows = self.run(frames.take(wanted, axis=0, mode="clip"))
-        step, count = 1 if self.subsamples else self.stride, -((first - end) // self.stride)
-        rows = rows[self.scores_context * self.left * step // self.stride :: step][:count]
+        step = 1 if self.subsamples else self.stride
+        count = math.ceil((end - first) / self.stride)
+        context_rows = self.left * step // self.stride if self.scores_context else 0
+        rows = rows[context_rows::step][:count]
         require(len(rows) == count, f"the network gave {len(rows)} rows where {count} were due")
         scores = (
             output_logs(rows, self.pdf_count, "pdfs in the tree", self.output) - self.log_priors
