@@ -62,6 +62,14 @@ def test_silence(model, is_grammar):
     short, long = (asr.decode(np.zeros(n * RATE), sample_rate=RATE) for n in (59, 61))
     assert (long.text, long.accepted, long.rule) == (short.text, short.accepted, short.rule)
     assert (long.confidence is None) == (short.confidence is None)
+    assert [each.text for each in long.nbest] == [long.guess]
+
+
+def test_a_rejected_noise_is_not_among_the_alternatives(model):
+    asr = wfstasr.Recognizer(model=model, grammar=GRAMMAR, nbest=2, lattices=True)
+    result = asr.decode(padded(SAID, 61), sample_rate=RATE)
+    assert [segment.accepted for segment in result.segments] == [True, False]
+    assert result.text == result.nbest[0].text == result.lattice.nbest(1)[0].text == "sume ame"
 
 
 def test_a_sentence_that_is_cut_short_keeps_its_warning(model):
