@@ -8,32 +8,36 @@ _is_command = False
 
 
 class InputError(ValueError):
-    """A file, array or option cannot be used. The message says where, why and what to change."""
+    """A file, array or option cannot be used. The message says where, why and what to change.
+
+    It is a `ValueError`. The command line prints its message and exits with status 2.
+    """
 
 
 class LimitError(InputError):
-    """The input is past one of the limits in docs/reference.md."""
+    """The input is past one of the limits in docs/reference.md, or would use up the memory."""
 
 
 def describe(error: Exception) -> str:
-    """One line for an InputError or an OSError, without Python's errno decoration."""
+    """Return one line for an InputError or an OSError, without Python's errno decoration."""
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename}: {error.strerror}"
     return str(error)
 
 
 def some_of(names: Iterable[object], shown: int = 8) -> str:
-    """The first few names, for a message about a list of any length."""
+    """List the first few names, so that a message stays short for a list of any length."""
     first = [str(name)[:40] for name in islice(names, shown + 1)]
     return ", ".join(first[:shown]) + (", ..." if len(first) > shown else "")
 
 
 def first_line(error: Exception) -> str:
+    """Shorten another library's error to one line that fits in a message of ours."""
     return str(error).strip().partition("\n")[0][:300]
 
 
 def option(keyword: str, value: object = True, flag: str | None = None) -> str:
-    """An option as the reader of a message would write it: a flag in a command, else a keyword.
+    """Spell an option as the message's reader would: as a flag in a command, else as a keyword.
 
     Args:
         keyword: Its name in Python.
@@ -43,14 +47,17 @@ def option(keyword: str, value: object = True, flag: str | None = None) -> str:
     if not _is_command:
         return f"{keyword}={'...' if value is ... else repr(value)}"
     plain = "--" + keyword.replace("_", "-")
-    return flag or (plain if value is True or value is ... else f"{plain} {value}")
+    if flag:
+        return flag
+    return plain if value is True or value is ... else f"{plain} {value}"
 
 
 @contextmanager
 def as_command() -> Iterator[None]:
     """Make messages name flags. That holds for the whole process, whose threads all serve it."""
     global _is_command
-    before, _is_command = _is_command, True
+    before = _is_command
+    _is_command = True
     try:
         yield
     finally:

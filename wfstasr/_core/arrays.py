@@ -16,38 +16,38 @@ _FEWEST_HUGE_BYTES = 8 << 20
 
 
 def offsets(counts: Array) -> Array:
-    """Where each of consecutive groups of these sizes starts, and where the last one ends."""
+    """Return where each of consecutive groups of these sizes starts, and where the last ends."""
     starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=starts[1:])
     return starts
 
 
 def spans(starts: Array, counts: Array) -> tuple[Array, Array]:
-    """Every index in every span `starts[i] : starts[i] + counts[i]`, as (i, index) columns."""
+    """List every index in every span `starts[i] : starts[i] + counts[i]`, as columns (i, index)."""
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) + (starts - offsets(counts)[:-1])[owner]
 
 
 def members(first: Array, groups: Array) -> tuple[Array, Array]:
-    """Join `groups` with their members, where group g owns `first[g] : first[g + 1]`."""
+    """List the members of `groups` as `spans` does, where g owns `first[g] : first[g + 1]`."""
     return spans(first[groups], first[groups + 1] - first[groups])
 
 
 def changes(values: Array) -> Array:
-    """True where a value differs from the one before it, and at the start."""
+    """Mark the first value, and each value that differs from the one before it."""
     changed = np.ones(len(values), bool)
     np.not_equal(values[1:], values[:-1], out=changed[1:])
     return changed
 
 
 def distinct(values: Array) -> Array:
-    """The sorted distinct values; for large integer keys, many times as fast as np.unique."""
+    """Return the sorted distinct values. On many integers, this is far faster than np.unique."""
     ordered = np.sort(values)
     return ordered[changes(ordered)]
 
 
 def find(sorted_keys: Array, keys: Array) -> Array:
-    """The index of each key in `sorted_keys`, or -1 where it is absent."""
+    """Return the index of each key in `sorted_keys`, or -1 where it is absent."""
     if not len(sorted_keys):
         return np.full(len(keys), -1)
     if len(keys) > 1000 and len(sorted_keys) > 100_000:
@@ -61,7 +61,7 @@ def find(sorted_keys: Array, keys: Array) -> Array:
 
 
 def records(dtype: DTypeLike, count: int, /, **columns: Any) -> Array:
-    """A record array from its columns. Those not given are zero."""
+    """Make a record array from its columns. The columns that are not given are zero."""
     table = np.zeros(count, dtype)
     for name, column in columns.items():
         table[name] = column
@@ -69,12 +69,12 @@ def records(dtype: DTypeLike, count: int, /, **columns: Any) -> Array:
 
 
 def join_records(parts: list[Array]) -> Array:
-    """np.concatenate, but copying bytes, not field by field, which is ten times as slow."""
+    """Concatenate records as bytes. NumPy copies field by field, which is ten times as slow."""
     return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
 def pages(count: int, dtype: DTypeLike) -> Array:
-    """Zeros that take no memory until they are written, and give it all back when they go.
+    """Allocate zeros that take no memory until they are written, and give it all back when they go.
 
     The C library keeps much of what NumPy frees, so the working arrays of many searches that were
     open at once would stay with the process.
@@ -93,21 +93,21 @@ def pages(count: int, dtype: DTypeLike) -> Array:
 
 
 def grown(array: Array, size: int) -> Array:
-    """A longer copy of `array`, padded with zeros that take no memory until they are written."""
+    """Copy `array` into a longer one, whose padding takes no memory until it is written."""
     longer = pages(size, array.dtype)
     longer.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
     return longer
 
 
 def packed_words(words: list[str]) -> tuple[Array, Array]:
-    """The words' UTF-8 bytes end to end, and where each starts."""
+    """Return the words' UTF-8 bytes end to end, and where each starts, for kernels to read."""
     encoded = [word.encode() for word in words]
     lengths = np.array(list(map(len, encoded)), np.int64)
     return np.frombuffer(bytearray(b"".join(encoded)), np.uint8), offsets(lengths)
 
 
 def require(condition: object, problem: str) -> None:
-    """Refuse arrays that a kernel could not index safely."""
+    """Raise an InputError with the message `problem` unless the condition holds."""
     if not condition:
         raise InputError(problem)
 

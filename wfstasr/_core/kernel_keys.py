@@ -26,7 +26,7 @@ def _code_and_inner(code: CodeType) -> Iterator[CodeType]:
 
 
 class _Walk:
-    """Hashes the values that can be reached from a function, each only once."""
+    """A walk that hashes the values that can be reached from a function, each only once."""
 
     def __init__(self, package: str) -> None:
         self.digest = xxhash.xxh3_64()
@@ -51,6 +51,7 @@ class _Walk:
                     self.add([vars(value).get(attribute) for attribute in code.co_names])
 
     def add(self, value: Any) -> None:
+        """Hash a value and all that it refers to. What Numba cannot freeze is passed over."""
         if isinstance(value, _PLAIN):
             self.digest.update(f"{type(value).__name__} {value!s};".encode())
         elif isinstance(value, np.ndarray):
@@ -74,7 +75,7 @@ class _Walk:
 
 
 def kernel_key(function: Callable[..., Any]) -> str:
-    """The hash of a function's code, and of the functions and constants that it reaches."""
+    """Hash a function's code, and the functions and constants that it reaches."""
     walk = _Walk(function.__module__.partition(".")[0])
     walk.add(function)
     return walk.digest.hexdigest()

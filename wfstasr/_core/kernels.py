@@ -30,7 +30,10 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 class _UserCacheFirst(caching.CompileResultCacheImpl):
-    """Kernels kept inside the package outlive an uninstall, and then shadow the next install."""
+    """A cache that prefers the user's folder to the package's own.
+
+    Kernels that are kept inside the package outlive an uninstall, and then shadow the next install.
+    """
 
     _locator_classes = sorted(
         caching.CompileResultCacheImpl._locator_classes, key=lambda cls: "InTree" in cls.__name__
@@ -38,13 +41,15 @@ class _UserCacheFirst(caching.CompileResultCacheImpl):
 
 
 class _QuickCache(caching.FunctionCache):
+    """Numba's cache, with a complete key, a faster load, and no failure on a damaged file."""
+
     _impl_class = _UserCacheFirst
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return (*super()._index_key(signature, codegen), kernel_key(self._py_func))
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        """Numba would first register all that it can compile, which takes a third of a second."""
+        """Load a kernel without Numba's registration of all it can compile, which is slow."""
         try:
             compiled = self._load_overload(signature, target_context)
         except Exception:  # a damaged file can raise anything
@@ -76,11 +81,13 @@ def subkernel(function: Function) -> Function:
 
 
 def summing_subkernel(function: Function) -> Function:
-    """Like `subkernel`, but free to add in any order, which lets it use vectors."""
+    """Compile a subkernel that may add in any order, which lets it use vectors."""
     return _compile(function, **_INLINED, fastmath={"reassoc", "contract"})
 
 
 class _FirstRunNotice(event.Listener):
+    """A listener that says once why the first run is slow, so that it is not taken for a hang."""
+
     said = False
 
     def on_start(self, started: Any) -> None:

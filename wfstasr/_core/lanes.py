@@ -31,7 +31,7 @@ _SMALLEST_POWER = -60.0  # products of results stay clear of slow, subnormal num
 
 
 def aligned(shape: tuple[int, ...], fill: float = 0) -> Array:
-    """A float32 array that starts on a cache line."""
+    """Allocate a float32 array that starts on a cache line, so that vectors load quickly."""
     room = np.full(math.prod(shape) + _CACHE_LINE, fill, np.float32)
     start = -room.ctypes.data // 4 % _CACHE_LINE
     return room[start : start + math.prod(shape)].reshape(shape)
@@ -61,7 +61,8 @@ def _constant(value: float) -> Any:
 
 
 def _fma(builder: Any, *operands: Any) -> Any:
-    shape, name = ir.FunctionType(_FLOATS, [_FLOATS] * 3), f"llvm.fmuladd.v{LANES}f32"
+    shape = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
+    name = f"llvm.fmuladd.v{LANES}f32"
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), operands)
 
 
@@ -70,6 +71,7 @@ def _maximum(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _exp(builder: Any, x: Any) -> Any:
+    """Compute e^x as a power of 2: a series gives the fraction, and the exponent bits the rest."""
     power = _maximum(
         builder, builder.fmul(x, _constant(1 / math.log(2))), _constant(_SMALLEST_POWER)
     )
@@ -85,6 +87,8 @@ def _exp(builder: Any, x: Any) -> Any:
 
 
 def _lanewise(operation: Callable[..., Any], operands: int) -> Any:
+    """Return an intrinsic's signature and generator, for an operation on whole vectors."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return operation(builder, *arguments)
 
@@ -93,6 +97,8 @@ def _lanewise(operation: Callable[..., Any], operands: int) -> Any:
 
 @intrinsic
 def load(typing_context: Any, array: Any, row: Any) -> Any:
+    """load(array, row): read a vector. Rows are counted over all axes but the last."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
 
@@ -101,6 +107,8 @@ def load(typing_context: Any, array: Any, row: Any) -> Any:
 
 @intrinsic
 def store(typing_context: Any, array: Any, row: Any, vector: Any) -> Any:
+    """store(array, row, vector): write a vector. Rows are counted as for `load`."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
 
@@ -109,7 +117,7 @@ def store(typing_context: Any, array: Any, row: Any, vector: Any) -> Any:
 
 @intrinsic
 def splat(typing_context: Any, value: Any) -> Any:
-    """The same number in every lane."""
+    """splat(value): make a vector with the same number in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = builder.insert_element(_constant(0), arguments[0], cgutils.int32_t(0))
@@ -140,11 +148,11 @@ def maximum(typing_context: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c."""
+    """fma(a, b, c): compute a * b + c, in one instruction where the processor has it."""
     return _lanewise(_fma, 3)
 
 
 @intrinsic
 def exp(typing_context: Any, x: Any) -> Any:
-    """e^x for x ≤ 0, to 4 parts in a million, and never below 2^-60."""
+    """exp(x): compute e^x for x ≤ 0, to 4 parts in a million, and never below 2^-60."""
     return _lanewise(_exp, 1)

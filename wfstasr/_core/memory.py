@@ -6,16 +6,19 @@ from pathlib import Path
 
 from wfstasr.errors import LimitError
 
-_SMALL_BYTES = 32 << 20  # not worth asking about
+_SMALL_BYTES = 32 << 20  # a smaller job is not worth the time that asking takes
 
 
 def _number(path: str, pattern: str) -> int:
-    """Raises a TypeError where there is none, as for a limit that is "unlimited"."""
+    """Find a number in a system file. Raises a TypeError if there is none, as for "unlimited"."""
     return int(re.search(pattern, Path(path).read_text("ascii"), re.M)[1])  # type: ignore[index]
 
 
 def available_bytes() -> float:
-    """The least that the machine, the container and `ulimit -v` leave. Only Linux tells."""
+    """Return the least that the machine, the container and `ulimit -v` leave.
+
+    Only Linux tells, so the answer is infinite elsewhere.
+    """
     left = [float("inf")]
     with contextlib.suppress(OSError, TypeError):
         free = (
@@ -32,6 +35,7 @@ def available_bytes() -> float:
 
 
 def require_memory(needed: float, job: str, fix: str) -> None:
+    """Raise a LimitError that names the `job` and its `fix`, unless `needed` bytes are free."""
     if needed > _SMALL_BYTES and needed > (left := available_bytes()):
         raise LimitError(
             f"{job} needs about {needed / 1e6:,.0f} MB more memory, and "

@@ -1,4 +1,4 @@
-"""The settings of a search."""
+"""The settings of a search, and the rules that end an utterance."""
 
 import dataclasses
 import math
@@ -16,7 +16,31 @@ from wfstasr.errors import InputError
 )
 @dataclass(frozen=True)
 class SearchOptions:
-    """Costs are in Kaldi's units: graph cost plus acoustic cost divided by the LM weight."""
+    """The settings of a search. Each model has defaults of its own, in `model.defaults`.
+
+    Costs are in Kaldi's units: the graph cost plus the acoustic cost divided by the LM weight.
+
+    Attributes:
+        beam: Paths that cost this much more than the best are dropped.
+        max_active: The beam tightens to keep about this many paths at most.
+        min_active: The beam widens to keep at least this many paths.
+        look_ahead: In pruning, a frame's acoustic cost counts this much more.
+        lm_weight: How much the graph counts against the acoustics.
+        word_penalty: A cost for each word. A higher one gives fewer insertions.
+        graph_memory: The megabytes that each job may keep of a lazy graph.
+        lattice_beam: Lattices keep the paths that are within this much of the best.
+        threshold: A grammar rejects results of lower confidence. With 0, it accepts all.
+        hotword_bonus: What each word of a hotword takes off a path's cost.
+        blank_skip: A CTC frame whose blank is this probable is heard only as a blank.
+
+    Raises:
+        InputError: If a value is out of its range.
+
+    Example:
+        >>> import wfstasr
+        >>> wfstasr.SearchOptions(beam=10).changed(lm_weight=8, beam=None).beam
+        10
+    """
 
     beam: float = field(
         default=13.0, metadata={"help": "drop paths that cost this much more than the best"}
@@ -73,7 +97,15 @@ class SearchOptions:
                 raise InputError(f"{name} must be {wanted}, not {getattr(self, name)}")
 
     def changed(self, **options: float | None) -> "SearchOptions":
-        """A copy with the options that are not None replaced."""
+        """Return a copy with some options replaced.
+
+        Args:
+            **options: New values by name. None leaves an option as it is.
+
+        Raises:
+            TypeError: If there is no option of that name.
+            InputError: If a value is out of its range.
+        """
         if unknown := options.keys() - vars(self).keys():
             raise TypeError(f"there is no search option '{min(unknown)}'")
         given: dict = {name: value for name, value in options.items() if value is not None}
@@ -111,9 +143,19 @@ class EndpointRules:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not (name == "pause" if value is None else value > 0):
+            if name == "pause" and value is None:
+                continue
+            if value is None or not value > 0:
                 raise InputError(f"{name} must be above 0, not {value}")
 
     def changed(self, **rules: Any) -> "EndpointRules":
-        """A copy with these rules replaced."""
+        """Return a copy with some rules replaced.
+
+        Args:
+            **rules: New values by name.
+
+        Raises:
+            TypeError: If there is no rule of that name.
+            InputError: If a value is not above 0.
+        """
         return dataclasses.replace(self, **rules)

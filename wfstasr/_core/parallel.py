@@ -17,11 +17,12 @@ Outcome = TypeVar("Outcome")
 
 
 def all_cores() -> int:
+    """Count the cores that this process may use, which may be fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _InThisThread(Executor):
-    """Does each task at once, so that one job needs no other thread."""
+    """An executor that does each task at once, so that one job needs no other thread."""
 
     def submit(self, fn: Callable[..., Outcome], /, *args: Any, **kwargs: Any) -> Future[Outcome]:
         future = Future[Outcome]()
@@ -36,7 +37,7 @@ def _require_jobs(jobs: int) -> None:
 
 @contextmanager
 def threads(jobs: int) -> Iterator[Executor]:
-    """An executor with this many threads. Leaving the block waits for none of them."""
+    """Provide an executor with this many threads. Leaving the block waits for none of them."""
     _require_jobs(jobs)
     executor = ThreadPoolExecutor(jobs) if jobs > 1 else _InThisThread()
     try:
@@ -52,7 +53,7 @@ def map_in_order(
     executor: Executor | None = None,
     ahead: int | None = None,
 ) -> Iterator[Outcome]:
-    """Like `map`, on `jobs` threads or on an executor.
+    """Do `work` on each item, on `jobs` threads or on an executor, and yield in order.
 
     Unlike an executor's `map`, it reads only a few items `ahead`, so that memory stays flat.
     """

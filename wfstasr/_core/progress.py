@@ -13,7 +13,7 @@ log = logging.getLogger("wfstasr")
 def progress_bar(
     description: str, unit: str, total: int | None = None, shown: bool = True
 ) -> "tqdm[Any]":
-    """A bar that appears once the work has taken a second, if the logger shows INFO."""
+    """Make a bar that appears once the work has taken a second, if the logger shows INFO."""
     from tqdm import tqdm
 
     return tqdm(

@@ -44,7 +44,8 @@ def storable(name: str, fields: str) -> Callable[[Class], Class]:
     """
 
     def declare(cls: Class) -> Class:
-        own, stored = [field.name for field in dataclasses.fields(cls)], fields.split()
+        own = [field.name for field in dataclasses.fields(cls)]
+        stored = fields.split()
         if len(own) != len(stored):
             raise TypeError(f"{cls.__name__} has {len(own)} fields, but {len(stored)} stored names")
         _by_name[name] = _by_class[cls] = Layout(name, cls, dict(zip(stored, own)))
@@ -54,7 +55,7 @@ def storable(name: str, fields: str) -> Callable[[Class], Class]:
 
 
 def storable_records(columns: list[tuple[str, str]], fields: str) -> np.dtype:
-    """The dtype of `columns`, whose arrays are stored with the column names in `fields`."""
+    """Make the dtype of `columns`, whose arrays are stored with the column names in `fields`."""
     in_code = np.dtype(columns)
     in_file = np.dtype(list(zip(fields.split(), (kind for _, kind in columns), strict=True)))
     _dtype_in_file[in_code] = in_file
@@ -63,10 +64,12 @@ def storable_records(columns: list[tuple[str, str]], fields: str) -> np.dtype:
 
 
 def dtype_in_file(dtype: np.dtype) -> np.dtype:
+    """Give a record dtype its stored column names. Any other dtype stays as it is."""
     return _dtype_in_file.get(dtype, dtype)
 
 
 def dtype_in_code(dtype: np.dtype) -> np.dtype:
+    """Give a stored record dtype the column names that the code uses."""
     return _dtype_in_code.get(dtype, dtype)
 
 
@@ -76,17 +79,21 @@ def add_provider(module: str) -> None:
 
 
 def declared_layout(cls: type) -> Layout | None:
+    """Return the layout that `storable` declared for a class, or None."""
     return _by_class.get(cls)
 
 
 def layout_of(cls: type) -> Layout:
-    """A class that declares no names is stored under its own, which suits only temporary files."""
+    """Return a class's declared layout, or else one with its own names, for temporary files."""
     names = {field.name: field.name for field in dataclasses.fields(cls)}
     return _by_class.get(cls) or Layout(cls.__name__, cls, names)
 
 
 def layout_named(name: str) -> Layout | None:
-    """Only registered modules are ever imported, so a file cannot choose what code runs."""
+    """Find the layout with this stored name, importing the providers until one declares it.
+
+    Only registered modules are ever imported, so a file cannot choose what code runs.
+    """
     for module in _providers:
         if name in _by_name:
             break

@@ -35,60 +35,61 @@ _MARK = r"\[[^\[\]]+\]|<[^<>]+>|![\p{Lu}_]+|!(?:sil|exclamation-point)"
 
 @cache
 def pattern(source: str) -> "regex.Pattern[str]":
-    """A pattern that may name Unicode properties. Plain words never wait for the import."""
+    """Compile a pattern that may name Unicode properties. Plain words never wait for `regex`."""
     import regex
 
     return regex.compile(source, regex.VERSION1)
 
 
-def _without_punctuation(token: str) -> str:
-    if mark := pattern(rf'["(]*({_MARK})[.{_EDGE}]*').fullmatch(token):
+def _without_punctuation(item: str) -> str:
+    """Strip the punctuation around a word, but not that of a mark or of initials."""
+    if mark := pattern(rf'["(]*({_MARK})[.{_EDGE}]*').fullmatch(item):
         return mark[1]
-    if token.count("[") != token.count("]"):
-        token = token.strip(_EDGE).removeprefix("[")
-        token = pattern(rf"\][.{_EDGE}]*$").sub("", token)
-    word = token.strip(_EDGE)
+    if item.count("[") != item.count("]"):
+        item = item.strip(_EDGE).removeprefix("[")
+        item = pattern(rf"\][.{_EDGE}]*$").sub("", item)
+    word = item.strip(_EDGE)
     # Dictionaries list letters and initials with their dots.
     if word != "I." and pattern(r"\p{Cased}\.|(?:\p{Cased}{1,2}\.){2,}").fullmatch(word):
         return word
     return word.rstrip("." + _EDGE)
 
 
-def _without_single_quotes(tokens: list[str]) -> list[str]:
-    """An apostrophe is taken for a quotation mark if it has a partner or follows punctuation."""
-    tokens = list(tokens)
+def _without_single_quotes(items: list[str]) -> list[str]:
+    """Remove the apostrophes that are quotation marks: those in pairs or after punctuation."""
+    items = list(items)
     opened = None
-    for number, token in enumerate(tokens):
-        bare = token.strip("." + _EDGE)
+    for number, item in enumerate(items):
+        bare = item.strip("." + _EDGE)
         is_clipped = caseless(bare) in CLIPPED
         if bare.startswith(("'", "‘")) and bare[1:].strip("'’") and not is_clipped:
             opened = number
         if bare.endswith(("'", "’")) and not is_clipped:
             if opened is not None or bare[:-1].endswith((".", *_EDGE)):
-                tokens[number] = bare[:-1]
+                items[number] = bare[:-1]
             if opened is not None:
-                tokens[opened] = tokens[opened].lstrip(_EDGE)[1:]
+                items[opened] = items[opened].lstrip(_EDGE)[1:]
             opened = None
-    return tokens
+    return items
 
 
 def plain_words(text: str) -> list[str]:
-    """The words of a text as people type it, in any script, without the punctuation around them.
+    """Split a text as people type it, in any script, into words without their punctuation.
 
     Letter case is kept, and so are marks such as `[noise]`, `<unk>` and `!SIL`.
     """
-    tokens = text.split()
-    if all(map(str.isalpha, tokens)):
-        return tokens
-    tokens = pattern(_SEPARATOR).split(pattern(INVISIBLE).sub("", text))
+    items = text.split()
+    if all(map(str.isalpha, items)):
+        return items
+    items = pattern(_SEPARATOR).split(pattern(INVISIBLE).sub("", text))
     if any(quote in text for quote in "'‘’"):
-        tokens = _without_single_quotes(tokens)
-    words = (token if token.isalpha() else _without_punctuation(token) for token in tokens)
+        items = _without_single_quotes(items)
+    words = (item if item.isalpha() else _without_punctuation(item) for item in items)
     return [word for word in words if word.strip("-‐‑.'‘’•·\u200c\u200d")]
 
 
 def lower_case(word: str) -> str:
-    """Python's own `lower` turns the Turkish İ into two characters, which no dictionary has."""
+    """Put a word in lower case. `str.lower` makes two characters of İ, which no lexicon has."""
     if word.isascii():
         return word.lower()
     composed = unicodedata.normalize("NFC", word)
@@ -96,7 +97,7 @@ def lower_case(word: str) -> str:
 
 
 def _regular(word: str) -> str:
-    """The word with one way to write each letter, and without joiners, which typists often omit."""
+    """Write each letter in one way, and drop the joiners, which typists often omit."""
     if word.isascii():
         return word
     seen = word if word.isalpha() else pattern(r"\p{Default_Ignorable_Code_Point}").sub("", word)
@@ -104,7 +105,7 @@ def _regular(word: str) -> str:
 
 
 def caseless(word: str) -> str:
-    """A form that is the same for spellings that differ only in letter case or in encoding.
+    """Return a form that is the same for spellings that differ only in letter case or in encoding.
 
     Unlike Unicode's case folding, it keeps "Maße" apart from "Masse".
     """
@@ -114,6 +115,7 @@ def caseless(word: str) -> str:
 
 
 def _outline(word: str) -> str:
+    """Return a form that is also the same for the letters that share their capitals."""
     return caseless(word).replace("ı", "i").replace("ß", "ss")
 
 
@@ -126,7 +128,7 @@ def _could_be(capitals: str, other: str) -> bool:
 
 
 class CaselessIndex:
-    """Finds a word among others, whatever the letter case of each."""
+    """An index that finds a word among others, whatever the letter case of each."""
 
     def __init__(self, words: Iterable[str]) -> None:
         self._words = list(words)
@@ -146,7 +148,7 @@ class CaselessIndex:
         return any("ı" in form or "ß" in form for form in self._numbers)
 
     def find(self, word: str) -> int:
-        """The position of the word, or -1. "STRASSE" finds "straße", but "strasse" does not."""
+        """Return the word's position, or -1. "STRASSE" finds "straße", but "strasse" does not."""
         form = caseless(word)
         if form in self._numbers:
             return self._numbers[form]
@@ -158,7 +160,7 @@ class CaselessIndex:
 
 
 class WordList:
-    """A base for whatever numbers its `words`."""
+    """A base for the classes that number their `words`, which lets them look words up."""
 
     words: list[str]
 
@@ -171,7 +173,14 @@ class WordList:
         return CaselessIndex(self.words)
 
     def find(self, words: Iterable[str]) -> Array:
-        """The number of each word, as it is spelled or else in another letter case, or -1."""
+        """Look up words as they are spelled, or else in another letter case.
+
+        Args:
+            words: The words to find.
+
+        Returns:
+            An integer array [word] of their numbers, with -1 for each word that is absent.
+        """
         exact = self._index
         found = [exact[w] if w in exact else self._caseless_index.find(w) for w in words]
         return np.array(found, np.int64)

@@ -8,12 +8,13 @@ from wfstasr._core.extras import import_extra
 from wfstasr._core.parallel import MAX_JOBS
 from wfstasr.errors import InputError
 
-_CONNECTING_SECONDS, _WAITING_SECONDS = 10, 60
+_CONNECTING_SECONDS = 10
+_WAITING_SECONDS = 60
 
 
 @contextmanager
 def cluster_at(address: str | None) -> Iterator[dict[str, Any]]:
-    """The arguments that make `decode_all` or `align_all` run there."""
+    """Connect, and provide the keywords that make `decode_all` or `align_all` run there."""
     if not address:
         yield {}
         return

@@ -4,12 +4,15 @@ import argparse
 import dataclasses
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import wfstasr
 from wfstasr._core.options import EndpointRules, SearchOptions
 from wfstasr.cli.models import add_model_options, model_of
 from wfstasr.errors import InputError
+
+if TYPE_CHECKING:
+    from wfstasr.formats.dot import Diagram
 
 BAD_INPUT = 2
 
@@ -17,6 +20,8 @@ Commands = Any  # argparse does not make the type of add_subparsers() public
 
 
 class Formatter(logging.Formatter):
+    """The form of warnings and errors on stderr: one line that begins with `wfstasr:`."""
+
     def format(self, record: logging.LogRecord) -> str:
         level = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
         # Messages quote users' files, whose control characters must not drive the terminal.
@@ -27,7 +32,7 @@ class Formatter(logging.Formatter):
 def add_command(
     commands: Commands, name: str, run: Callable[[argparse.Namespace], int | None]
 ) -> argparse.ArgumentParser:
-    """A subcommand that is described by the docstring of `run`."""
+    """Add a subcommand. The docstring of `run` is its help, and so is written as a phrase."""
     parser: argparse.ArgumentParser = commands.add_parser(
         name, help=run.__doc__, description=run.__doc__
     )
@@ -37,6 +42,7 @@ def add_command(
 
 
 def add_group(commands: Commands, name: str, help: str) -> Commands:
+    """Add a command that only holds subcommands, such as `wfstasr lm`."""
     parser = commands.add_parser(name, help=help, description=help)
     return parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
@@ -76,7 +82,7 @@ def add_grammar_options(group: Any) -> None:
 
 
 def edits(options: argparse.Namespace) -> dict[str, Any]:
-    """The keywords that --fill and --disable stand for."""
+    """Return the keywords that --fill and --disable stand for."""
     for slot in options.fill:
         if "=" not in slot:
             raise InputError(f"--fill takes RULE=FILE, not '{slot}'")
@@ -84,6 +90,7 @@ def edits(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def grammar_of(options: argparse.Namespace) -> "wfstasr.Grammar":
+    """Read the grammar of a `wfstasr grammar` command, with its slots filled."""
     from wfstasr.language.sources import LanguageSource
 
     grammar = wfstasr.Grammar.read(options.grammar, depth=options.depth, strict=options.strict)
@@ -91,6 +98,7 @@ def grammar_of(options: argparse.Namespace) -> "wfstasr.Grammar":
 
 
 def add_sources(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say what a graph is built from."""
     add_lexicon_options(parser)
     group = parser.add_argument_group("the graph")
     group.add_argument("--graph", help="what build wrote, or a Kaldi graph folder with --model")
@@ -138,7 +146,7 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
 
 
 def sources(options: argparse.Namespace) -> dict[str, Any]:
-    """The keywords for what a graph is built from."""
+    """Return the keywords that say what a graph is built from."""
     names = ("lexicon", "rules", "lm", "grammar", "depth", "g2p", "missing", "unknown_cost")
     given = {name: getattr(options, name) for name in names}
     return given | edits(options) | {"model": model_of(options)}
@@ -150,6 +158,7 @@ def _given_fields(options: argparse.Namespace, cls: type) -> dict[str, Any]:
 
 
 def recognizer(options: argparse.Namespace, **outputs: Any) -> "wfstasr.Recognizer":
+    """Build the recognizer that the options describe. `outputs` are further keywords for it."""
     search = _given_fields(options, SearchOptions)
     SearchOptions().changed(**search)  # this refuses a bad value before a model is loaded
     return wfstasr.Recognizer(
@@ -166,7 +175,7 @@ def recognizer(options: argparse.Namespace, **outputs: Any) -> "wfstasr.Recogniz
 def reported(
     results: "Iterable[wfstasr.Result]", failures: list[str]
 ) -> "Iterator[wfstasr.Result]":
-    """The good results. Warnings are printed, and errors printed and added to `failures`."""
+    """Yield the good results. Warnings are printed, and errors also added to `failures`."""
     log = logging.getLogger("wfstasr")
     for result in results:
         if result.error:
@@ -191,6 +200,13 @@ def report_rejections(result: "wfstasr.Result") -> None:
             )
 
 
+def save_or_print(diagram: "Diagram", output: str | None) -> None:
+    if output:
+        diagram.save(output)
+    else:
+        print(diagram, end="")
+
+
 def add_score_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scores", action="store_true", help="the matrices are log-likelihoods or logits"
@@ -199,6 +215,7 @@ def add_score_options(parser: argparse.ArgumentParser) -> None:
 
 
 def scores_of(options: argparse.Namespace) -> Any:
+    """Return the value of the keyword `scores`. Tokens without a network imply scores."""
     are_scores = options.scores or (options.tokens and not options.network)
     return "probabilities" if options.probabilities else bool(are_scores)
 
@@ -225,6 +242,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
 
 
 def input_options(options: argparse.Namespace) -> dict[str, Any]:
+    """Return the keywords that the options of `add_input_options` stand for."""
     return {
         "scores": scores_of(options),
         "per_speaker": None if options.mean is None else options.mean == "speaker",

@@ -22,8 +22,8 @@ from wfstasr.cli.common import (
 )
 from wfstasr.cli.output import Batch, add_output_options
 from wfstasr.errors import InputError
-from wfstasr.formats.files import reserve
 from wfstasr.formats.kinds import Kind
+from wfstasr.formats.outputs import reserve
 from wfstasr.results.writers import as_json
 
 _LATTICE_SUFFIXES = {"kaldi": ".lat", "slf": ".slf", "openfst": ".fst"}
@@ -32,6 +32,7 @@ _LATTICE_SUFFIXES = {"kaldi": ".lat", "slf": ".slf", "openfst": ".fst"}
 def _saving_lattices(
     results: "Iterable[wfstasr.Result]", folder: str, kind: str, graph: "wfstasr.Graph"
 ) -> "Iterator[wfstasr.Result]":
+    """Pass the results on, and write a lattice for each of them or for each of its segments."""
     from wfstasr.cli.destinations import file_for, write_text
 
     table = {word: number for number, word in enumerate(graph.labels.words) if word}
@@ -44,7 +45,8 @@ def _saving_lattices(
                     id += "+"
                 names.add(id)
                 if lattice := part.lattice:
-                    lattice = lattice.renumbered(table) if graph.spelled_label else lattice
+                    if graph.spelled_label:
+                        lattice = lattice.renumbered(table)
                     lattice.save(file_for(folder, id, _LATTICE_SUFFIXES[kind]), id)
             yield result
     finally:
@@ -54,9 +56,11 @@ def _saving_lattices(
 
 
 def _with_oracle(results: "Iterable[wfstasr.Result]", reference: str) -> "Iterator[wfstasr.Result]":
+    """Pass the results on, and at the end print the lowest WER that their lattices allow."""
     from wfstasr.evaluation.scoring import words_by_id
 
-    said, errors, words = words_by_id(reference), 0, 0
+    said = words_by_id(reference)
+    errors = words = 0
     for result in results:
         if result.lattice and result.id in said:
             errors += result.lattice.oracle_errors(said[result.id])
@@ -128,9 +132,7 @@ def score(options: argparse.Namespace) -> None:
     if options.html:
         reserve(options.html, Kind.PAGE)
     if options.details or options.html:
-        total = report = wfstasr.error_report(
-            options.reference, options.hypothesis, options.speakers
-        )
+        report = wfstasr.error_report(options.reference, options.hypothesis, options.speakers)
         if options.html:
             report.save(options.html)
         total = report if options.details else report.total
@@ -139,7 +141,7 @@ def score(options: argparse.Namespace) -> None:
     print(json.dumps(total.as_dict(), ensure_ascii=False) if options.format == "json" else total)
 
 
-def add_commands(commands: Commands) -> None:
+def _add_decode(commands: Commands) -> argparse.ArgumentParser:
     parser = add_command(commands, "decode", decode)
     parser.add_argument(
         "inputs", metavar="INPUT", nargs="+",
@@ -168,18 +170,20 @@ def add_commands(commands: Commands) -> None:
     group.add_argument(
         "--lattice-format", choices=_LATTICE_SUFFIXES, default="kaldi", help="(default: kaldi)"
     )
-    tuning = add_command(commands, "tune", tune)
-    tuning.add_argument("inputs", metavar="INPUT", nargs="+", help="as for decode")
-    tuning.add_argument("--text", metavar="REF", help="what was said (default: the data folder's)")
-    tuning.add_argument(
+    return parser
+
+
+def _add_tune(commands: Commands) -> argparse.ArgumentParser:
+    parser = add_command(commands, "tune", tune)
+    parser.add_argument("inputs", metavar="INPUT", nargs="+", help="as for decode")
+    parser.add_argument("--text", metavar="REF", help="what was said (default: the data folder's)")
+    parser.add_argument(
         "--plot", metavar="F", help="draw WER against beam and time: .png, .svg or .pdf"
     )
-    for each in (parser, tuning):
-        add_input_options(each)
-        add_sources(each)
-        add_search_options(each)
-        add_endpoint_options(each)
+    return parser
 
+
+def _add_score(commands: Commands) -> None:
     parser = add_command(commands, "score", score)
     parser.add_argument("reference", metavar="REF", help="lines of 'id words', or a data folder")
     parser.add_argument("hypothesis", metavar="HYP", help="what decode printed, as text or JSON")
@@ -193,3 +197,12 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument("--html", metavar="F", help="write those as one page")
     parser.add_argument("--speakers", metavar="F", help="lines of 'id speaker' (default: utt2spk)")
+
+
+def add_commands(commands: Commands) -> None:
+    for parser in (_add_decode(commands), _add_tune(commands)):
+        add_input_options(parser)
+        add_sources(parser)
+        add_search_options(parser)
+        add_endpoint_options(parser)
+    _add_score(commands)

@@ -7,15 +7,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from wfstasr.errors import InputError
-from wfstasr.formats.files import reserve, reserve_word_table, write_atomically
 from wfstasr.formats.kinds import TRANSCRIPT_SUFFIXES, Kind, could_be, kind_of
+from wfstasr.formats.outputs import reserve, reserve_word_table, write_atomically
 from wfstasr.formats.record import is_input, note_input, note_output, recording
 from wfstasr.formats.utterances import Inputs, input_files
 from wfstasr.results.writers import SUFFIXES
 
 
 def file_for(folder: str, id: str, suffix: str) -> Path:
-    """The file for one result. Ids come from data files, and must not lead out of the folder."""
+    """Name the file for one result. Ids come from data, and must not lead out of the folder."""
     name = re.sub(r"[/\\%\0]", lambda match: f"%{ord(match[0]):02X}", id)
     return Path(folder, os.fsdecode(name.encode()) + suffix)
 
@@ -60,7 +60,7 @@ def _reserve_in_folder(sources: list[str], folder: str, suffix: str, kind: Kind)
 
 
 def _require_no_recordings_in(folder: str, sources: list[str]) -> None:
-    """A .txt file beside a recording is its transcript, which a result must not pass for."""
+    """Refuse a folder of recordings, where a result's .txt file would pass for a transcript."""
     if not Path(folder).is_dir():
         return
     recordings = (path for path in input_files(sources) if path.suffix not in TRANSCRIPT_SUFFIXES)
@@ -85,7 +85,7 @@ def reserve_outputs(options: argparse.Namespace) -> None:
 
 
 def reserve_lattices(sources: list[str], folder: str, suffix: str) -> None:
-    """Refuse `--lattices` likewise. Kaldi's lattices come with a table of their words."""
+    """Refuse `--lattices` if it, or Kaldi's table of words, would replace someone's file."""
     _reserve_in_folder(sources, folder, suffix, Kind.FST if suffix == ".fst" else Kind.LATTICE)
     if suffix == ".lat":
         reserve_word_table(folder, "*.lat")

@@ -18,6 +18,7 @@ from wfstasr.cli.common import (
     input_options,
     recognizer,
     reported,
+    save_or_print,
 )
 from wfstasr.cli.models import model_of
 from wfstasr.results.writers import as_json
@@ -52,9 +53,8 @@ def sample(options: argparse.Namespace) -> None:
 
 
 def draw(options: argparse.Namespace) -> None:
-    """draw the network of its sentences"""
-    diagram = wfstasr.draw_grammar(grammar_of(options))
-    diagram.save(options.output) if options.output else print(diagram, end="")
+    """draw the FST of its sentences"""
+    save_or_print(wfstasr.draw_grammar(grammar_of(options)), options.output)
 
 
 def threshold(options: argparse.Namespace) -> int:
@@ -64,7 +64,8 @@ def threshold(options: argparse.Namespace) -> int:
 
     if options.plot:
         require_plotting(options.plot)
-    asr, failures = recognizer(options), list[str]()
+    asr = recognizer(options)
+    failures: list[str] = []
     require(asr.graph.follows_grammar, "give the grammar with --grammar, or its graph with --graph")
     commands, others = (
         reported(asr.decode_all(inputs, **input_options(options)), failures)
@@ -99,8 +100,7 @@ def spot(options: argparse.Namespace) -> int:
     return BAD_INPUT if failures else 0
 
 
-def add_commands(commands: Commands) -> None:
-    group = add_group(commands, "grammar", "check, test, sample and draw grammars")
+def _add_grammar_tools(group: Commands) -> None:
     parsers = {run: add_command(group, run.__name__, run) for run in (check, test, sample, draw)}
     for parser in parsers.values():
         parser.add_argument(
@@ -122,6 +122,8 @@ def add_commands(commands: Commands) -> None:
         "-o", "--output", metavar="F", help=".svg, .png, .pdf or .dot (default: print DOT)"
     )
 
+
+def _add_threshold(group: Commands) -> None:
     parser = add_command(group, "threshold", threshold)
     parser.add_argument(
         "--commands", metavar="INPUT", nargs="+", required=True, help="speech to accept"
@@ -136,9 +138,12 @@ def add_commands(commands: Commands) -> None:
         help="the most to allow (default: as many as false rejects)",
     )
     parser.add_argument("--plot", metavar="F", help="draw the DET curve: .png, .svg or .pdf")
-    for add in (add_input_options, add_sources, add_search_options):
-        add(parser)
+    add_input_options(parser)
+    add_sources(parser)
+    add_search_options(parser)
 
+
+def _add_spot(commands: Commands) -> None:
     parser = add_command(commands, "spot", spot)
     parser.add_argument("inputs", metavar="INPUT", nargs="+", help="as for decode")
     parser.add_argument(
@@ -161,3 +166,10 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--format", choices=("text", "json"), default="text")
     add_input_options(parser)
     add_lexicon_options(parser, rules=False)
+
+
+def add_commands(commands: Commands) -> None:
+    group = add_group(commands, "grammar", "check, test, sample and draw grammars")
+    _add_grammar_tools(group)
+    _add_threshold(group)
+    _add_spot(commands)

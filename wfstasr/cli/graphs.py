@@ -6,8 +6,8 @@ import time
 
 import wfstasr
 from wfstasr.cli.common import Commands, add_command, add_group, add_sources, recognizer
-from wfstasr.formats.files import reserve
 from wfstasr.formats.kinds import Kind
+from wfstasr.formats.outputs import reserve
 
 
 def build(options: argparse.Namespace) -> None:

@@ -13,14 +13,15 @@ from wfstasr.cli.common import (
     add_search_options,
     add_sources,
     recognizer,
+    save_or_print,
     scores_of,
     sources,
 )
 from wfstasr.cli.models import model_of
 from wfstasr.cli.output import Batch, add_output_options
 from wfstasr.errors import InputError
-from wfstasr.formats.files import reserve
 from wfstasr.formats.kinds import Kind
+from wfstasr.formats.outputs import reserve
 from wfstasr.results.writers import as_ctm, as_json
 
 NOT_RECOGNISED = 1
@@ -43,11 +44,8 @@ def align(options: argparse.Namespace) -> int:
 
         if len(options.inputs) > 1:
             raise InputError("--words is for one recording; for several, give --text")
-        texts = {
-            utterance_of(
-                options.inputs[0], aligner.model, None, options.allow_commands
-            ).id: options.words
-        }
+        utterance = utterance_of(options.inputs[0], aligner.model, None, options.allow_commands)
+        texts = {utterance.id: options.words}
     writers = {
         "ctm": partial(as_ctm, level=options.level),
         "json": partial(as_json, with_phones=True),
@@ -78,9 +76,8 @@ def plot(options: argparse.Namespace) -> None:
         result = wfstasr.Aligner.like(graph).align(options.input, options.words)
     else:
         result = _aligner(options).align(options.input, options.words)
-    wfstasr.plot_spectrogram(options.input, result, start=options.start, end=options.end).save(
-        options.output
-    )
+    picture = wfstasr.plot_spectrogram(options.input, result, start=options.start, end=options.end)
+    picture.save(options.output)
 
 
 def draw(options: argparse.Namespace) -> None:
@@ -94,16 +91,17 @@ def draw(options: argparse.Namespace) -> None:
             raise InputError("the parts are drawn without added words; put those in --lexicon")
         parts = wfstasr.Transducers.build(**sources(options))
         diagram = wfstasr.draw_fst(getattr(parts, options.part), options.arcs)
-    elif (
-        lattice := recognizer(options, confidence=False, lattices=True).decode(options.part).lattice
-    ):
-        diagram = lattice.draw()
     else:
-        raise InputError(f"{options.part}: a lattice is drawn for one utterance of up to a minute")
-    diagram.save(options.output) if options.output else print(diagram, end="")
+        result = recognizer(options, confidence=False, lattices=True).decode(options.part)
+        if not result.lattice:
+            raise InputError(
+                f"{options.part}: a lattice is drawn for one utterance of up to a minute"
+            )
+        diagram = result.lattice.draw()
+    save_or_print(diagram, options.output)
 
 
-def add_commands(commands: Commands) -> None:
+def _add_align(commands: Commands) -> None:
     parser = add_command(commands, "align", align)
     parser.add_argument("inputs", metavar="INPUT", nargs="+", help="as for decode")
     said = parser.add_mutually_exclusive_group()
@@ -125,6 +123,10 @@ def add_commands(commands: Commands) -> None:
     add_output_options(parser, "ctm")
     add_input_options(parser)
     add_lexicon_options(parser)
+
+
+def add_commands(commands: Commands) -> None:
+    _add_align(commands)
 
     explaining = add_command(commands, "explain", explain)
     explaining.add_argument("input", metavar="AUDIO")

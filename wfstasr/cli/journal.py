@@ -15,28 +15,41 @@ def _private(path: str, flags: int) -> int:
 
 
 class Journal:
-    """Its first line is the command's options. Each other is an id, its text, and any error."""
+    """A file of finished results, from which `--resume` goes on.
+
+    Its first line is the command's options. Each other line has an id, its text and any error.
+
+    Attributes:
+        done: The ids that the stopped run had finished.
+        errors: The messages of those that failed.
+    """
 
     def __init__(self, output: str, options: dict[str, object], resumes: bool) -> None:
         target = Path(output).resolve()
         self._path = target.with_name(f".{target.name}.journal")
         self.done: list[str] = []
         self.errors: list[str] = []
-        heading, whole = f"{json.dumps(options, default=str)}\n".encode(), 0
-        for number, line in enumerate(self._lines() if resumes else ()):
-            if not number and line != heading:
+        self._heading = f"{json.dumps(options, default=str)}\n".encode()
+        self._sound_bytes = 0  # anything in the file after these is cut off by the next entry
+        if resumes:
+            self._resume(output)
+
+    def _resume(self, output: str) -> None:
+        for line in self._lines():
+            if self._sound_bytes:
+                try:
+                    id, _, error = json.loads(line)
+                except (ValueError, TypeError):  # a power cut can leave a damaged line
+                    break
+                self.done.append(id)
+                if error:
+                    self.errors.append(error)
+            elif line != self._heading:
                 raise InputError(
                     f"{output}: the stopped run had other options or files; give the same, or "
                     "leave out --resume"
                 )
-            try:
-                id, _, error = json.loads(line) if number else ("", "", "")
-            except (ValueError, TypeError):  # as after a power cut
-                break
-            self.done += [id] * bool(number)
-            self.errors += [error] * bool(error)
-            whole += len(line)
-        self._heading, self._whole = heading * (not whole), whole
+            self._sound_bytes += len(line)
 
     def _lines(self) -> Iterator[bytes]:
         if self._path.exists():
@@ -45,18 +58,23 @@ class Journal:
 
     def add(self, id: str, text: str, error: str | None) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        entry = self._heading + f"{json.dumps([id, text, error])}\n".encode()
+        entry = f"{json.dumps([id, text, error])}\n".encode()
+        if not self._sound_bytes:
+            entry = self._heading + entry
         try:
             with open(self._path, "ab", opener=_private) as stream:
-                stream.truncate(self._whole)
+                stream.truncate(self._sound_bytes)
                 stream.write(entry)
         except OSError as problem:
             problem.filename = str(self._path)
             raise
-        self._heading, self._whole = b"", self._whole + len(entry)
+        self._sound_bytes += len(entry)
 
     def texts(self) -> Iterator[bytes]:
-        return (json.loads(line)[1].encode() for line in islice(self._lines(), 1, None))
+        """Yield the text of every result, those of earlier runs included."""
+        for line in islice(self._lines(), 1, None):
+            _, text, _ = json.loads(line)
+            yield text.encode()
 
     def remove(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -73,54 +73,63 @@ def _uninterrupted() -> Iterator[None]:
         raise KeyboardInterrupt
 
 
-def listen(options: argparse.Namespace) -> None:
-    """transcribe a microphone, or raw 16-bit mono samples on stdin, as the speech arrives"""
-    options.format = "json" if options.partial else options.format
-    asr = recognizer(options, confidence=options.format != "text")
-    asr.stream(options.rate, pause=None).feed(
-        bytes(4 * options.rate)
-    )  # compiles before anyone speaks
-    stream, shown = asr.stream(options.rate, hotwords=options.hotwords), ""
-    is_live = sys.stderr.isatty() and not options.quiet and not options.partial
+class _Display:
+    """What `listen` prints: final results on stdout, and partial ones as JSON or on a terminal."""
 
-    def write(results: "list[wfstasr.Result]") -> None:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._format = options.format
+        self._prints_json = options.partial
+        self._is_live = sys.stderr.isatty() and not options.quiet and not options.partial
+        self._shown = ""
+
+    def write(self, results: "list[wfstasr.Result]") -> None:
         for result in results:
-            print(_CLEAR_LINE * is_live, end="", file=sys.stderr, flush=True)
-            if options.format != "text":
-                print(WRITERS[options.format](result), end="", flush=True)
+            if self._is_live:
+                print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+            if self._format != "text":
+                print(WRITERS[self._format](result), end="", flush=True)
             elif result.words:
                 print(result.text, flush=True)
-            if options.format != "json":
+            if self._format != "json":
                 report_rejections(result)
 
-    def show(partial: str) -> None:
-        if options.partial:
+    def show_partial(self, stream: "wfstasr.Stream") -> None:
+        """Show the words so far, if they have changed."""
+        if not self._is_live and not self._prints_json:
+            return
+        partial = " ".join(word.word for word in stream.partial)
+        if partial == self._shown:
+            return
+        self._shown = partial
+        if self._prints_json:
             stable = " ".join(word.word for word in stream.stable)
-            print(
-                json.dumps({"partial": partial, "stable": stable}, ensure_ascii=False), flush=True
-            )
+            line = json.dumps({"partial": partial, "stable": stable}, ensure_ascii=False)
+            print(line, flush=True)
         else:
-            print(
-                _CLEAR_LINE + partial[1 - shutil.get_terminal_size().columns :],
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
+            tail = partial[1 - shutil.get_terminal_size().columns :]
+            print(_CLEAR_LINE + tail, end="", file=sys.stderr, flush=True)
 
+
+def listen(options: argparse.Namespace) -> None:
+    """transcribe a microphone, or raw 16-bit mono samples on stdin, as the speech arrives"""
+    if options.partial:
+        options.format = "json"
+    asr = recognizer(options, confidence=options.format != "text")
+    # Two seconds of silence make the kernels compile before anyone speaks.
+    asr.stream(options.rate, pause=None).feed(bytes(4 * options.rate))
+    stream = asr.stream(options.rate, hotwords=options.hotwords)
+    display = _Display(options)
+    if options.source:
+        chunks = _standard_input(options.rate)
+    else:
+        chunks = _microphone(options.rate, options.device)
     try:
-        for chunk in (
-            _standard_input(options.rate)
-            if options.source
-            else _microphone(options.rate, options.device)
-        ):
+        for chunk in chunks:
             with _uninterrupted():
-                write(stream.feed(chunk))
-                if is_live or options.partial:
-                    before, shown = shown, " ".join(word.word for word in stream.partial)
-                    if shown != before:
-                        show(shown)
+                display.write(stream.feed(chunk))
+                display.show_partial(stream)
     finally:
-        write(stream.finish())
+        display.write(stream.finish())
 
 
 def add_commands(commands: Commands) -> None:

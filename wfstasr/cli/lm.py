@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import wfstasr
 from wfstasr.cli.common import Commands, add_command, add_group
-from wfstasr.formats.files import reserve
 from wfstasr.formats.kinds import Kind
+from wfstasr.formats.outputs import reserve
 
 if TYPE_CHECKING:
     from wfstasr.language.ngram.model import NgramModel
@@ -58,7 +58,8 @@ def train(options: argparse.Namespace) -> None:
 @_writes_model
 def interpolate(options: argparse.Namespace) -> None:
     """mix models, with weights that are given, or fitted on held-out text"""
-    models, weights = list(map(wfstasr.NgramModel.read, options.models)), options.weights
+    models = list(map(wfstasr.NgramModel.read, options.models))
+    weights = options.weights
     if options.held_out:
         weights = wfstasr.ngram.fit_weights(
             models, options.held_out, raw=options.raw, min_weight=options.min_weight
@@ -71,20 +72,17 @@ def interpolate(options: argparse.Namespace) -> None:
 @_writes_model
 def prune(options: argparse.Namespace) -> None:
     """drop the n-grams that add least, by relative entropy"""
-    _write(
-        wfstasr.ngram.prune(options.model, threshold=options.threshold, size=options.size), options
-    )
+    model = wfstasr.ngram.prune(options.model, threshold=options.threshold, size=options.size)
+    _write(model, options)
 
 
 @_writes_model
 def limit(options: argparse.Namespace) -> None:
     """limit a model's vocabulary"""
-    _write(
-        wfstasr.ngram.limit_vocabulary(
-            options.model, vocabulary=_vocabulary(options), max_words=options.max_words
-        ),
-        options,
+    model = wfstasr.ngram.limit_vocabulary(
+        options.model, vocabulary=_vocabulary(options), max_words=options.max_words
     )
+    _write(model, options)
 
 
 @_writes_model
@@ -96,11 +94,10 @@ def convert(options: argparse.Namespace) -> None:
 def perplexity(options: argparse.Namespace) -> None:
     """measure a model's perplexity and OOV rate on text"""
     found = wfstasr.ngram.perplexity(options.model, *options.text, raw=options.raw)
-    print(
-        json.dumps(vars(found) | {"oov_rate": found.oov_rate})
-        if options.format == "json"
-        else found
-    )
+    if options.format == "json":
+        print(json.dumps(vars(found) | {"oov_rate": found.oov_rate}))
+    else:
+        print(found)
 
 
 def score(options: argparse.Namespace) -> None:

@@ -21,9 +21,13 @@ from wfstasr.cli.common import BAD_INPUT, Formatter
 from wfstasr.errors import InputError, as_command, describe
 from wfstasr.formats.record import recording
 
+# A shell reports these statuses for programs that SIGINT and SIGPIPE have ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
 
 class _Version(argparse.Action):
-    """Looks the version up only when it is asked for, since that slows every start."""
+    """The action of --version, which looks the version up only then, since that is slow."""
 
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
@@ -44,13 +48,15 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. Bad input gives one message and status 2."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # our readers take only UTF-8, in any locale
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     options = build_parser().parse_args(arguments)
     # Our matrix products are small, and --jobs says how many cores to use.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    log, handler = logging.getLogger("wfstasr"), logging.StreamHandler()
+    log = logging.getLogger("wfstasr")
+    handler = logging.StreamHandler()
     handler.setFormatter(Formatter())
     log.addHandler(handler)
     log.setLevel(logging.WARNING if options.quiet else logging.INFO)
@@ -61,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(status)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-        return 141
+        return _PIPE_CLOSED
     except (InputError, OSError) as error:
         log.error(describe(error))
         return BAD_INPUT
@@ -69,7 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         log.error("out of memory; use a smaller language model or shorter recordings")
         return BAD_INPUT
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
     finally:
         log.removeHandler(handler)
         log.setLevel(logging.NOTSET)

@@ -48,7 +48,10 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 def given_options(
     options: argparse.Namespace, names: tuple[str, ...], needs: str = ""
 ) -> dict[str, Any]:
-    """Those of some options that were given. If they have no use, `needs` says what they lack."""
+    """Return those of some options that were given.
+
+    If the options have no use in this command, `needs` says what they lack, and they are refused.
+    """
     values = {name: getattr(options, name) for name in names}
     given = {
         name: value for name, value in values.items() if value is not None and value is not False
@@ -59,6 +62,7 @@ def given_options(
 
 
 def model_of(options: argparse.Namespace) -> "ModelSource":
+    """Return the model that the options describe, or its name if it needs no assembling."""
     model: ModelSource = options.model
     is_hybrid = options.network and not options.tokens
     ctc = given_options(options, _CTC_OPTIONS, "" if options.tokens else "--tokens")

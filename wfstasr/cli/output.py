@@ -7,10 +7,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import wfstasr
+from wfstasr._core.progress import log, progress_bar
 from wfstasr.cli.cluster import cluster_at
 from wfstasr.cli.common import BAD_INPUT, input_options, report_rejections, reported
 from wfstasr.cli.journal import Journal
 from wfstasr.errors import InputError
+from wfstasr.formats.kinds import Kind
+from wfstasr.formats.outputs import write_atomically
 from wfstasr.formats.record import note_input
 from wfstasr.results.writers import LINE_FORMATS, SUFFIXES, WRITERS
 
@@ -40,7 +43,7 @@ def add_output_options(parser: argparse.ArgumentParser, default: str) -> None:
 
 
 def _settings(options: argparse.Namespace) -> dict[str, object]:
-    """All that a resumed run must share with the stopped one: options, and files read so far."""
+    """Collect what a resumed run must share with the stopped one: options and files so far."""
     from wfstasr.formats.cache import content_hashes
 
     settings = {name: value for name, value in vars(options).items() if name not in _MAY_CHANGE}
@@ -80,7 +83,7 @@ class Batch:
 
     @contextmanager
     def arguments(self) -> Iterator[dict[str, Any]]:
-        """For `decode_all` or `align_all`."""
+        """Provide the keywords for `decode_all` or `align_all`, connected to any scheduler."""
         with cluster_at(self._options.scheduler) as cluster:
             yield input_options(self._options) | {"done": self.done} | cluster
 
@@ -91,32 +94,27 @@ class Batch:
         writer: "Callable[[wfstasr.Result], str] | None" = None,
     ) -> int:
         """Write each result when it is there, so that Ctrl-C loses none. Returns the status."""
-        from wfstasr._core.progress import log, progress_bar
-        from wfstasr.cli.destinations import file_for, write_text
-        from wfstasr.formats.files import write_atomically
-        from wfstasr.formats.kinds import Kind
 
-        options, journal, write = (
-            self._options,
-            self._journal,
-            writer or WRITERS[self._options.format],
-        )
+        from wfstasr.cli.destinations import file_for, write_text
+
+        options = self._options
+        journal = self._journal
+        write = writer or WRITERS[options.format]
         failures = list(journal.errors if journal else ())
         has_written = len(self.done) > len(failures)
         for message in failures:
             log.error(message)
         # On a terminal, printed results are the progress.
-        with progress_bar(
-            doing, " s of speech", shown=bool(journal) or not sys.stdout.isatty()
-        ) as bar:
+        shows_bar = bool(journal) or not sys.stdout.isatty()
+        with progress_bar(doing, " s of speech", shown=shows_bar) as bar:
             for result in results:
-                is_good, text = bool(list(reported([result], failures))), ""
+                is_good = bool(list(reported([result], failures)))
+                text = ""
                 if options.format != "json":
                     report_rejections(result)
                 if is_good and options.output:
-                    write_text(
-                        file_for(options.output, result.id, SUFFIXES[options.format]), write(result)
-                    )
+                    path = file_for(options.output, result.id, SUFFIXES[options.format])
+                    write_text(path, write(result))
                 elif is_good:
                     if has_written and options.format not in LINE_FORMATS:
                         raise InputError(
@@ -129,9 +127,15 @@ class Batch:
                     print(text, end="", flush=True)
                 has_written |= is_good
                 bar.update(result.duration)
-        if journal and options.output_file and (not failures or any(journal.texts())):
-            with write_atomically(options.output_file, Kind.TEXT) as stream:
-                stream.writelines(journal.texts())
-        if journal:
-            journal.remove()
+        self._finish(has_failures=bool(failures))
         return BAD_INPUT if failures else 0
+
+    def _finish(self, has_failures: bool) -> None:
+        """Turn the journal into any output file. A run that only failed leaves the old file."""
+        journal = self._journal
+        if not journal:
+            return
+        if self._options.output_file and (not has_failures or any(journal.texts())):
+            with write_atomically(self._options.output_file, Kind.TEXT) as stream:
+                stream.writelines(journal.texts())
+        journal.remove()

@@ -5,10 +5,17 @@ import logging
 import sys
 
 import wfstasr
-from wfstasr.cli.common import BAD_INPUT, Commands, add_command, add_group, add_lexicon_options
+from wfstasr.cli.common import (
+    BAD_INPUT,
+    Commands,
+    add_command,
+    add_group,
+    add_lexicon_options,
+    save_or_print,
+)
 from wfstasr.cli.models import model_of
-from wfstasr.formats.files import reserve
 from wfstasr.formats.kinds import Kind
+from wfstasr.formats.outputs import reserve
 
 log = logging.getLogger("wfstasr")
 
@@ -22,28 +29,28 @@ def lookup(options: argparse.Namespace) -> None:
     """print words' pronunciations, as lines of a lexicon"""
     entries, guessed = _pronunciations(options).lookup(list(dict.fromkeys(options.words)))
     for line in entries.lines():
-        print(line + "  # guessed" * (line.split()[0] in guessed))
+        word = line.split()[0]
+        print(f"{line}  # guessed" if word in guessed else line)
 
 
 def check(options: argparse.Namespace) -> None:
     """check a lexicon, and any rules, against a model"""
-    options.lexicon = options.files + (options.lexicon or []) or None
+    if options.files:
+        options.lexicon = options.files + (options.lexicon or [])
     print(_pronunciations(options).check())
 
 
 def forms(options: argparse.Namespace) -> None:
     """print every surface form of a phrase, with its probability and the rules that made it"""
     for form in _pronunciations(options).surface_forms(" ".join(options.words)):
-        print(
-            f"{form.probability:.4f}  {form.phones}"
-            + f"  ({', '.join(form.rules)})" * bool(form.rules)
-        )
+        rules = f"  ({', '.join(form.rules)})" if form.rules else ""
+        print(f"{form.probability:.4f}  {form.phones}{rules}")
 
 
 def draw(options: argparse.Namespace) -> None:
-    """draw the pronunciation network of a word or phrase"""
+    """draw the pronunciations of a word or phrase"""
     diagram = _pronunciations(options).draw(" ".join(options.words))
-    diagram.save(options.output) if options.output else print(diagram, end="")
+    save_or_print(diagram, options.output)
 
 
 def learn(options: argparse.Namespace) -> None:
@@ -71,17 +78,16 @@ def apply(options: argparse.Namespace) -> int:
     found = pronouncer.pronounce(words, options.nbest)
     for word, guesses in zip(words, found):
         for phones, probability in guesses:
-            print(
-                f"{word} {probability:#.3g} {phones}"
-                if options.probabilities
-                else f"{word} {phones}"
-            )
+            if options.probabilities:
+                print(f"{word} {probability:#.3g} {phones}")
+            else:
+                print(f"{word} {phones}")
     if failed := [word for word, guesses in zip(words, found) if not guesses]:
         log.error(unpronounceable(failed, shown=1000))
     return BAD_INPUT if failed else 0
 
 
-def add_commands(commands: Commands) -> None:
+def _add_lexicon_commands(commands: Commands) -> None:
     group = add_group(commands, "lexicon", "look up, check, draw and learn pronunciations")
     parsers = {
         run: add_command(group, run.__name__, run) for run in (lookup, check, forms, draw, learn)
@@ -97,6 +103,8 @@ def add_commands(commands: Commands) -> None:
     parsers[learn].add_argument("word", metavar="WORD")
     parsers[learn].add_argument("recordings", metavar="AUDIO", nargs="+", help="of the word alone")
 
+
+def _add_g2p_commands(commands: Commands) -> None:
     group = add_group(commands, "g2p", "train and apply models that guess pronunciations")
     parser = add_command(group, "train", train)
     parser.add_argument("lexicon", metavar="LEXICON")
@@ -110,3 +118,8 @@ def add_commands(commands: Commands) -> None:
         "--nbest", type=int, default=1, metavar="N", help="pronunciations a word (default: 1)"
     )
     parser.add_argument("--probabilities", action="store_true", help="print each one's probability")
+
+
+def add_commands(commands: Commands) -> None:
+    _add_lexicon_commands(commands)
+    _add_g2p_commands(commands)

@@ -25,8 +25,9 @@ _TDNN = ("epochs", "width", "dropout", "noise")
 
 
 def _finish(training: "wfstasr.Training", output: str) -> int:
+    """Say what was written, and return the exit status."""
     left_out = len(training.errors) + len(training.unaligned)
-    without = f", without {left_out:,} of the utterances" * bool(left_out)
+    without = f", without {left_out:,} of the utterances" if left_out else ""
     logging.getLogger("wfstasr").info(f"wrote {output}: {training.model!r}{without}")
     return BAD_INPUT if training.errors else 0
 
@@ -42,10 +43,8 @@ def train(options: argparse.Namespace) -> int:
 
     require_writable(options.output)
     if not options.tdnn:
-        return _finish(
-            wfstasr.train(options.data, options.lexicon, options.output, **shared, **gmm),
-            options.output,
-        )
+        training = wfstasr.train(options.data, options.lexicon, options.output, **shared, **gmm)
+        return _finish(training, options.output)
     from wfstasr.training.hybrid import require_trainable
 
     require_trainable(**given_options(options, _TDNN))
@@ -53,7 +52,8 @@ def train(options: argparse.Namespace) -> int:
     if not options.model:
         beside = f"{Path(options.output)}-gmm"
         _finish(wfstasr.train(options.data, lexicon, beside, **shared, **gmm), beside)
-        tdnn["model"], lexicon = beside, None
+        tdnn["model"] = beside
+        lexicon = None  # the GMM's folder has it now
     training = wfstasr.train_tdnn(
         options.data, output=options.output, lexicon=lexicon, **shared, **tdnn
     )
@@ -67,10 +67,8 @@ def adapt(options: argparse.Namespace) -> int:
 
 
 def add_commands(commands: Commands) -> None:
-    training, adapting = (
-        add_command(commands, "train", train),
-        add_command(commands, "adapt", adapt),
-    )
+    training = add_command(commands, "train", train)
+    adapting = add_command(commands, "adapt", adapt)
     for add in (training.add_argument, adapting.add_argument):
         add(
             "data",

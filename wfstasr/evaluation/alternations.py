@@ -14,22 +14,25 @@ MAX_WORDS = 10_000  # in one sentence with alternations: it takes four bytes for
 NO_WORD = ""  # what `@` stands for
 _ALTERNATION = re.compile(r"\{[^{}]*(?:/|\s)|(?:^|\s)\{$")
 # These are sclite's costs in thousandths. The least one makes a word win a tie against `@`.
-_SUBSTITUTION_COST, _GAP_COST, _NO_WORD_COST = 4000, 3000, 1
+_SUBSTITUTION_COST = 4000
+_GAP_COST = 3000
+_NO_WORD_COST = 1
 _NEVER = 1 << 30
 
 
 class Choices(NamedTuple):
-    """A sentence as a network. Its first and last words are NO_WORD, and stand for its ends."""
+    """The ways to say a sentence. The first and last words are NO_WORD, and mark its ends."""
 
     words: list[str]
     before: list[list[int]]  # for each word, the earlier ones that it may follow
 
     @classmethod
     def of(cls, words: list[str]) -> "Choices":
-        """The network of a sentence that has no alternations."""
+        """Make the only choice of a sentence that has no alternations."""
         return cls([NO_WORD, *words, NO_WORD], [[], *([n] for n in range(len(words) + 1))])
 
     def first_choice(self) -> list[str]:
+        """Return the sentence that takes the first branch of every alternation."""
         places = [len(self.words) - 1]
         while places[-1]:
             places.append(self.before[places[-1]][0])
@@ -37,12 +40,12 @@ class Choices(NamedTuple):
 
 
 def has_alternations(text: str) -> bool:
-    """Braces with no slash between them are a mark such as `{breath}`, or a transliteration."""
+    """Look for an alternation. Braces with no slash, as in `{breath}`, are part of a word."""
     return "/" in text and _ALTERNATION.search(text) is not None
 
 
 def parse_choices(text: str, split: Callable[[str], list[str]]) -> Choices:
-    """`split` finds the words in the text between the braces and slashes."""
+    """Parse alternations, which may nest. `split` finds the words between braces and slashes."""
     choices = Choices([NO_WORD], [[]])
     last = [0]
     # Each open alternation has the words that come before it, and those that end its branches.
@@ -71,18 +74,20 @@ def parse_choices(text: str, split: Callable[[str], list[str]]) -> Choices:
     return choices
 
 
-class _Network(NamedTuple):
+class _ChoiceArrays(NamedTuple):
+    """The `Choices` of a sentence, in the form that the kernel reads."""
+
     words: Array  # 0 is NO_WORD
     gap_costs: Array
     first: Array  # where each word's part of `before` begins
     before: Array
 
 
-def _network(choices: Choices, numbers: dict[str, int]) -> _Network:
+def _as_arrays(choices: Choices, numbers: dict[str, int]) -> _ChoiceArrays:
     if len(choices.words) - 2 > MAX_WORDS:
         raise LimitError(f"an utterance with alternations has over {MAX_WORDS:,} words; split it")
     words = np.array([numbers.setdefault(word, len(numbers)) for word in choices.words])
-    return _Network(
+    return _ChoiceArrays(
         words,
         np.where(words > 0, _GAP_COST, _NO_WORD_COST),
         offsets(np.array(list(map(len, choices.before)))),
@@ -91,8 +96,8 @@ def _network(choices: Choices, numbers: dict[str, int]) -> _Network:
 
 
 @kernel
-def _fill_costs(said: _Network, heard: _Network, costs: Array) -> None:
-    """The cost of the best alignment that ends with each word said and each word heard."""
+def _fill_costs(said: _ChoiceArrays, heard: _ChoiceArrays, costs: Array) -> None:
+    """Find the cost of the best alignment that ends with each word said and each word heard."""
     for i in range(len(said.words)):
         for j in range(len(heard.words)):
             best = _NEVER if i or j else 0
@@ -108,10 +113,10 @@ def _fill_costs(said: _Network, heard: _Network, costs: Array) -> None:
 
 
 def align_choices(said: Choices, heard: Choices) -> tuple[list[str], list[str], str]:
-    """The words of each that agree best, and their edits. Ties are broken as in `edits`."""
+    """Return the choices that agree best, and their edits. Ties are broken as in edits.py."""
     numbers = {NO_WORD: 0}
-    rows = _network(said, numbers)
-    columns = _network(heard, numbers)
+    rows = _as_arrays(said, numbers)
+    columns = _as_arrays(heard, numbers)
     costs = np.zeros((len(said.words), len(heard.words)), np.int32)
     _fill_costs(rows, columns, costs)
     ends = ((i, j) for i in said.before[-1] for j in heard.before[-1])

@@ -11,9 +11,26 @@ from wfstasr.plots.figures import plot_det
 from wfstasr.results.result import Result
 
 
+def _most_equal(false_accepts: Array, false_rejects: Array) -> int:
+    """Find where the two rates are closest. Of several such places, the lowest rates win."""
+    gaps = np.abs(false_accepts - false_rejects)
+    return int(np.lexsort((false_accepts + false_rejects, gaps))[0])
+
+
+def _sorted_confidences(results: Iterable[Result | float]) -> Array:
+    return np.sort([(x.confidence or 0.0) if isinstance(x, Result) else x for x in results])
+
+
 @dataclass(frozen=True, eq=False)
 class Tradeoff:
-    """Error rates, in percent, at each threshold that makes a difference."""
+    """The error rates at each threshold that makes a difference. It prints as a summary.
+
+    Attributes:
+        thresholds: The thresholds, in rising order, as [threshold].
+        false_accepts: The percentage of other speech that each accepts, as [threshold].
+        false_rejects: The percentage of commands that each rejects, as [threshold].
+        chosen: The index of the threshold that was fitted.
+    """
 
     thresholds: Array
     false_accepts: Array
@@ -22,21 +39,16 @@ class Tradeoff:
 
     @property
     def threshold(self) -> float:
+        """The fitted threshold, to be given as the search option `threshold`."""
         return float(self.thresholds[self.chosen])
 
     @property
     def _equal(self) -> int:
-        return int(
-            np.lexsort(
-                (
-                    self.false_accepts + self.false_rejects,
-                    np.abs(self.false_accepts - self.false_rejects),
-                )
-            )[0]
-        )
+        return _most_equal(self.false_accepts, self.false_rejects)
 
     @property
     def equal_error_rate(self) -> float:
+        """The error rate, in percent, where false accepts and false rejects are closest."""
         return float(self.false_accepts[self._equal] + self.false_rejects[self._equal]) / 2
 
     def __str__(self) -> str:
@@ -48,13 +60,21 @@ class Tradeoff:
         )
 
     def plot(self, path: FilePath) -> None:
-        """Draw the DET curve."""
+        """Draw the DET curve.
+
+        Args:
+            path: The .png, .svg or .pdf file to write.
+
+        Raises:
+            InputError: If Matplotlib is not installed, or the path is not one for a picture.
+        """
         points = {f"equal error rate {self.equal_error_rate:.1f}%": self._equal}
-        points |= (
-            {f"threshold {self.threshold:.3g}": self.chosen} if self.chosen != self._equal else {}
-        )
-        rates = self.false_accepts.tolist(), self.false_rejects.tolist()
-        plot_det(path, *rates, {label: (rates[0][n], rates[1][n]) for label, n in points.items()})
+        if self.chosen != self._equal:
+            points[f"threshold {self.threshold:.3g}"] = self.chosen
+        accepts = self.false_accepts.tolist()
+        rejects = self.false_rejects.tolist()
+        marks = {label: (accepts[index], rejects[index]) for label, index in points.items()}
+        plot_det(path, accepts, rejects, marks)
 
 
 def fit_threshold(
@@ -63,14 +83,27 @@ def fit_threshold(
     *,
     false_accepts: float | None = None,
 ) -> Tradeoff:
-    """From results (or confidences) that should be accepted, and others that should not.
+    """Fit a grammar's rejection threshold on speech that it should and should not accept.
 
-    The threshold makes the two errors equal, or else holds `false_accepts` to that percentage.
+    Args:
+        commands: The results, or only the confidences, of speech that should be accepted.
+        others: Those of speech and noise that should be rejected.
+        false_accepts: The highest percentage of `others` to accept. By default, the threshold
+            makes the two kinds of error equally common.
+
+    Returns:
+        The fitted threshold, with the error rates at every other.
+
+    Raises:
+        InputError: If either set is empty, or `false_accepts` is not from 0 to 100.
+
+    Example:
+        >>> import wfstasr
+        >>> wfstasr.fit_threshold([0.75, 0.9], [0.1, 0.25]).threshold
+        0.5
     """
-    wanted, unwanted = (
-        np.sort([(x.confidence or 0.0) if isinstance(x, Result) else x for x in side])
-        for side in (commands, others)
-    )
+    wanted = _sorted_confidences(commands)
+    unwanted = _sorted_confidences(others)
     require(
         len(wanted) and len(unwanted), "fitting a threshold needs both commands and other speech"
     )
@@ -79,10 +112,8 @@ def fit_threshold(
     thresholds = np.concatenate([[0], (seen[:-1] + seen[1:]) / 2, [(seen[-1] + 1) / 2]])
     accepted = 100 * (1 - np.searchsorted(unwanted, thresholds) / len(unwanted))
     rejected = 100 * np.searchsorted(wanted, thresholds) / len(wanted)
-    equal = Tradeoff(thresholds, accepted, rejected, 0)._equal
-    chosen = (
-        equal
-        if false_accepts is None
-        else min(int((accepted > false_accepts).sum()), len(thresholds) - 1)
-    )
+    if false_accepts is None:
+        chosen = _most_equal(accepted, rejected)
+    else:
+        chosen = min(int((accepted > false_accepts).sum()), len(thresholds) - 1)
     return Tradeoff(thresholds, accepted, rejected, chosen)

@@ -9,14 +9,15 @@ from wfstasr.errors import LimitError
 
 MAX_WORDS = 50_000  # in one sentence: its alignment takes a byte for each pair of words
 _BATCH_CELLS = 1 << 21
-_SUBSTITUTION_COST, _GAP_COST = 4, 3
+_SUBSTITUTION_COST = 4
+_GAP_COST = 3
 _PAIR, _INSERT, _DELETE, _STOP = range(4)
 
 SentencePair = tuple[Sequence[str], Sequence[str]]
 
 
 def _padded(sentences: list[Sequence[str]], numbers: dict[str, int]) -> tuple[Array, Array]:
-    """Word numbers as [position from 1, sentence], and the sentences' lengths."""
+    """Return word numbers as [position from 1, sentence], and the sentences' lengths."""
     lengths = np.array(list(map(len, sentences)))
     table = np.zeros((len(sentences), lengths.max() + 1), np.int32)
     words = [numbers.setdefault(word, len(numbers)) for words in sentences for word in words]
@@ -25,9 +26,10 @@ def _padded(sentences: list[Sequence[str]], numbers: dict[str, int]) -> tuple[Ar
 
 
 def _best_moves(said: Array, heard: Array) -> Array:
-    """The last move of the best alignment, as [words said, words heard, sentence]."""
+    """Find the last move of each best alignment, as [words said, words heard, sentence]."""
     moves = np.full((len(said), *heard.shape), _DELETE, np.uint8)
-    moves[0], moves[0, 0] = _INSERT, _STOP
+    moves[0] = _INSERT
+    moves[0, 0] = _STOP
     # Costs are kept less those of inserting every word so far, which makes an insertion free
     # and a row a running minimum.
     costs = np.zeros(heard.shape, np.int32)
@@ -36,16 +38,20 @@ def _best_moves(said: Array, heard: Array) -> Array:
         costs += _GAP_COST
         np.minimum(costs[1:], paired, out=costs[1:])
         np.minimum.accumulate(costs, out=costs)
+        # This loop is hot, so arithmetic picks the move: _PAIR, or else _INSERT, or else _DELETE.
         moves[row, 1:] = (costs[1:] != paired) * (np.uint8(_DELETE) - (costs[1:] == costs[:-1]))
     return moves
 
 
 def _align_batch(pairs: list[SentencePair]) -> list[str]:
+    """Trace the alignments of all the pairs back from their ends, in step with each other."""
     numbers: dict[str, int] = {}
     said, row = _padded([pair[0] for pair in pairs], numbers)
     heard, column = _padded([pair[1] for pair in pairs], numbers)
-    moves, sentence = _best_moves(said, heard), np.arange(len(pairs))
-    letters, codes = np.frombuffer(b"SID C", np.uint8), [np.full(len(pairs), _STOP)]
+    moves = _best_moves(said, heard)
+    sentence = np.arange(len(pairs))
+    letters = np.frombuffer(b"SID C", np.uint8)  # one for each move, and then one for a right word
+    codes = [np.full(len(pairs), _STOP)]
     while row.any() or column.any():
         move = moves[row, column, sentence]
         is_right = (move == _PAIR) & (said[row, sentence] == heard[column, sentence])
@@ -56,7 +62,7 @@ def _align_batch(pairs: list[SentencePair]) -> list[str]:
 
 
 def _batches(pairs: Sequence[SentencePair]) -> Iterator[list[int]]:
-    """Sentences of like length, so that NumPy works on many at once with little padding."""
+    """Group sentences of like length, so that NumPy aligns many at once with little padding."""
     sizes = [max(map(len, pair)) + 1 for pair in pairs]
     if max(sizes) > MAX_WORDS:
         raise LimitError(f"an utterance has over {MAX_WORDS:,} words; split it")
@@ -70,7 +76,7 @@ def _batches(pairs: Sequence[SentencePair]) -> Iterator[list[int]]:
 
 
 def align_sentences(pairs: Sequence[SentencePair]) -> list[str]:
-    """For each (reference, hypothesis), its edits: Correct, Substituted, Deleted or Inserted."""
+    """Align each (reference, hypothesis), as a string of the edits C, S, D and I."""
     edits: dict[int, str] = {}
     for batch in _batches(pairs):
         edits.update(zip(batch, _align_batch([pairs[number] for number in batch])))

@@ -15,22 +15,32 @@ from rapidfuzz.distance import Levenshtein
 from wfstasr.evaluation.columns import in_columns
 from wfstasr.evaluation.report_page import page
 from wfstasr.evaluation.scoring import Aligned, Score, Transcripts, aligned
-from wfstasr.formats.files import FilePath, read_table, write_atomically
+from wfstasr.formats.files import FilePath, read_table
 from wfstasr.formats.kinds import Kind
+from wfstasr.formats.outputs import write_atomically
 
-_RESAMPLES, _CONFUSIONS = 1000, 20
+_RESAMPLES = 1000
+_CONFUSIONS = 20
 _COLUMNS = ("speaker", "sentences", "words", "substituted", "deleted", "inserted", "WER")
 
 
 @dataclass(frozen=True, repr=False)
 class ErrorReport:
-    """Make one with `error_report`. It prints as text, and shows itself in Jupyter."""
+    """Where a set of transcripts is wrong. It prints as text, and shows itself in Jupyter.
+
+    `error_report` makes one.
+
+    Attributes:
+        utterances: Each utterance's aligned words, by id.
+        speaker_of: The speaker of each id for which one was given.
+    """
 
     utterances: dict[str, Aligned]
     speaker_of: Mapping[str, str]
 
     @cached_property
     def speakers(self) -> dict[str, Score]:
+        """Each speaker's score. An utterance with no speaker goes by its id up to a - or _."""
         scores: dict[str, Score] = {}
         for id, utterance in self.utterances.items():
             speaker = self.speaker_of.get(id, id)
@@ -41,11 +51,12 @@ class ErrorReport:
 
     @property
     def total(self) -> Score:
+        """The score of all the utterances together."""
         return sum(self.speakers.values(), Score())
 
     @cached_property
     def confusions(self) -> list[tuple[str, str, int]]:
-        """What was said, what was heard and how often, commonest first. "" is no word."""
+        """The errors as (said, heard, count), commonest first. An empty string is no word."""
         columns = (
             column for utterance in self.utterances.values() for column in utterance.columns()
         )
@@ -56,11 +67,9 @@ class ErrorReport:
     def cer(self) -> float:
         """The character error rate in percent, spaces included."""
         texts = [(" ".join(each.said), " ".join(each.heard)) for each in self.utterances.values()]
-        return (
-            100
-            * sum(Levenshtein.distance(*pair) for pair in texts)
-            / max(sum(len(said) for said, _ in texts), 1)
-        )
+        errors = sum(Levenshtein.distance(said, heard) for said, heard in texts)
+        characters = sum(len(said) for said, _ in texts)
+        return 100 * errors / max(characters, 1)
 
     @cached_property
     def interval(self) -> tuple[float, float]:
@@ -74,11 +83,12 @@ class ErrorReport:
         return low, high
 
     def summary(self) -> str:
+        """Return a few lines with the total score, its interval and the character error rate."""
         low, high = self.interval
         return f"{self.total}\n95% interval of the WER {low:.2f} to {high:.2f}\nCER {self.cer:.2f}%"
 
     def tables(self) -> dict[str, list[tuple[str, ...]]]:
-        """By title. The first row of each is its head."""
+        """Return the tables of speakers and of errors by title, each with its headings first."""
         speakers = [
             (
                 name,
@@ -107,6 +117,7 @@ class ErrorReport:
         return "\n\n".join([*parts, *map(in_columns, self.tables().values()), self.summary()])
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the report as plain data, as `wfstasr score --details` writes it in JSON."""
         return self.total.as_dict() | {
             "cer": self.cer,
             "interval": self.interval,
@@ -116,12 +127,19 @@ class ErrorReport:
         }
 
     def _repr_html_(self) -> str:
-        return page(self)
+        return page(self.summary(), self.tables(), self.utterances)
 
     def save(self, path: FilePath) -> None:
-        """Write one HTML file that needs nothing else."""
+        """Write the report as one HTML page that needs no other files.
+
+        Args:
+            path: The file to write.
+
+        Raises:
+            InputError: If that would replace a file of another kind.
+        """
         with write_atomically(path, Kind.PAGE) as stream:
-            stream.write(page(self).encode())
+            stream.write(self._repr_html_().encode())
 
 
 def error_report(
@@ -129,11 +147,29 @@ def error_report(
     hypothesis: Transcripts,
     speakers: Mapping[str, str] | FilePath | None = None,
 ) -> ErrorReport:
-    """`speakers` defaults to the utt2spk beside the reference, or to ids up to their - or _."""
+    """Compare transcripts as `score` does, and keep the details of the errors.
+
+    Args:
+        reference: What was said: a file, a Kaldi data folder, texts by id, or results.
+        hypothesis: What was heard, in any of the same forms.
+        speakers: The speaker of each id, or a file with lines of `id speaker`. The default is the
+            utt2spk beside the reference, or else each id up to its first - or _.
+
+    Returns:
+        The errors by speaker, by utterance and by word.
+
+    Raises:
+        InputError: If a file is bad, a hypothesis has no reference, or the reference has no words.
+
+    Example:
+        >>> import wfstasr
+        >>> report = wfstasr.error_report({"ann-1": "lights on"}, {"ann-1": "lights off"})
+        >>> report.confusions, report.speakers["ann"].wer
+        ([('on', 'off', 1)], 50.0)
+    """
     if speakers is None and isinstance(reference, str | os.PathLike):
-        beside = (
-            Path(reference) if Path(reference).is_dir() else Path(reference).parent
-        ) / "utt2spk"
+        folder = Path(reference) if Path(reference).is_dir() else Path(reference).parent
+        beside = folder / "utt2spk"
         speakers = beside if beside.is_file() else None
     if isinstance(speakers, str | os.PathLike):
         speakers = {id: speaker for id, (_, speaker) in read_table(speakers).items()}

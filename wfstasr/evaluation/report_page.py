@@ -1,12 +1,8 @@
 """An error report as one HTML page, with no scripts."""
 
 from html import escape
-from typing import TYPE_CHECKING
 
 from wfstasr.evaluation.scoring import Aligned, Score
-
-if TYPE_CHECKING:
-    from wfstasr.evaluation.report import ErrorReport
 
 # Every rule is under .wer, because Jupyter puts this page inside its own.
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Word errors</title>
@@ -29,36 +25,42 @@ _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Word erro
 """
 
 
+def _row(cells: tuple[str, ...], element: str) -> str:
+    return "<tr>" + "".join(f"<{element}>{escape(cell)}" for cell in cells)
+
+
 def _table(title: str, rows: list[tuple[str, ...]]) -> str:
-    body = "".join(
-        "<tr>" + "".join(f"<{'td' if n else 'th'}>{escape(cell)}" for cell in row)
-        for n, row in enumerate(rows)
-    )
+    heading, *others = rows
+    body = _row(heading, "th") + "".join(_row(row, "td") for row in others)
     return f'<div><h2>{title}</h2><div class="rows"><table>{body}</table></div></div>\n'
 
 
+def _marked_word(edit: str, said: str, heard: str) -> str:
+    if edit == "C":
+        return escape(said)
+    deleted = f"<del>{escape(said)}</del>" if said else ""
+    inserted = f"<ins>{escape(heard)}</ins>" if heard else ""
+    return deleted + inserted
+
+
 def _utterance(id: str, utterance: Aligned) -> str:
-    words = (
-        escape(said)
-        if edit == "C"
-        else f"<del>{escape(said)}</del>" * bool(said) + f"<ins>{escape(heard)}</ins>" * bool(heard)
-        for edit, said, heard in utterance.columns()
-    )
+    words = (_marked_word(*column) for column in utterance.columns())
     score = Score.of(utterance.edits)
     count = f"{score.errors} wrong in {score.words} words"
     return f"<h3>{escape(id)} <small>{count}</small></h3><p>{' '.join(words)}</p>\n"
 
 
-def page(report: "ErrorReport") -> str:
-    worst_first = sorted(
-        report.utterances.items(), key=lambda item: -Score.of(item[1].edits).errors
-    )
+def page(
+    summary: str, tables: dict[str, list[tuple[str, ...]]], utterances: dict[str, Aligned]
+) -> str:
+    """Lay out a report's summary, its tables by title, and its utterances by id."""
+    worst_first = sorted(utterances.items(), key=lambda item: -Score.of(item[1].edits).errors)
     parts = [
         _HEAD,
         '<div class="wer"><h1>Word errors</h1><p>',
-        escape(report.summary()).replace("\n", "<br>"),
+        escape(summary).replace("\n", "<br>"),
         '</p><div class="tables">',
-        *(_table(*item) for item in report.tables().items()),
+        *(_table(*item) for item in tables.items()),
         "</div><h2>Utterances, most errors first</h2>",
         "<p><del>said, but not heard</del> <ins>heard, but not said</ins></p>\n",
         *(_utterance(*item) for item in worst_first),

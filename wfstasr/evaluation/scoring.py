@@ -23,7 +23,18 @@ _CHARACTER_OR_REST = rf"[\[<].*[\]>]|[{_UNSPACED}]\p{{M}}*|[^{_UNSPACED}]+"
 
 @dataclass(frozen=True)
 class Score:
-    words: int = 0  # in the reference
+    """The counts of errors in some transcripts. Scores can be added, and print as a summary.
+
+    Attributes:
+        words: How many words the reference has.
+        substitutions: How many of them were heard as other words.
+        deletions: How many of them were not heard.
+        insertions: How many words were heard where none was said.
+        sentences: How many utterances there are.
+        wrong_sentences: How many of them have an error.
+    """
+
+    words: int = 0
     substitutions: int = 0
     deletions: int = 0
     insertions: int = 0
@@ -32,7 +43,11 @@ class Score:
 
     @classmethod
     def of(cls, edits: str) -> "Score":
-        """From one sentence's alignment."""
+        """Return the score of one sentence.
+
+        Args:
+            edits: Its alignment, as `Aligned.edits` has it.
+        """
         right, substituted, deleted, inserted = map(edits.count, "CSDI")
         return cls(
             len(edits) - inserted, substituted, deleted, inserted, 1, int(right < len(edits))
@@ -43,6 +58,7 @@ class Score:
 
     @property
     def errors(self) -> int:
+        """The number of substitutions, deletions and insertions together."""
         return self.substitutions + self.deletions + self.insertions
 
     @property
@@ -52,9 +68,11 @@ class Score:
 
     @property
     def accuracy(self) -> float:
+        """The word accuracy, in percent. Many insertions can make it negative."""
         return 100 - self.wer
 
     def as_dict(self) -> dict[str, float]:
+        """Return the rates and the counts by name, as `wfstasr score` writes them in JSON."""
         return {"wer": self.wer, "accuracy": self.accuracy} | vars(self)
 
     def __str__(self) -> str:
@@ -69,21 +87,32 @@ class Score:
 
 @dataclass(frozen=True)
 class Aligned:
+    """One utterance's reference and hypothesis, aligned word by word.
+
+    Attributes:
+        said: The words of the reference, in lower case and without punctuation.
+        heard: The words of the hypothesis, likewise.
+        edits: A letter for each step: C (correct), S (substituted), D (deleted) or I (inserted).
+    """
+
     said: list[str]
     heard: list[str]
-    edits: str  # Correct, Substituted, Deleted or Inserted
+    edits: str
 
     def columns(self) -> Iterator[tuple[str, str, str]]:
-        """Each edit with the word said and the word heard, or "" for none."""
+        """Yield each edit with the word said and the word heard. An empty string is no word."""
         said, heard = iter(self.said), iter(self.heard)
         for edit in self.edits:
-            yield edit, "" if edit == "I" else next(said), "" if edit == "D" else next(heard)
+            said_word = "" if edit == "I" else next(said)
+            heard_word = "" if edit == "D" else next(heard)
+            yield edit, said_word, heard_word
 
 
 Transcripts = FilePath | Mapping[str, str] | Iterable["Result"]
 
 
 def texts_by_id(source: Transcripts) -> dict[str, str]:
+    """Return the texts of a file, a data folder, a mapping or some results."""
     if isinstance(source, str | os.PathLike):
         words = read_transcripts(Path(source, "text") if Path(source).is_dir() else source)
         return {id: " ".join(sentence) for id, sentence in words.items()}
@@ -93,7 +122,7 @@ def texts_by_id(source: Transcripts) -> dict[str, str]:
 
 
 def _scored_words(text: str) -> list[str]:
-    """Chinese and Japanese have no agreed spaces, so each of their characters counts as a word."""
+    """Split a text. Chinese and Japanese have no agreed spaces, so each character is a word."""
     words = plain_words(text)
     if not text.isascii():
         words = [part for word in words for part in pattern(_CHARACTER_OR_REST).findall(word)]
@@ -110,7 +139,7 @@ def _choices(id: str, text: str) -> Choices:
 
 
 def words_by_id(source: Transcripts) -> dict[str, list[str]]:
-    """Each utterance's words without case or punctuation, and the first of any alternatives."""
+    """Return each utterance's words without case or punctuation, taking first alternatives."""
     return {
         id: list(map(caseless, _choices(id, text).first_choice()))
         for id, text in texts_by_id(source).items()
@@ -118,7 +147,7 @@ def words_by_id(source: Transcripts) -> dict[str, list[str]]:
 
 
 def _spelled_alike(said: list[str], heard: list[str]) -> tuple[list[str], list[str]]:
-    """Both sentences in lower case, with one spelling for the words that are the same."""
+    """Put both sentences in lower case, with one spelling for the words that are the same."""
     if all(map(str.isascii, said + heard)):
         return list(map(str.lower, said)), list(map(str.lower, heard))
     # The capitals I and SS each stand for two spellings, so clearer words get the first say.
@@ -152,6 +181,7 @@ def _align(said: dict[str, str], heard: dict[str, str]) -> dict[str, Aligned]:
 
 
 def aligned(reference: Transcripts, hypothesis: Transcripts) -> dict[str, Aligned]:
+    """Align every utterance of the reference, after checking that the ids agree."""
     said, heard = texts_by_id(reference), texts_by_id(hypothesis)
     if unknown := [id for id in heard if id not in said]:
         raise InputError(
@@ -168,9 +198,24 @@ def aligned(reference: Transcripts, hypothesis: Transcripts) -> dict[str, Aligne
 
 
 def score(reference: Transcripts, hypothesis: Transcripts) -> Score:
-    """Compare transcripts, ignoring case and punctuation. Each is a file, a mapping or results.
+    """Count word errors as NIST's sclite does, ignoring letter case and punctuation.
 
-    Either may have sclite's alternations, as in `{ on / up / @ }`, where `@` is no word.
+    Either side may have sclite's alternations, as in `{ on / up / @ }`, where `@` is no word.
     An utterance that has no hypothesis counts as deleted whole.
+
+    Args:
+        reference: What was said: a file, a Kaldi data folder, texts by id, or results.
+        hypothesis: What was heard, in any of the same forms.
+
+    Returns:
+        The counts of errors, and the rates that follow from them.
+
+    Raises:
+        InputError: If a file is bad, a hypothesis has no reference, or the reference has no words.
+
+    Example:
+        >>> import wfstasr
+        >>> wfstasr.score({"a": "Turn on the light."}, {"a": "turn on a light"}).wer
+        25.0
     """
     return sum((Score.of(each.edits) for each in aligned(reference, hypothesis).values()), Score())

@@ -11,19 +11,21 @@ _NEIGHBOURS = 4
 
 
 def initial_noise_state(first_frame: Array) -> Array:
-    """Each utterance starts afresh, so that results do not depend on the order of files."""
+    """Start the estimates afresh, so that results do not depend on the order of the files."""
     low = first_frame / _MAX_GAIN
     return records(_BAND, len(first_frame), power=first_frame, noise=low, floor=low)
 
 
 @subkernel
 def _lower_envelope(envelope: float, value: float) -> float:
+    """Follow a value quickly downwards and slowly upwards."""
     kept = 0.995 if value >= envelope else 0.5
     return kept * envelope + (1 - kept) * value
 
 
 @subkernel
 def _update_gain(band: np.record, energy: float) -> None:
+    """Update one band's estimates with a frame's energy. The constants are Sphinx's."""
     band.power = 0.7 * band.power + 0.3 * energy
     band.noise = _lower_envelope(band.noise, band.power)
     signal = max(band.power - band.noise, 1.0)

@@ -13,7 +13,11 @@ _BLOCK_FRAMES = 256  # keeps a block's spectra in the cache
 
 
 class Frontend(Protocol):
-    """`memory` is what it carries from one piece of a recording to the next."""
+    """A way to make base features from frames of `size` samples that are `shift` apart.
+
+    A front end is constant, so that threads can share it. What it must carry from one piece of a
+    recording to the next goes in `memory`, which the extractor owns.
+    """
 
     @property
     def rate(self) -> int: ...
@@ -25,23 +29,27 @@ class Frontend(Protocol):
     def dimension(self) -> int: ...
 
     def conditioned(self, samples: Array, memory: dict[str, Any]) -> Array:
-        """What is done to samples before they are framed."""
+        """Return the samples as they are to be framed, such as with dither added."""
 
     def with_start(self, samples: Array) -> Array:
-        """A recording's first samples, as the first frame sees them."""
+        """Return a recording's first samples with any padding that the first frame needs."""
 
     def ending(self, last_samples: Array, total: int) -> tuple[Array, int]:
-        """The padding after a recording of `total` samples, and its number of frames."""
+        """Return the padding after a recording of `total` samples, and its number of frames."""
 
-    def features(self, frames: Array, memory: dict[str, Any]) -> Array: ...
+    def features(self, frames: Array, memory: dict[str, Any]) -> Array:
+        """Turn frames [frame, sample], which may be overwritten, into [frame, dimension]."""
 
     def loudness(self, base: Array) -> Array:
-        """Each frame's log energy, up to a constant."""
+        """Return each frame's log energy, up to a constant."""
 
 
 class Extractor:
+    """The framing and resampling of one recording, whose samples come in any pieces."""
+
     def __init__(self, frontend: Frontend, rate: int) -> None:
-        self._frontend, self._memory = frontend, dict[str, Any]()
+        self._frontend = frontend
+        self._memory: dict[str, Any] = {}
         self._waiting = self._last = np.zeros(0, np.float32)
         self._sample_count = self._frame_count = 0
         self._resampler = None
@@ -51,38 +59,40 @@ class Extractor:
             self._resampler = soxr.ResampleStream(rate, frontend.rate, 1)
 
     def push(self, samples: Array, is_last: bool = False) -> Array:
-        """The base features of the frames that these samples complete."""
-        frontend, before = self._frontend, self._sample_count
+        """Return the base features of the frames that these samples complete."""
+        frontend = self._frontend
+        before = self._sample_count
         if self._resampler:
             samples = self._resampler.resample_chunk(samples, is_last)
         samples = frontend.conditioned(samples * np.float32(32768), self._memory)  # int16's scale
         self._sample_count += len(samples)
         self._last = np.append(self._last, samples[-frontend.size :])[-frontend.size :]
-        waiting, blocks = (
-            np.append(self._waiting, samples),
-            [np.zeros((0, frontend.dimension), np.float32)],
-        )
+        waiting = np.append(self._waiting, samples)
         if before < frontend.size <= self._sample_count:
             waiting = frontend.with_start(waiting)
-        count = max(0, 1 + (len(waiting) - frontend.size) // frontend.shift) * (
-            self._sample_count >= frontend.size
-        )
-        if is_last and self._sample_count >= frontend.size:
+        if self._sample_count < frontend.size:
+            count = 0
+        elif is_last:
             padding, total = frontend.ending(self._last, self._sample_count)
-            waiting, count = np.append(waiting, padding), total - self._frame_count
+            waiting = np.append(waiting, padding)
+            count = total - self._frame_count
+        else:
+            count = max(0, 1 + (len(waiting) - frontend.size) // frontend.shift)
+        self._waiting = waiting[count * frontend.shift :]
+        self._frame_count += count
+        return self._features(waiting, count)
+
+    def _features(self, samples: Array, count: int) -> Array:
+        """Return the features of the first `count` frames of these samples."""
+        frontend = self._frontend
+        blocks = [np.zeros((0, frontend.dimension), np.float32)]
         for start in range(0, count, _BLOCK_FRAMES):
-            frames = sliding_window_view(waiting, frontend.size)[:: frontend.shift]
-            blocks.append(
-                frontend.features(
-                    frames[start : min(start + _BLOCK_FRAMES, count)].copy(), self._memory
-                )
-            )
-        self._waiting, self._frame_count = (
-            waiting[count * frontend.shift :],
-            self._frame_count + count,
-        )
+            frames = sliding_window_view(samples, frontend.size)[:: frontend.shift]
+            block = frames[start : min(start + _BLOCK_FRAMES, count)].copy()
+            blocks.append(frontend.features(block, self._memory))
         return np.concatenate(blocks)
 
     def pieces(self, audio: Audio) -> Iterator[Array]:
+        """Yield a whole recording's base features, a block at a time."""
         yield from map(self.push, audio.blocks())
         yield self.push(np.zeros(0, np.float32), is_last=True)

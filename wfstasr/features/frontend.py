@@ -1,4 +1,4 @@
-"""What front ends, from audio to base features, have in common; and the plainest one."""
+"""The arithmetic that front ends share, and the front end that passes samples through."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,7 @@ def power_spectrum(frames: Array, fft_size: int) -> Array:
 
 
 def power_of_two(size: int) -> int:
+    """Round a size up to a power of two."""
     return 1 << (size - 1).bit_length()
 
 
@@ -25,11 +26,12 @@ def mel(hertz: Any) -> Any:
 
 
 def band_edges(low: float, high: float, count: int) -> Array:
+    """Return the `count + 2` edges, in hertz, of filters that are evenly spaced in mels."""
     return 700 * np.expm1(np.linspace(mel(low), mel(high), count + 2) / 1127)
 
 
 def triangles(points: Array, edges: Array) -> Array:
-    """[point, filter], where filter i rises from edge i to edge i + 1 and falls to edge i + 2."""
+    """Make filters [point, filter]. Filter i rises from edge i, peaks at i + 1, ends at i + 2."""
     widths = np.maximum(np.diff(edges), 1e-9)
     rising = (points[:, None] - edges[:-2]) / widths[:-1]
     falling = (edges[2:] - points[:, None]) / widths[1:]
@@ -37,22 +39,26 @@ def triangles(points: Array, edges: Array) -> Array:
 
 
 def cosines(bands: int, cepstra: int) -> Array:
-    """The orthonormal DCT-II, as [band, cepstrum]."""
+    """Return the orthonormal DCT-II, as [band, cepstrum]."""
     basis = np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, np.arange(cepstra)))
     return basis * np.sqrt(np.where(np.arange(cepstra), 2, 1) / bands)
 
 
 def lifter_weights(cepstra: int, length: float, height: float) -> Array:
+    """Return the sine-shaped weights that bring the higher cepstra up to a like scale."""
     return 1 + height * np.sin(np.pi * np.arange(cepstra) / (length or 1))
 
 
 def require_sane(rate: int, size: int, shift: int, bands: int, cepstra: int) -> None:
+    """Refuse the settings from a model's files that no front end could work with."""
     require(rate in SAMPLE_RATES, "the sample rate must be 1,000 to 768,000 Hz")
     require(1 < size <= 65536 and 0 < shift <= 65536, "the frame length or shift is out of range")
     require(0 < cepstra <= bands <= 1024, "there must be 1 to 1,024 filters, and no more cepstra")
 
 
 class WholeAudio:
+    """A base that lets a front end be called on a whole recording, for [frame, dimension]."""
+
     def __call__(self: Frontend, audio: Audio) -> Array:
         return np.concatenate(list(Extractor(self, audio.rate).pieces(audio)))
 
@@ -60,7 +66,7 @@ class WholeAudio:
 @storable("SampleFrontend", "rate size")
 @dataclass(frozen=True)
 class SampleFrontend(WholeAudio):
-    """For networks that take audio: a frame is just its samples, where full scale is 1."""
+    """The front end of networks that take audio: a frame is its samples, with full scale 1."""
 
     rate: int
     size: int

@@ -84,7 +84,9 @@ class KaldiFrontend(WholeAudio):
 
     @property
     def dimension(self) -> int:
-        return self.num_mel_bins + self.use_energy if self.filterbank else self.num_ceps
+        if not self.filterbank:
+            return self.num_ceps
+        return self.num_mel_bins + 1 if self.use_energy else self.num_mel_bins
 
     @property
     def size(self) -> int:
@@ -124,7 +126,8 @@ class KaldiFrontend(WholeAudio):
     @cached_property
     def _to_cepstra(self) -> Array:
         matrix = cosines(self.num_mel_bins, self.num_ceps)
-        matrix[:, 0] *= np.sqrt(2) if self.htk_compat else 1
+        if self.htk_compat:
+            matrix[:, 0] *= np.sqrt(2)
         weights = lifter_weights(self.num_ceps, self.cepstral_lifter, self.cepstral_lifter / 2)
         return (matrix * weights).astype(np.float32)
 
@@ -161,9 +164,8 @@ class KaldiFrontend(WholeAudio):
     def with_start(self, samples: Array) -> Array:
         if self.snip_edges:
             return samples
-        return np.pad(samples, (self.size, 0), "symmetric")[
-            self.size + self.shift // 2 - self.size // 2 :
-        ]
+        mirrored = np.pad(samples, (self.size, 0), "symmetric")
+        return mirrored[self.size + self.shift // 2 - self.size // 2 :]
 
     def ending(self, last_samples: Array, total: int) -> tuple[Array, int]:
         if self.snip_edges:
@@ -171,7 +173,7 @@ class KaldiFrontend(WholeAudio):
         return last_samples[::-1], (total + self.shift // 2) // self.shift
 
     def bands(self) -> tuple[Array, Array]:
-        """The mel bands' centres in hertz, and the matrix from their log energies to features."""
+        """Return the mel bands' centres in hertz, and the map from log energies to features."""
         matrix = np.eye(self.num_mel_bins) if self.filterbank else self._to_cepstra
         if self.use_energy:
             matrix = np.column_stack(
@@ -182,7 +184,7 @@ class KaldiFrontend(WholeAudio):
         return band_edges(self.low_freq, self._top, self.num_mel_bins)[1:-1], matrix
 
     def options(self) -> list[str]:
-        """The lines of its config file."""
+        """Return the lines of its config file, which has only what differs from the defaults."""
         usual = vars(_kaldi_defaults(self.filterbank))
         return [
             f"--{name.replace('_', '-')}={str(value).lower()}"
@@ -195,8 +197,8 @@ class KaldiFrontend(WholeAudio):
         if self.use_energy:
             return column
         if self.filterbank:
-            return base.mean(axis=1) * self.use_log_fbank
-        return column / np.sqrt(self.num_mel_bins * (1 + self.htk_compat))
+            return base.mean(axis=1) if self.use_log_fbank else np.zeros_like(column)
+        return column / np.sqrt(2 * self.num_mel_bins if self.htk_compat else self.num_mel_bins)
 
 
 def _kaldi_defaults(is_filterbank: bool) -> KaldiFrontend:
@@ -204,6 +206,6 @@ def _kaldi_defaults(is_filterbank: bool) -> KaldiFrontend:
 
 
 def read_kaldi_frontend(path: Path) -> KaldiFrontend:
-    """A file with "fbank" in its name is for filterbanks, and any other for MFCC."""
+    """Read a config file, which is for filterbanks if "fbank" is in its name, else for MFCC."""
     options = without_harmless(read_options(path), _IGNORED, _USUAL)
     return with_options(_kaldi_defaults("fbank" in path.name), options)

@@ -21,8 +21,9 @@ AnyFrontend = KaldiFrontend | SphinxFrontend | SampleFrontend
 
 _BLOCK_FRAMES = 4096
 _LARGEST_WEIGHT = 1e6
-# In nats of a frame's loudness: 2.3 is ten decibels.
-_LOUD_RANGE, _DEEPEST_PAUSE = 6.0, 11.5
+# These are in nats of a frame's loudness, where 2.3 is ten decibels.
+_LOUD_RANGE = 6.0
+_DEEPEST_PAUSE = 11.5
 _NEAR_FRAMES = 50
 _USUAL_SILENCE = 0.125  # training data has this much, so it is treated as in training
 
@@ -30,7 +31,10 @@ _USUAL_SILENCE = 0.125  # training data has this much, so it is treated as in tr
 @storable("WindowMap", "past weights bias")
 @dataclass(frozen=True, eq=False)
 class WindowMap:
-    """output[t] = bias + the sum over k of input[t + k - past] @ weights[k]; edge frames repeat."""
+    """A linear map over a window of frames. The frames at the edges are repeated.
+
+    Its output[t] is `bias` plus the sum over k of `input[t + k - past] @ weights[k]`.
+    """
 
     past: int
     weights: Array  # [offset, input, output]
@@ -52,11 +56,12 @@ class WindowMap:
 
     @classmethod
     def splice(cls, past: int, future: int, dimension: int) -> "WindowMap":
+        """Make the map that puts each frame side by side with its neighbours."""
         return cls.from_filters(np.eye(past + 1 + future), past, dimension)
 
     @classmethod
     def deltas(cls, order: int, window: int, dimension: int) -> "WindowMap":
-        """Kaldi's `add-deltas`."""
+        """Make the map that Kaldi's `add-deltas` applies."""
         slope = np.arange(-window, window + 1)
         filters = [np.ones(1)]
         for _ in range(order):
@@ -66,7 +71,8 @@ class WindowMap:
 
     def then(self, matrix: Array) -> "WindowMap":
         """Follow this map by `matrix`, which is [output, input] with an optional bias column."""
-        inputs, matrix = len(self.bias), require_numbers(matrix, "feature weights", _LARGEST_WEIGHT)
+        inputs = len(self.bias)
+        require_numbers(matrix, "feature weights", _LARGEST_WEIGHT)
         bias = matrix[:, :inputs] @ self.bias + matrix[:, inputs:].sum(axis=1)
         weights = self.weights @ matrix[:, :inputs].T
         return WindowMap(self.past, weights.astype(np.float32), bias.astype(np.float32))
@@ -76,7 +82,7 @@ class WindowMap:
         return len(self.weights) - 1 - self.past
 
     def inside(self, frames: Array) -> Array:
-        """The outputs for those frames that have their whole window."""
+        """Return the outputs for those frames that have their whole window."""
         width, inputs, outputs = self.weights.shape
         if len(frames) < width:
             return np.zeros((0, outputs), np.float32)
@@ -97,12 +103,23 @@ class WindowMap:
 )
 @dataclass(frozen=True, eq=False)
 class FeaturePipeline:
-    frontend: AnyFrontend | None  # None if the model came without its settings
+    """How a model's features are made from audio.
+
+    Attributes:
+        frontend: What makes the base features, or None if the model came without its settings.
+        window: The map from normalised base features to final ones.
+        subtract_mean: Whether the base features lose their mean.
+        divide_by_deviation: Whether they are scaled to unit variance.
+        per_speaker: Whether the mean and variance are a speaker's, or else an utterance's.
+        skip_silent_frames: Whether frames with c0 < 0 are left out of the mean, as in Sphinx.
+    """
+
+    frontend: AnyFrontend | None
     window: WindowMap
     subtract_mean: bool = True
     divide_by_deviation: bool = False
     per_speaker: bool = True
-    skip_silent_frames: bool = False  # Sphinx leaves frames with c0 < 0 out of the mean
+    skip_silent_frames: bool = False
 
     def __post_init__(self) -> None:
         if self.frontend:
@@ -114,7 +131,7 @@ class FeaturePipeline:
 
     @staticmethod
     def side_by_side(pipelines: "list[FeaturePipeline]") -> "FeaturePipeline":
-        """One that gives the features of them all. If they are equal, that is the first."""
+        """Make a pipeline that gives the features of them all, or the first if all are equal."""
         first, windows = pipelines[0], [pipeline.window for pipeline in pipelines]
         if len(set(map(fingerprint, pipelines))) == 1:
             return first
@@ -143,21 +160,24 @@ class FeaturePipeline:
         return len(self.window.bias)
 
     def _counted(self, base: Array) -> Array:
-        """Which frames count towards the mean."""
+        """Mark the frames that count towards the mean: those near speech and not far below it."""
         if not self.frontend or not len(base):
             return np.ones(len(base), bool)
-        loudness, frames = self.frontend.loudness(base), np.arange(len(base))
+        loudness = self.frontend.loudness(base)
+        frames = np.arange(len(base))
         is_loud = loudness >= loudness.max() - _LOUD_RANGE
         loud = np.append(0, np.cumsum(is_loud))
         before, after = (loud.take(frames + n, mode="clip") for n in (-_NEAR_FRAMES, _NEAR_FRAMES))
         top = np.sort(loudness[is_loud])[loud[-1] * 9 // 10]
         counted = (after > before) & (loudness > top - _DEEPEST_PAUSE)
-        counted |= 1 - counted.mean() < _USUAL_SILENCE
-        counted &= base[:, 0] >= 0 if self.skip_silent_frames else True
-        return counted | ~counted.any()
+        if 1 - counted.mean() < _USUAL_SILENCE:
+            counted[:] = True
+        if self.skip_silent_frames:
+            counted &= base[:, 0] >= 0
+        return counted if counted.any() else np.ones(len(base), bool)
 
     def moments(self, base: Array) -> Array:
-        """Count, sum and sum of squares for each dimension. Add these up over a speaker.
+        """Return the count, sum and sum of squares as [3, dimension], to add up over a speaker.
 
         Long or gated silences are left out, or they would drag the mean away from the speech.
         """
@@ -165,7 +185,7 @@ class FeaturePipeline:
         return np.array([np.full(base.shape[1], len(values)), values.sum(0), (values**2).sum(0)])
 
     def __call__(self, base: Array, moments: Array | None = None) -> Array:
-        """Final features from at least one frame, normalised by its own moments or by these."""
+        """Make final features of at least one frame, normalised by these moments or its own."""
         if not self.normalises:
             return self.window(base)
         count, total, squares = self.moments(base) if moments is None else moments

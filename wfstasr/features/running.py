@@ -12,11 +12,14 @@ from wfstasr.features.pipeline import FeaturePipeline
 
 LONG_SECONDS = 60  # longer recordings are taken as streams
 _MEMORY_FRAMES = 1500  # older frames fade
-_SETTLED_FRAMES, _LONGEST_WAIT = 300, 150
+_SETTLED_FRAMES = 300  # a mean of this many is good enough to use at once
+_LONGEST_WAIT = 150  # in frames
 _HANGOVER_FRAMES = 35
 _DIGITAL_SILENCE = -5.0
 _LOUD = 1.5  # above the floor, in nats of energy
-_FLOOR_RISE, _FLOOR_FALL = 0.003, 0.3
+_FLOOR_RISE = 0.003
+_FLOOR_FALL = 0.3
+# These name the elements of the state that `_track` carries from one piece to the next.
 _FLOOR, _QUIET_FRAMES, _COUNT = range(3)
 
 
@@ -24,6 +27,11 @@ _FLOOR, _QUIET_FRAMES, _COUNT = range(3)
 def _track(
     values: Array, loudness: Array, state: Array, mean: Array, means: Array, counts: Array
 ) -> None:
+    """Update `mean` with each frame, and note in `means` and `counts` how it stands after each.
+
+    Speech is whatever is well above a floor that follows the quietest frames. The loop is hot, so
+    `is_counted` is used as a number in place of a branch.
+    """
     for frame in range(len(values)):
         is_counted = loudness[frame] >= _DIGITAL_SILENCE
         above = loudness[frame] - state[_FLOOR] if state[_COUNT] else 0.0
@@ -38,10 +46,11 @@ def _track(
 
 
 class RunningPipeline:
-    """Base features to final ones, with the same result however they are divided into pieces."""
+    """One stream's pipeline, which gives the same features however the frames are divided."""
 
     def __init__(self, pipeline: FeaturePipeline) -> None:
-        self._pipeline, width = pipeline, pipeline.base_dimension
+        self._pipeline = pipeline
+        width = pipeline.base_dimension
         self._state = np.zeros(3)
         self._mean = np.zeros(2 * width)  # of the values, then of their squares
         self._waiting = np.zeros((0, width), np.float32)
@@ -50,10 +59,15 @@ class RunningPipeline:
     def _normalise(self, base: Array, is_last: bool) -> Array:
         if not self._pipeline.normalises:
             return base
-        frontend, values = self._pipeline.frontend, base.astype(np.float64)
-        loudness = frontend.loudness(values) if frontend else np.zeros(len(base))
-        self._state[_QUIET_FRAMES] = self._state[_QUIET_FRAMES] if frontend else -np.inf
-        means, counts = np.zeros((len(base) + 1, len(self._mean))), np.zeros(len(base))
+        frontend = self._pipeline.frontend
+        values = base.astype(np.float64)
+        if frontend:
+            loudness = frontend.loudness(values)
+        else:  # silence cannot be told from speech, so every frame counts
+            loudness = np.zeros(len(base))
+            self._state[_QUIET_FRAMES] = -np.inf
+        means = np.zeros((len(base) + 1, len(self._mean)))
+        counts = np.zeros(len(base))
         means[0] = self._mean
         _track(
             np.hstack([values, values**2]),
@@ -63,10 +77,9 @@ class RunningPipeline:
             means[1:],
             counts,
         )
-        frames, own = (
-            np.append(self._waiting, base, axis=0),
-            np.arange(-len(self._waiting), len(base)),
-        )
+        frames = np.append(self._waiting, base, axis=0)
+        # Each frame uses the mean as it stands at its own place, or later while that is unsettled.
+        own = np.arange(-len(self._waiting), len(base))
         used = np.maximum(
             own, np.minimum(own + _LONGEST_WAIT, np.searchsorted(counts, _SETTLED_FRAMES))
         )
@@ -76,15 +89,18 @@ class RunningPipeline:
         return self._pipeline.normalised(frames[:ready], mean, mean_square)
 
     def finish(self) -> Array:
-        """The final features that were still held back."""
+        """Return the final features that were still held back."""
         return self.push(self._waiting[:0], is_last=True)
 
     def push(self, base: Array, is_last: bool = False) -> Array:
-        window, frames = self._pipeline.window, self._normalise(base, is_last)
+        """Take base features, and return the final features that are now ready."""
+        window = self._pipeline.window
+        frames = self._normalise(base, is_last)
         if self._context is None and not len(frames):
             return window.inside(frames)
         before = frames[:1].repeat(window.past, axis=0) if self._context is None else self._context
         frames = np.append(before, frames, axis=0)
-        frames = np.append(frames, frames[-1:].repeat(window.future * is_last, axis=0), axis=0)
+        if is_last:
+            frames = np.append(frames, frames[-1:].repeat(window.future, axis=0), axis=0)
         self._context = frames[max(0, len(frames) - len(window.weights) + 1) :]
         return window.inside(frames)

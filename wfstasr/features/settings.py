@@ -1,12 +1,10 @@
 """Setting a dataclass's fields from the options in another toolkit's file."""
 
 import dataclasses
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
-import numpy as np
-
-from wfstasr._core.arrays import require
 from wfstasr.errors import InputError
 
 _TRUTH = {"true": True, "t": True, "yes": True, "y": True, "1": True}
@@ -20,6 +18,7 @@ KALDI_COMMON = ("verbose", "print_args", "help")
 
 
 def _meaning(text: str) -> float | str:
+    """Return a value in which different spellings of one number or truth are equal."""
     try:
         return float(_TRUTH.get(text, text))
     except ValueError:
@@ -38,8 +37,19 @@ def without_harmless(options: Options, ignored: Iterable[str], usual: Mapping[st
     return {name: value for name, value in options.items() if name not in harmless}
 
 
+def _parsed(text: str, kind: type) -> Any:
+    """Convert an option's text to a field's type. Raises a KeyError or ValueError if it is bad."""
+    if kind is bool:
+        return _TRUTH[text]
+    if kind is str:
+        return text
+    if not math.isfinite(float(text)):
+        raise ValueError(text)
+    return kind(float(text))
+
+
 def with_options(settings: Settings, options: Options) -> Settings:
-    """A copy of a dataclass with options, given as name: (text, place), set by field name."""
+    """Return a copy of a dataclass in which each option has set the field of its name."""
     values: dict[str, Any] = {}
     for name, (text, place) in options.items():
         if name not in {field.name for field in dataclasses.fields(settings)}:  # type: ignore[arg-type]
@@ -49,12 +59,12 @@ def with_options(settings: Settings, options: Options) -> Settings:
             )
         kind = type(getattr(settings, name))
         try:
-            number = float(text) if kind in (int, float) else 0
-            require(np.isfinite(number), "not finite")
-            values[name] = _TRUTH[text] if kind is bool else text if kind is str else kind(number)
+            values[name] = _parsed(text, kind)
         except (KeyError, ValueError):
             raise InputError(f"{place}: '{text}' is not a valid value for '{name}'") from None
     try:
         return dataclasses.replace(settings, **values)  # type: ignore[type-var]
     except InputError as error:
-        raise InputError(f"{next(iter(options.values()))[1].rpartition(':')[0]}: {error}") from None
+        _, place = next(iter(options.values()))
+        file = place.rpartition(":")[0]  # no single line is at fault
+        raise InputError(f"{file}: {error}") from None

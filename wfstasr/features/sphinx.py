@@ -98,9 +98,8 @@ class SphinxFrontend(WholeAudio):
             matrix /= np.sqrt(2 * self.nfilt)
             matrix[0] /= 2
         # Sphinx halves the lifter as an integer, which matters if it is odd.
-        return (matrix * lifter_weights(self.ncep, self.lifter, self.lifter // 2)).astype(
-            np.float32
-        )
+        weights = lifter_weights(self.ncep, self.lifter, self.lifter // 2)
+        return (matrix * weights).astype(np.float32)
 
     def conditioned(self, samples: Array, memory: dict[str, Any]) -> Array:
         before = np.append(memory.get("last sample", np.float32(0)), samples)
@@ -115,7 +114,8 @@ class SphinxFrontend(WholeAudio):
         return np.zeros(self.shift, np.float32), 2 + (total - self.size) // self.shift
 
     def features(self, frames: Array, memory: dict[str, Any]) -> Array:
-        if (is_empty := ~frames.any(axis=1)).any():  # no model knows digital silence, so dither it
+        is_empty = ~frames.any(axis=1)
+        if is_empty.any():  # no model knows digital silence, so it is dithered
             random = memory.setdefault("dither", np.random.default_rng(0))
             noise = random.uniform(-1, 1, (is_empty.sum(), self.size + 1))
             frames[is_empty] = noise[:, 1:] - self.alpha * noise[:, :-1]
@@ -128,6 +128,7 @@ class SphinxFrontend(WholeAudio):
         return np.log(bands + np.float32(1e-4)) @ self._to_cepstra
 
     def bands(self) -> tuple[Array, Array]:
+        """Return the mel bands' centres in hertz, and the map from log energies to features."""
         return band_edges(self.lowerf, self.upperf, self.nfilt)[1:-1], self._to_cepstra
 
     def loudness(self, base: Array) -> Array:

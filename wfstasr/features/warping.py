@@ -7,7 +7,7 @@ needs no second analysis of the audio, and works on feature files too.
 import numpy as np
 
 from wfstasr._core.arrays import Array
-from wfstasr.errors import InputError
+from wfstasr.errors import InputError, option
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.pipeline import FeaturePipeline
 from wfstasr.features.sphinx import SphinxFrontend
@@ -17,7 +17,7 @@ _KNEE = 0.8  # of the highest band: from there the warp bends, to leave that ban
 
 
 def base_warp(frontend: KaldiFrontend | SphinxFrontend, factor: float) -> Array:
-    """[input, output]: base features as if formants at `factor` times a frequency were at it."""
+    """Make the map [input, output] of base features that divides frequencies by `factor`."""
     centres, to_features = frontend.bands()
     knee = _KNEE * centres[-1] / max(factor, 1)
     heard = np.interp(centres, (0, knee, centres[-1]), (0, knee * factor, centres[-1]))
@@ -29,21 +29,26 @@ def base_warp(frontend: KaldiFrontend | SphinxFrontend, factor: float) -> Array:
 
 
 def _root(covariance: Array, power: float) -> Array:
+    """Raise a covariance matrix to a power, with a floor that keeps it invertible."""
     values, vectors = np.linalg.eigh(covariance)
     return (vectors * np.maximum(values, 1e-10 * values[-1]) ** power) @ vectors.T
 
 
 def final_warps(pipeline: FeaturePipeline, base: Array) -> Array:
-    """A map [row, input and 1] for each of FACTORS, fitted on some normalised base features.
+    """Make a map [row, input and 1] for each of FACTORS, fitted on some normalised base features.
 
     Each keeps the features' mean and covariance, so that none is favoured for shrinking them.
     """
     frontend = pipeline.frontend
     if not isinstance(frontend, KaldiFrontend | SphinxFrontend):
-        raise InputError("VTLN must know how the features were made; give their --feature-config")
+        raise InputError(
+            f"VTLN must know how the features were made; give their {option('feature_config', ...)}"
+        )
     plain = pipeline.window(base).astype(float)
     mean, covariance = plain.mean(axis=0), np.cov(plain.T)
-    whiten, colour, maps = _root(covariance, -0.5), _root(covariance, 0.5), []
+    whiten = _root(covariance, -0.5)
+    colour = _root(covariance, 0.5)
+    maps = []
     for factor in FACTORS:
         warped = pipeline.window(base @ base_warp(frontend, factor).astype(np.float32))
         left, _, right = np.linalg.svd(whiten @ warped.T @ (plain - mean) @ whiten)

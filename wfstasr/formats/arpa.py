@@ -37,11 +37,15 @@ class Ngrams(NamedTuple):
 
 @dataclass(frozen=True)
 class Arpa:
+    """An n-gram model as its file lists it, with the n-grams of each order from 1 up."""
+
     words: list[str]
     orders: list[Ngrams]
 
 
 class _Vocabulary(NamedTuple):
+    """A hash table of words for kernels. Word w is `letters[first[w] : first[w + 1]]`."""
+
     letters: Array
     first: Array
     table: Array  # open addressing: word id + 1
@@ -49,7 +53,7 @@ class _Vocabulary(NamedTuple):
 
 @subkernel
 def _word_slot(known: _Vocabulary, text: Array, start: int, end: int) -> int:
-    """Where in the table this word is, or would go."""
+    """Find the slot of the table where this word is, or where it would go."""
     code = 0
     for i in range(start, end):
         code = (code + text[i]) * 0x2545F4914F6CDD1D
@@ -75,12 +79,17 @@ def _index_words(known: _Vocabulary) -> None:
 
 @subkernel
 def _number(text: Array, at: int, end: int) -> float:
-    """A decimal number or -inf; NaN for anything else."""
+    """Parse a decimal number or -inf, and return NaN for anything else.
+
+    This runs for every number of the file, so it adds truth values in place of branches.
+    """
     sign = -1.0 if text[at] == _MINUS else 1.0
     at += text[at] == _MINUS or text[at] == _PLUS
     if sign < 0 and text[at] | 32 == _I and (end - at == 3 or end - at == 8):
         return -np.inf
-    value, digits, decimals = 0.0, 0, -1
+    value = 0.0
+    digits = 0
+    decimals = -1  # until the point is seen
     while at < end and (0 <= text[at] - _ZERO <= 9 or (text[at] == _DOT and decimals < 0)):
         if text[at] == _DOT:
             decimals = 0
@@ -96,7 +105,7 @@ def _number(text: Array, at: int, end: int) -> float:
         while at < end and 0 <= text[at] - _ZERO <= 9 and abs(exponent) < 30:
             exponent = 10 * exponent + direction * (text[at] - _ZERO)
             at += 1
-    exponent -= decimals if decimals > 0 else 0
+    exponent -= max(decimals, 0)
     if at < end or not 0 < digits < 100 or abs(exponent) > 200:
         return np.nan
     return sign * value * _POWERS_OF_TEN[300 + exponent]
@@ -110,9 +119,11 @@ def _parse_rows(
 
     `text` ends in a newline. Unigrams are not looked up: their places go to `word_spans`.
     """
-    order, count = rows.words.shape[1], 0
+    order = rows.words.shape[1]
+    count = 0
     while at < len(text) and count < len(rows.words):
-        line, field = at, 0
+        line = at
+        field = 0
         while text[at] != _NEWLINE:
             start = at
             while text[at] > _SPACE:
@@ -132,7 +143,10 @@ def _parse_rows(
                 value = _number(text, start, at)
                 if not value < 1e30:
                     return line, count, _BAD_NUMBER
-                (rows.backoff if field else rows.log_probability)[count] = value
+                if field == 0:
+                    rows.log_probability[count] = value
+                else:
+                    rows.backoff[count] = value
             elif order == 1:
                 word_spans[count, 0], word_spans[count, 1] = start, at
             else:
@@ -142,7 +156,8 @@ def _parse_rows(
             field += 1
         if 0 < field <= order:
             return line, count, _BAD_FIELD_COUNT
-        count += field > 0
+        if field > 0:
+            count += 1
         at += 1
     return at, count, _FINE
 
@@ -157,16 +172,20 @@ class _Reader:
     """A cursor over whole lines of a stream."""
 
     def __init__(self, stream: BinaryIO, path: FilePath) -> None:
-        self.stream, self.path = stream, path
-        self.text, self.position, self.lines_before = bytearray(), 0, 0
+        self.stream = stream
+        self.path = path
+        self.text = bytearray()
+        self.position = 0
+        self.lines_before = 0
 
     def has_more(self) -> bool:
+        """Say whether any text is left, reading the next block if this one is used up."""
         if self.position == len(self.text):
             block = self.stream.read(_BLOCK_BYTES) + self.stream.readline(_BLOCK_BYTES)
             if not block:
                 return False
             if not self.text and block.startswith((b"\xff\xfe", b"\xfe\xff")):
-                decode_text(block, self.path)
+                decode_text(block, self.path)  # this refuses UTF-16 with the usual message
             self.lines_before += self.text.count(b"\n")
             if b"\n" not in block:
                 block = block.replace(b"\r", b"\n")
@@ -182,7 +201,7 @@ class _Reader:
         return InputError(f"{self.path}:{self.line_number()}: {problem}")
 
     def lines(self) -> Iterator[bytes]:
-        """Meaningful lines, in lower case. The cursor stays at the line last given."""
+        """Yield the meaningful lines in lower case. The cursor stays at the line last given."""
         while self.has_more():
             line = self.current_line().removeprefix(b"\xef\xbb\xbf").strip().lower()
             if line and not line.startswith(b"#"):
@@ -197,7 +216,7 @@ class _Reader:
 
 
 def _read_counts(reader: _Reader) -> list[int]:
-    """The header. Prose before it may mention `\\data\\`, but not with counts after it."""
+    """Read the header. Prose before it may mention `\\data\\`, but not with counts after it."""
     counts: list[int] = []
     after_mark = False
     for line in reader.lines():
@@ -234,14 +253,15 @@ def _row_error(reader: _Reader, order: int, problem: int, words: list[str]) -> I
     if problem == _UNKNOWN_WORD and len(line) > order:
         word = next((word for word in line[1 : order + 1] if word not in words), "")
         return reader.error(f"'{word}' in the {order}-gram '{shown}' is not among the 1-grams")
+    expected = "1 word" if order == 1 else f"{order} words"
     return reader.error(
-        f"expected a log10 probability, {order} word{'s' * (order > 1)} and an optional back-off "
+        f"expected a log10 probability, {expected} and an optional back-off "
         f"weight but found '{shown}'; the file may be cut short or damaged"
     )
 
 
 def _read_section(reader: _Reader, order: int, words: list[str], known: _Vocabulary) -> Ngrams:
-    """The rows after a heading. Unigrams add to `words`."""
+    """Read the rows after a heading. The words of unigrams are added to `words`."""
     parts = [Ngrams(np.zeros((0, order), np.int32), *np.zeros((2, 0), np.float32))]
     with progress_bar(f"reading {order}-grams", " n-grams") as bar:
         while reader.has_more() and not reader.current_line().lstrip().startswith(b"\\"):

@@ -9,17 +9,23 @@ from xopen import xopen
 from wfstasr._core.arrays import Array, packed_words
 from wfstasr._core.kernels import kernel, signed, subkernel
 from wfstasr.formats.arpa import Arpa, Ngrams
-from wfstasr.formats.files import COMPRESSED_SUFFIXES, FilePath, write_atomically
+from wfstasr.formats.files import COMPRESSED_SUFFIXES, FilePath
 from wfstasr.formats.kinds import Kind
+from wfstasr.formats.outputs import write_atomically
 
 _BLOCK_ROWS = 1 << 16
-_DECIMALS, _LARGEST = 6, 999
+_DECIMALS = 6
+_LARGEST = 999
 _NUMBER_BYTES = len(f"-{_LARGEST}.") + _DECIMALS + 1
 _TAB, _NEWLINE, _SPACE, _MINUS, _DOT, _ZERO = b"\t\n -.0"
 
 
 @subkernel
 def _put_number(text: Array, at: int, value: float) -> int:
+    """Write a number at a position, and return the position after it.
+
+    This runs for every number of the file, so it adds truth values in place of branches.
+    """
     units = signed(abs(value) * 10.0**_DECIMALS + 0.5)
     text[at] = _MINUS
     at += value < 0 and units > 0
@@ -32,6 +38,7 @@ def _put_number(text: Array, at: int, value: float) -> int:
 
 @kernel
 def _put_rows(rows: Ngrams, letters: Array, first: Array, text: Array) -> int:
+    """Write the n-grams' lines into `text`, which has room enough, and return their length."""
     at = 0
     for row in range(len(rows.words)):
         at = _put_number(text, at, rows.log_probability[row])
@@ -71,7 +78,7 @@ def _pieces(arpa: Arpa) -> Iterator[bytes | memoryview]:
 
 
 def write_arpa(path: FilePath, arpa: Arpa) -> None:
-    """The suffix .gz, .xz or .bz2 compresses the file."""
+    """Write an ARPA file, which is compressed if its suffix is .gz, .xz or .bz2."""
     suffix = Path(path).suffix
     with write_atomically(path, Kind.NGRAMS) as stream:
         if suffix not in COMPRESSED_SUFFIXES:

@@ -61,6 +61,7 @@ class Audio:
 
     @classmethod
     def from_array(cls, samples: Array, rate: int) -> "Audio":
+        """Wrap samples, as [sample] or [sample, channel]. They are converted as they are read."""
         if samples.ndim == 2 and samples.shape[1] > len(samples) > 0:
             raise InputError(
                 f"audio of shape {samples.shape} has more channels than samples; transpose it"
@@ -89,7 +90,7 @@ def _require_length(frames: int, rate: int) -> None:
 
 
 class SampleConverter:
-    """Converts one recording's blocks, and refuses values that are on another type's scale."""
+    """A converter of one recording's blocks, which refuses values on another type's scale."""
 
     def __init__(self) -> None:
         self.count = 0  # of samples so far
@@ -147,7 +148,7 @@ def _mono(samples: Array) -> Array:
 
 
 def _with_length_filled_in(wav: bytes) -> bytes | None:
-    """A streaming recorder may leave a WAV's lengths at 0, which libsndfile takes literally."""
+    """Mend a WAV whose recorder left its lengths at 0, which libsndfile takes literally."""
     start = wav.find(b"data\0\0\0\0", 0, 4096) + 8
     if not wav.startswith(b"RIFF") or start < 8 or len(wav) == start:
         return None
@@ -193,12 +194,12 @@ def _opened(source: Path | bytes, name: object) -> Iterator[Any]:
 
 
 def _is_placeholder(length: int) -> bool:
-    """A program that writes to a pipe cannot know the length, and puts nearly the largest."""
+    """Say whether a length is nearly the largest, as from a program that writes to a pipe."""
     return any(abs(length - 2**bits) <= 2**24 for bits in (31, 32, 63, 64)) or length < 0
 
 
 def _is_cut_short(sound: Any, source: Path | bytes) -> bool:
-    """libsndfile takes the length from the file's size, and only logs that the header differs."""
+    """Compare a file's size with its header. libsndfile only logs that the two differ."""
     slack = _SLACK_SECONDS * sound.samplerate
     if sound.format == "NIST":
         with _stream_of(source) as stream:
@@ -254,12 +255,13 @@ def read_audio(
     *,
     name: object = None,
 ) -> Audio:
-    """The audio from `start` to `end` seconds, of one channel or else of their mean.
+    """Open the audio from `start` to `end` seconds, of one channel or else of their mean.
 
     `name` stands for a source of bytes in errors.
     """
-    name = source if isinstance(source, Path) else name or "the audio"
+    name = name or "the audio"
     if isinstance(source, Path):
+        name = source
         note_input(source)
         if not source.is_file():  # a pipe can be read only once
             source = source.read_bytes()

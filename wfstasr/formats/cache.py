@@ -31,6 +31,16 @@ _record_types: dict[type, type] = {}
 
 @dataclass(frozen=True)
 class Entry:
+    """One cached part.
+
+    Attributes:
+        kind: What it is, such as "lm".
+        source: The name of what it was made from.
+        path: Its file.
+        size: The size of that file, in bytes.
+        last_used: When it was last used, in seconds since the epoch.
+    """
+
     kind: str
     source: str
     path: Path
@@ -39,17 +49,18 @@ class Entry:
 
 
 def folder() -> Path:
+    """Return the cache's folder, which is `WFSTASR_CACHE` or else the user's usual one."""
     return Path(os.environ.get("WFSTASR_CACHE") or platformdirs.user_cache_dir("wfstasr"))
 
 
 def _files() -> list[tuple[re.Match[str], Path]]:
-    """Only files with our names are ever touched, whatever folder the user points us at."""
+    """List the files with our names. No others are touched, wherever the user puts the cache."""
     matches = ((_PART.fullmatch(path.name), path) for path in folder().glob("*.wfstasr*"))
     return [(match, path) for match, path in matches if match]
 
 
 def entries() -> list[Entry]:
-    """The cached parts, those used longest ago first."""
+    """List the cached parts, with those that were used longest ago first."""
     found = []
     for match, path in _files():
         with contextlib.suppress(FileNotFoundError):  # another process may be clearing
@@ -68,7 +79,7 @@ def clear() -> None:
 
 
 def content_hash(path: FilePath) -> str | None:
-    """None for a pipe, which can be read only once."""
+    """Hash a file's content. A pipe gives None, since it can be read only once."""
     note_input(path)
     if Path(path).exists() and not Path(path).is_file():
         return None
@@ -81,13 +92,13 @@ def content_hash(path: FilePath) -> str | None:
 
 @functools.cache
 def code_hash() -> str:
-    """A hash of this package's code, and of the data that its code makes parts from."""
+    """Hash this package's code, and the data that its code makes parts from."""
     sources = [*sorted(_PACKAGE.rglob("*.py")), *sorted(_PACKAGE.glob("data/*.g2p"))]
     return xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sources))
 
 
 def content_hashes(paths: Iterable[Path]) -> dict[Path, str | None]:
-    """The hash of each file of a record, apart from those that come with the package."""
+    """Hash each file of a record, apart from those that come with the package."""
     return {
         path: content_hash(path)
         for path in list(paths)
@@ -96,7 +107,7 @@ def content_hashes(paths: Iterable[Path]) -> dict[Path, str | None]:
 
 
 def _with_record(cls: type) -> type:
-    """The type of a part as it is stored: with the files that making it read, and their hashes."""
+    """Return the stored type of a part, which adds the files that it read and their hashes."""
     if cls not in _record_types:
         fields = [("part", cls), ("files", list[str]), ("hashes", list[str])]
         _record_types[cls] = dataclasses.make_dataclass("Cached", fields)
@@ -104,6 +115,7 @@ def _with_record(cls: type) -> type:
 
 
 def _load(key: str, cls: type[Part], base: Path) -> Part | None:
+    """Open the part with this key, if the files that were read to make it have not changed."""
     for path in folder().glob(f"[!.]*-{key}.wfstasr"):
         with recording(apart=True), contextlib.suppress(InputError, OSError):
             found: Any = stored.load(path, _with_record(cls), FORMAT)
@@ -120,6 +132,7 @@ def _load(key: str, cls: type[Part], base: Path) -> Part | None:
 
 
 def _save(path: Path, part: object) -> None:
+    """Store a part, and remove the oldest others until the cache is within its bound."""
     with recording(apart=True):
         stored.save(path, part, FORMAT)
     kept = entries()
@@ -128,7 +141,7 @@ def _save(path: Path, part: object) -> None:
 
 
 def shared_copy(part: object) -> Path:
-    """A file with this content, for other processes to open."""
+    """Return a file with this content, for other processes to open."""
     path = folder() / f"shared-workers-{stored.fingerprint(part)}.wfstasr"
     if path.exists():
         os.utime(path)

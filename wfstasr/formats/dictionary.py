@@ -27,6 +27,8 @@ Line = tuple[int, str, list[str]]  # its number, the word without any "(2)", and
 
 
 class Entry(NamedTuple):
+    """One pronunciation of a word, with the number of its line."""
+
     line: int
     word: str
     phones: list[str]
@@ -36,7 +38,7 @@ class Entry(NamedTuple):
 
 
 def _separator(lines: list[str]) -> str | None:
-    """The comma or semicolon that follows the word on most lines, if the file is such a table."""
+    """Find the comma or semicolon after the word on most lines, if the file is such a table."""
     # Words that stand alone say nothing, since a list of words to add may mix them with entries.
     telling = [line for line in lines if " " in line or "\t" in line] or lines
     marked = (line for line in telling if "," in line or ";" in line)
@@ -45,7 +47,7 @@ def _separator(lines: list[str]) -> str | None:
 
 
 def _table_entries(line: str, separator: str, place: str) -> list[list[str]]:
-    """The fields of each pronunciation in a row. A cell has one phone, or all the phones of one."""
+    """Split a row into pronunciations. A cell has one phone, or a whole pronunciation."""
     try:
         row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error as error:
@@ -64,7 +66,7 @@ def _table_entries(line: str, separator: str, place: str) -> list[list[str]]:
 
 
 def _entry_lines(path: FilePath) -> list[tuple[int, str]]:
-    """The numbered lines without comments, and without any header and the title above it."""
+    """Read the numbered lines without comments, and without any header and title."""
     lines = [
         (number, _COMMENT.split(line, 1)[0] if "#" in line else line)
         for number, line in read_lines(path)
@@ -83,6 +85,7 @@ def _entry_lines(path: FilePath) -> list[tuple[int, str]]:
 
 
 def read_word_lines(path: FilePath) -> Iterator[Line]:
+    """Yield a word and its other fields for each entry, before numbers are told from phones."""
     lines = _entry_lines(path)
     separator = _separator([line for _, line in lines])
     for number, line in lines:
@@ -96,12 +99,15 @@ def read_word_lines(path: FilePath) -> Iterator[Line]:
 
 
 def read_words(path: FilePath) -> list[str]:
-    """The first word of each line, so that a dictionary serves as a list of words."""
+    """Read the first word of each line, so that a dictionary serves as a list of words."""
     return [word for _, word, _ in read_word_lines(path)]
 
 
 def _numbers(fields: list[str], one_is_probability: bool) -> list[float]:
-    """X-SAMPA has phones such as 2 and 9, so a whole number is a probability only if it is 1."""
+    """Return the numbers that come before the phones.
+
+    X-SAMPA has phones such as 2 and 9, so a whole number is a probability only if it is 1.
+    """
     found = list(takewhile(_NUMBER.fullmatch, fields[:4]))
     if len(found) == 4 and not all(map(str.isdecimal, found[1:])):
         return list(map(float, found))
@@ -114,7 +120,7 @@ def _numbers(fields: list[str], one_is_probability: bool) -> list[float]:
 
 
 def _with_defaults(numbers: list[float]) -> list[float]:
-    """MFA writes 0 for a number that is not set, and reads it as these defaults."""
+    """Replace the zeros, which MFA writes for numbers that are not set, as MFA itself does."""
     defaults = _LEAST_MFA_PROBABILITY, math.nan, 1.0, 1.0
     return [number or default for number, default in zip(numbers, defaults)]
 

@@ -8,17 +8,23 @@ from pathlib import Path
 
 from wfstasr._core.arrays import require
 from wfstasr.errors import InputError, LimitError
-from wfstasr.formats.files import FilePath, write_atomically
+from wfstasr.formats.files import FilePath
 from wfstasr.formats.kinds import Kind
+from wfstasr.formats.outputs import write_atomically
 
 MAX_ARCS = 2000
-_DOT_SUFFIXES, _PICTURE_SUFFIXES = (".dot", ".gv"), (".svg", ".png", ".pdf")
+_DOT_SUFFIXES = (".dot", ".gv")
+_PICTURE_SUFFIXES = (".svg", ".png", ".pdf")
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": " ", "\0": ""})
 
 
 @dataclass(frozen=True)
 class Diagram:
-    """Shows itself in Jupyter, and as DOT when printed."""
+    """A drawing of an FST. It shows itself in Jupyter, and prints as DOT.
+
+    Attributes:
+        dot: The drawing in Graphviz's DOT language.
+    """
 
     dot: str
 
@@ -26,7 +32,16 @@ class Diagram:
     def of(
         cls, arcs: Iterable[tuple[int, int, str]], start: int, finals: Iterable[int]
     ) -> "Diagram":
-        """From arcs as (source, target, label)."""
+        """Make a diagram of states and arcs.
+
+        Args:
+            arcs: Each arc's source, target and label.
+            start: The start state, which is drawn bold.
+            finals: The final states, which are drawn with two circles.
+
+        Raises:
+            LimitError: If there are over 2,000 arcs.
+        """
         lines = ["rankdir=LR", 'node [shape=circle, label="", width=0.2]', "edge [fontsize=11]"]
         lines += [f"{start} [style=bold]", *(f"{state} [shape=doublecircle]" for state in finals)]
         for count, (source, target, label) in enumerate(arcs):
@@ -52,6 +67,15 @@ class Diagram:
         return self._render("svg").decode()
 
     def save(self, path: FilePath) -> None:
+        """Write the diagram.
+
+        Args:
+            path: A .dot or .gv file, or a .svg, .png or .pdf file, for which Graphviz is needed.
+
+        Raises:
+            InputError: If the suffix is another, Graphviz is missing, or the path names a file of
+                another kind.
+        """
         suffix = Path(path).suffix.lower()
         require(
             suffix in _DOT_SUFFIXES + _PICTURE_SUFFIXES, f"{path}: name it .svg, .png, .pdf or .dot"

@@ -21,7 +21,7 @@ Place = TypeVar("Place")
 
 
 def suffix_of(path: Path) -> str:
-    """The suffix that tells the format, which comes before any that tells the compression."""
+    """Return the suffix that tells the format, which comes before that of any compression."""
     plain = path.with_suffix("") if path.suffix in COMPRESSED_SUFFIXES else path
     return plain.suffix.lower()
 
@@ -32,6 +32,7 @@ def _whole(matrix: Array, part: Part) -> Array:
 
 
 def read_file(path: Path, part: Part = WHOLE) -> Audio | Array:
+    """Read a file of audio or of one matrix, as its suffix says."""
     suffix = suffix_of(path)
     if suffix in HTK_SUFFIXES:
         return _whole(matrices.read_htk(path), part)
@@ -43,7 +44,7 @@ def read_file(path: Path, part: Part = WHOLE) -> Audio | Array:
 
 
 def read_object(data: bytes, position: int, name: object, part: Part = WHOLE) -> Audio | Array:
-    """The matrix or the WAV recording that starts at a position in an archive's bytes."""
+    """Read the matrix or the WAV recording that starts at a position in an archive's bytes."""
     if end := matrices.wave_end(data, position):
         return read_audio(data[position:end], *part, name=name)
     return _whole(matrices.read_kaldi_matrix(data, position, name), part)
@@ -58,6 +59,7 @@ def _is_matrix(data: bytes) -> bool:
 
 
 def _inclusive(bounds: str | None, size: int) -> slice:
+    """Turn Kaldi's `first:last`, which includes the last, into a slice."""
     if not bounds or bounds == ":":
         return slice(None)
     first, last = map(int, bounds.split(":"))
@@ -67,7 +69,7 @@ def _inclusive(bounds: str | None, size: int) -> slice:
 
 
 def possible_files(entry: str, root: Path, folder: Path) -> list[Path]:
-    """A relative path may start at the working directory, `root`, or at the table's `folder`."""
+    """List where an entry's file may be: under `root`, or under the table's `folder`."""
     parts = _ENTRY.fullmatch(entry)
     if not parts:
         return []
@@ -87,6 +89,7 @@ class TableLine:
     allow_commands: bool
 
     def read(self, part: Part = WHOLE) -> Audio | Array:
+        """Read what the line names. An error gives the table and the line's number."""
         try:
             return self._output(part) if self.entry.endswith("|") else self._content(part)
         except InputError as error:
@@ -139,7 +142,7 @@ class TableLine:
         return first
 
     def _own(self, places: dict[str, Place], archive: Path) -> Place:
-        """A line that names a whole archive means the entry with its key, or the only entry."""
+        """Pick the entry of a whole archive that the line means: its key's, or the only one."""
         if self.key in places:
             return places[self.key]
         if len(places) == 1:

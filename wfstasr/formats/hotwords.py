@@ -15,11 +15,14 @@ _UNCLEAR = re.compile(rf"(?:(?<!\d)[:,;] *+|\s(?=[-+]))({_NUMBER})$")
 
 
 def read_hotwords(path: FilePath) -> dict[str, float]:
+    """Read each phrase with its weight, which is 1 unless the line gives another."""
     weights = {}
     for number, line in read_entries(path):
-        phrase, weight = without_threshold(line), 1.0
+        phrase = without_threshold(line)
+        weight = 1.0
         if match := _WEIGHT.search(phrase):
-            phrase, weight = phrase[: match.start()].rstrip(), float(match[1].replace(",", "."))
+            phrase = phrase[: match.start()].rstrip()
+            weight = float(match[1].replace(",", "."))
         elif match := _UNCLEAR.search(phrase):
             raise InputError(
                 f"{path}:{number}: if {match[1][:20]} is a weight, put a tab or ' :' before it; "

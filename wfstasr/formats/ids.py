@@ -18,18 +18,18 @@ class Origin(NamedTuple):
 
     @classmethod
     def of_file(cls, folder: Path, file: Path) -> "Origin":
-        """`file` is the path within the folder."""
+        """Make the origin of a file, whose path is given within the folder."""
         name = file.as_posix().removesuffix(file.suffix)
         return cls(place_of(folder), path_text(name), path_text(file.suffix))
 
 
 def as_unicode(text: str) -> str:
-    """Bytes that were not UTF-8 are spelled as in a URL, so that the text can be written."""
+    """Spell any bytes that were not UTF-8 as in a URL, so that the text can be written."""
     return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:02X}", text)
 
 
 def path_text(path: str | os.PathLike[str]) -> str:
-    """A path is read as UTF-8, so that its text is the same in every locale."""
+    """Read a path as UTF-8, so that its text is the same in every locale."""
     return as_unicode(os.fsencode(path).decode(errors="surrogateescape"))
 
 
@@ -38,11 +38,12 @@ def place_of(path: Path) -> tuple[str, ...]:
 
 
 def as_field(text: str) -> str:
-    """White space becomes underscores, since it would end the field in a line of output."""
+    """Turn white space into underscores, since it would end the field in a line of output."""
     return "_".join(as_unicode(text).split())
 
 
 def _clashes(names: list[str]) -> list[list[int]]:
+    """List the groups of positions whose names would give the same id."""
     groups: dict[str, list[int]] = {}
     for number, name in enumerate(names):
         groups.setdefault(as_field(name), []).append(number)
@@ -54,7 +55,10 @@ def _shared_parts(places: list[tuple[str, ...]]) -> int:
 
 
 def unique_ids(origins: Sequence[Origin]) -> list[str]:
-    """Names that clash gain what tells them apart: folders, a suffix, spaces, or else a number."""
+    """Return an id for each origin.
+
+    Names that clash gain what tells them apart: folders, a suffix, spaces, or else a number.
+    """
     names = [origin.name for origin in origins]
     for group in _clashes(names):
         shared = _shared_parts([origins[n].place for n in group])

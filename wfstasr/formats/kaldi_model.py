@@ -19,6 +19,8 @@ class TopologyState(NamedTuple):
 
 
 class Mixture(NamedTuple):
+    """One pdf's diagonal Gaussians, in the form that Kaldi stores."""
+
     weights: Array
     means_over_variances: Array
     inverse_variances: Array
@@ -26,6 +28,8 @@ class Mixture(NamedTuple):
 
 @dataclass(frozen=True)
 class KaldiModel:
+    """The content of a `final.mdl`: its transition model, and its GMMs if it has any."""
+
     topology: dict[int, list[TopologyState]]  # by phone
     tuples: list[tuple[int, int, int, int]]  # phone, HMM state, pdf, self-loop pdf
     log_probabilities: Array  # by transition id
@@ -41,6 +45,8 @@ class Split(NamedTuple):
 
 
 class Tree(NamedTuple):
+    """A decision tree over a window of `width` phones, of which it models the one at `centre`."""
+
     width: int
     centre: int
     root: Split | int | None
@@ -180,7 +186,7 @@ def read_matrix(path: FilePath) -> Array:
 
 
 def read_options(path: FilePath) -> dict[str, tuple[str, str]]:
-    """`--name=value` options, as in mfcc.conf: name to value and the place it stands."""
+    """Read `--name=value` options, as in mfcc.conf, as name: (value, file and line)."""
     options = {}
     for number, line in read_lines(path):
         for option in re.sub(r"\s*=(\s*(?!\s|--))?", "=", line.partition("#")[0]).split():

@@ -21,7 +21,7 @@ class KaldiStream:
     def __init__(self, data: bytes, position: int = 0) -> None:
         self.data = data
         self.binary = data[position : position + 2] == b"\0B"
-        self.position = position + 2 * self.binary
+        self.position = position + 2 if self.binary else position
 
     @contextmanager
     def reading(self, name: object) -> Iterator["KaldiStream"]:
@@ -51,7 +51,11 @@ class KaldiStream:
             require(found == wanted, f"expected {wanted} but found {found[:30]!r}")
 
     def accept(self, wanted: str) -> bool:
-        return self.peek() == wanted and bool(self.token())
+        """Pass the next token if it is the wanted one, and say whether it was."""
+        if self.peek() != wanted:
+            return False
+        self.token()
+        return True
 
     def _skip(self, size: int) -> None:
         fits = 0 <= size <= len(self.data) - self.position
@@ -111,17 +115,19 @@ class KaldiStream:
         return self._raw(_FLOATS[kind[0]], rows_count * columns).reshape(rows_count, columns)
 
     def skip_matrix(self) -> None:
+        """Pass a matrix without decoding it, which makes indexing an archive fast."""
         if not self.binary:
             self._bracketed()
             return
         kind = self.token()
         require(kind in _MATRIX_BYTES, f"expected a matrix but found {kind[:30]!r}")
-        is_plain = kind[0] != "C"
-        rows, columns = (
-            (self.integer(), self.integer()) if is_plain else self._raw("<i4", 4)[2:].tolist()
-        )
+        if kind.startswith("C"):
+            _lowest, _extent, rows, columns = self._raw("<i4", 4).tolist()
+        else:
+            rows, columns = self.integer(), self.integer()
         require(min(rows, columns) >= 0, "a matrix has a negative size")
-        self._skip((rows * _MATRIX_BYTES[kind] + 8 * (kind == "CM")) * columns)
+        quartile_bytes = 8 if kind == "CM" else 0
+        self._skip((rows * _MATRIX_BYTES[kind] + quartile_bytes) * columns)
 
     def _compressed_matrix(self, kind: str) -> Array:
         lowest, extent = require_numbers(self._raw("<f4", 2), "values")

@@ -12,7 +12,7 @@ _BINARY = b"\0B"
 
 
 def _encoded(*items: str | int | float | bytes | Array) -> Iterator[bytes]:
-    """Tokens, numbers, float vectors and matrices, and bytes as they are."""
+    """Encode tokens, numbers, float vectors and matrices. Bytes are passed as they are."""
     for item in items:
         if isinstance(item, str):
             yield item.encode() + b" "
@@ -35,7 +35,7 @@ def encode_matrix(matrix: Array) -> bytes:
 
 
 def _topology(model: KaldiModel) -> Iterator[bytes]:
-    """For HMMs whose loops emit what their states do."""
+    """Encode the topology, in the form for HMMs whose loops emit what their states do."""
     entries = list({repr(entry): entry for entry in model.topology.values()}.values())
     entry_of_phone = [
         entries.index(model.topology[phone]) if phone in model.topology else -1
@@ -66,8 +66,10 @@ def encode_model(model: KaldiModel) -> bytes:
 
 
 def _node(node: Split | int | None) -> Iterator[bytes]:
-    if not isinstance(node, Split):
-        yield from _encoded("NULL") if node is None else _encoded("CE", node)
+    if node is None:
+        yield from _encoded("NULL")
+    elif not isinstance(node, Split):
+        yield from _encoded("CE", node)
     elif node.values[-1] is None:
         yield from _encoded("SE", node.key, _integers(sorted(node.values[0] or ())), "{")
         yield from (part for child in node.children for part in _node(child))

@@ -11,7 +11,7 @@ _THRESHOLD = re.compile(r"/ *+[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)? *+/$
 
 
 def without_threshold(entry: str) -> str:
-    """A keyword without the threshold that PocketSphinx writes after it, such as `/1e-20/`."""
+    """Remove the threshold that PocketSphinx writes after a keyword, such as `/1e-20/`."""
     return _THRESHOLD.sub("", entry.strip()).rstrip()
 
 

@@ -12,7 +12,7 @@ _HEAD_BYTES = 1 << 16
 
 
 class Kind(Enum):
-    """The values are for messages."""
+    """What a file holds. The values name the kinds in messages."""
 
     RECORDING = "a recording"
     GRAPH = "a graph"
@@ -90,7 +90,7 @@ def _kind_by_name(path: Path) -> Kind:
 
 
 def kind_of(path: Path) -> Kind | None:
-    """What an existing file holds, or None if it is empty, absent or no ordinary file."""
+    """Tell what a file holds. Returns None if it is empty, absent or no ordinary file."""
     if not path.is_file() or not (head := _head(path)):
         return None
     for kind, pattern in _BY_CONTENT.items():

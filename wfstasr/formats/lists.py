@@ -9,7 +9,7 @@ _COMMENT = re.compile(r"\s#(?!\d)")  # "C#" and "gate #2" have no comment
 
 
 def read_entries(path: FilePath) -> Iterator[tuple[int, str]]:
-    """The numbered lines of a list, without blank lines and comments, whole or trailing."""
+    """Yield the numbered lines of a list, without blank lines or any comments."""
     for number, line in read_lines(path):
         comment = _COMMENT.search(line)
         yield number, line[: comment.start()].rstrip() if comment else line

@@ -30,12 +30,13 @@ _HTK_COMPRESSED, _HTK_CHECKSUM = 0o2000, 0o10000
 
 
 def _version(path: Path) -> tuple[int, ...]:
+    """Return what changes when a file does. It is part of the key of each cache below."""
     status = path.stat()
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def archive_bytes(path: Path) -> bytes:
-    """A file's content, mapped where it can be, since an archive may be larger than memory."""
+    """Return a file's content, mapped if it can be, as an archive may be larger than memory."""
     if path.suffix in COMPRESSED_SUFFIXES or not path.is_file() or not path.stat().st_size:
         with open_bytes(path) as stream:
             return stream.read()
@@ -50,7 +51,7 @@ def _unpacked(path: Path, _: tuple[int, ...]) -> bytes:
 
 
 def kept_archive_bytes(path: Path) -> bytes:
-    """Like `archive_bytes`, but a compressed file is not unpacked again for each of its entries."""
+    """Return an archive's content, without unpacking a compressed one again for each entry."""
     if path.suffix in COMPRESSED_SUFFIXES and path.is_file():
         note_input(path)
         return _unpacked(path, _version(path))
@@ -58,7 +59,7 @@ def kept_archive_bytes(path: Path) -> bytes:
 
 
 def wave_end(data: bytes, position: int) -> int | None:
-    """Where the WAV recording at a position ends, by its header; None if there is none."""
+    """Return where the WAV recording at a position ends, or None if none starts there."""
     header = data[position : position + 8]
     if not header.startswith(b"RIFF"):
         return None
@@ -79,7 +80,7 @@ def _entry_end(data: bytes, position: int, name: object) -> int:
 
 
 def index_archive(data: bytes, name: object) -> Iterator[tuple[str, int, int]]:
-    """Where each matrix or recording starts and ends. None after a damaged one can be found."""
+    """Yield each entry's key, start and end. A damaged entry hides the rest, and so raises."""
     position = 0
     while match := _KEY.match(data, position):
         key = as_unicode(match[1][:_LONGEST_KEY].decode(errors="surrogateescape"))
@@ -100,7 +101,7 @@ def _positions(path: Path, _: tuple[int, ...]) -> dict[str, int]:
 
 
 def archive_positions(path: Path) -> dict[str, int]:
-    """Where each entry starts. This is kept, since every line of a table may ask for it."""
+    """Return where each entry starts. This is kept, as every line of a table may ask for it."""
     return _positions(path, _version(path))
 
 
@@ -111,7 +112,8 @@ def read_kaldi_matrix(data: bytes, position: int, name: object) -> Array:
 
 def _htk_features(data: bytes) -> Array:
     frames, _, frame_bytes, kind = _HTK_HEADER.unpack_from(data)
-    size = _HTK_HEADER.size + frames * frame_bytes + 2 * bool(kind & _HTK_CHECKSUM)
+    checksum_bytes = 2 if kind & _HTK_CHECKSUM else 0
+    size = _HTK_HEADER.size + frames * frame_bytes + checksum_bytes
     require(frame_bytes > 0 and len(data) == size, "its size does not match its header")
     if not kind & _HTK_COMPRESSED:
         values = np.frombuffer(data, ">f4", frames * frame_bytes // 4, _HTK_HEADER.size)
@@ -123,7 +125,7 @@ def _htk_features(data: bytes) -> Array:
 
 
 def read_htk(path: Path) -> Array:
-    """HTK features, or the Sphinx cepstra that share their suffixes: a count, then 13 a frame."""
+    """Read HTK features, or Sphinx's, which share their suffixes: a count, then 13 a frame."""
     with open_bytes(path) as stream:
         data = stream.read()
     try:
@@ -155,7 +157,7 @@ def read_npy(path: Path) -> Array:
 
 
 def read_vector(path: FilePath) -> Array:
-    """A .npy file, a Kaldi vector, or numbers with spaces, commas or lines between them."""
+    """Read a .npy file, a Kaldi vector, or numbers with spaces, commas or lines between them."""
     if Path(path).suffix == ".npy":
         return read_npy(Path(path)).astype(float).ravel()
     stream = KaldiStream(archive_bytes(Path(path)))
@@ -172,7 +174,7 @@ def read_vector(path: FilePath) -> Array:
 
 
 def index_npz(path: Path) -> list[tuple[str, str]]:
-    """Each array's key, and the name of the member of the zip file that holds it."""
+    """List each array's key, with the name of the member of the zip file that holds it."""
     note_input(path)
     with _reading_numpy(path), zipfile.ZipFile(path) as archive:
         return [(member.removesuffix(".npy"), member) for member in archive.namelist()]
@@ -180,7 +182,7 @@ def index_npz(path: Path) -> list[tuple[str, str]]:
 
 @lru_cache(maxsize=2)
 def _zip_file(path: Path, _: tuple[int, ...], _process: int) -> zipfile.ZipFile:
-    """Opening one takes time for each member. A forked process must not share its position."""
+    """Keep a zip file open, since opening it is slow. Each process needs its own position."""
     return zipfile.ZipFile(path)
 
 

@@ -32,9 +32,12 @@ FST_ARC = storable_records(
     "input output cost next",
 )
 _CONST_STATE = np.dtype([("final", "<f4"), ("first", "<u4"), ("count", "<u4"), ("_", "<u4", 2)])
-_FST_MAGIC, _SYMBOLS_MAGIC = 2125659606, 2125658996
+_FST_MAGIC = 2125659606
+_SYMBOLS_MAGIC = 2125658996
 MAGIC = struct.pack("<i", _FST_MAGIC)
-_HAS_INPUT_SYMBOLS, _HAS_OUTPUT_SYMBOLS, _IS_ALIGNED = 1, 2, 4
+_HAS_INPUT_SYMBOLS = 1
+_HAS_OUTPUT_SYMBOLS = 2
+_IS_ALIGNED = 4
 _EXPANDED_AND_MUTABLE = 3
 MAX_SYMBOL_ID = 50_000_000
 EPSILON = "<eps>"
@@ -73,13 +76,14 @@ class Fst:
         input_symbols: list[str] | None = None,
         output_symbols: list[str] | None = None,
     ) -> "Fst":
-        """From arcs in any order. Those of one state keep their order."""
+        """Make an FST from arcs in any order. Those of one state keep their order."""
         first = offsets(np.bincount(sources, minlength=len(final)))
         arcs = arcs.take(np.argsort(sources, kind="stable"))
         return cls(int(start), first, arcs, final.astype(np.float32), input_symbols, output_symbols)
 
     @property
     def sources(self) -> Array:
+        """The state that each arc leaves."""
         return np.repeat(np.arange(len(self.final), dtype=np.int32), np.diff(self.first))
 
     def to_pynini(self) -> "pynini.Fst":
@@ -93,8 +97,11 @@ def fst_arcs(count: int, /, **columns: object) -> Array:
 
 
 class _Bytes:
+    """A cursor over the bytes of an FST file."""
+
     def __init__(self, data: bytes) -> None:
-        self.data, self.position = data, 0
+        self.data = data
+        self.position = 0
 
     def unpack(self, layout: str) -> tuple[int, ...]:
         values = struct.unpack_from("<" + layout, self.data, self.position)
@@ -107,7 +114,8 @@ class _Bytes:
         return self.data[self.position - length : self.position].decode()
 
     def array(self, dtype: np.dtype, count: int, aligned: bool) -> Array:
-        self.position += -self.position % 16 if aligned else 0
+        if aligned:
+            self.position += -self.position % 16
         require(0 <= count * dtype.itemsize <= len(self.data) - self.position, "it is cut short")
         self.position += count * dtype.itemsize
         return np.frombuffer(self.data, dtype, count, self.position - count * dtype.itemsize)
@@ -141,6 +149,7 @@ def _find_states(words: Array, state_words: Array) -> int:
 
 
 def _vector_body(source: _Bytes, state_count: int) -> tuple[Array, Array, Array]:
+    """Read a vector FST's arc counts, arcs and final costs. A negative count is unknown."""
     words = source.array(np.dtype("<u4"), (len(source.data) - source.position) // 4, False).copy()
     state_words = np.zeros(len(words) // 3, np.int64)
     found = _find_states(words, state_words)
@@ -155,12 +164,14 @@ def _vector_body(source: _Bytes, state_count: int) -> tuple[Array, Array, Array]
 def _const_body(
     source: _Bytes, state_count: int, arc_count: int, aligned: bool
 ) -> tuple[Array, Array, Array]:
+    """Read a const FST's arc counts, arcs and final costs."""
     states = source.array(_CONST_STATE, state_count, aligned)
     arcs = source.array(FST_ARC, arc_count, aligned)
     return states["count"].astype(np.int64), arcs, states["final"].copy()
 
 
 def decode_fst(data: bytes, name: object) -> Fst:
+    """Decode the bytes of a vector or const FST. `name` stands for them in errors."""
     source = _Bytes(data)
     try:
         require(source.unpack("i")[0] == _FST_MAGIC, "it is not a binary OpenFst file")
@@ -205,8 +216,9 @@ def _symbol_table(symbols: list[str], name: str) -> bytes:
 
 
 def encode_fst(fst: Fst) -> list[bytes | memoryview]:
-    """The pieces of a vector FST file."""
-    flags, tables = 0, []
+    """Return the pieces of a vector FST file, so that the arcs need not be copied again."""
+    flags = 0
+    tables = []
     for symbols, flag, name in (
         (fst.input_symbols, _HAS_INPUT_SYMBOLS, "input"),
         (fst.output_symbols, _HAS_OUTPUT_SYMBOLS, "output"),
@@ -228,7 +240,7 @@ def encode_fst(fst: Fst) -> list[bytes | memoryview]:
 
 
 def read_symbols(path: FilePath) -> list[str]:
-    """A text symbol table, such as words.txt, indexed by number. Unused numbers have ""."""
+    """Read a text symbol table, such as words.txt, as a list. Unused numbers are left empty."""
     names: dict[int, str] = {}
     for number, line in read_lines(path, comments=False):
         fields = line.split()

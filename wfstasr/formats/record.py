@@ -20,7 +20,7 @@ _Identity = tuple[int, int]  # the device and inode, which all paths to one file
 
 @dataclass
 class Record:
-    """`paths` are absolute, in the order in which they were first read."""
+    """The files of one job. `paths` are absolute, in the order in which they were first read."""
 
     paths: dict[Path, None] = field(default_factory=dict)
     inputs: set[_Identity] = field(default_factory=set)

@@ -15,6 +15,8 @@ _WIDE_VERSION = -3  # Sphinx-3 alone wrote this, with 32-bit word numbers
 
 
 class _Cursor:
+    """A cursor over a file's bytes, which gives arrays in this machine's byte order."""
+
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._is_little_endian = data.startswith(MAGICS[0])
@@ -31,12 +33,12 @@ class _Cursor:
         return int(self.array("i4", 1)[0])
 
     def table(self, dtype: str) -> Array:
-        """An array that follows its own length."""
+        """Read an array that follows its own length."""
         return self.array(dtype, self.integer())
 
 
 def _longer(shorter: Ngrams, first: Array, last_words: Array) -> Array:
-    """The words of the next order's n-grams. Those of each shorter one begin at its `first`."""
+    """Return the next order's words. Those that extend a shorter n-gram begin at its `first`."""
     counts = np.diff(first)
     is_sound = first[0] == 0 and first[-1] == len(last_words) and (counts >= 0).all()
     require(is_sound, "its pointers are out of range")
@@ -44,7 +46,7 @@ def _longer(shorter: Ngrams, first: Array, last_words: Array) -> Array:
 
 
 def parse_dmp(data: bytes) -> Arpa:
-    """Raises ValueError or IndexError if the data is damaged."""
+    """Parse the bytes of a `.DMP` file. Raises a ValueError or IndexError if they are damaged."""
     cursor = _Cursor(data)
     cursor.table("u1")  # the name of the ARPA file that it was made from
     size = cursor.integer()

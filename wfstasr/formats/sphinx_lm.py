@@ -20,11 +20,12 @@ _LOG10_PER_UNIT = np.float32(math.log10(1.0001))
 
 
 def _fields(data: bytes, position: int, rows: int, widths: list[int]) -> list[Array]:
-    """The columns of bit-packed rows."""
+    """Unpack rows of bit fields with these widths into a column for each field."""
     size = (rows * sum(widths) + 7) // 8
     require(position + size + 8 <= len(data), "it is cut short")
     words = np.ndarray(size + 1, "<i8", data, position, strides=(1,))  # one starts at every byte
-    bits, columns = np.arange(rows) * sum(widths), []
+    bits = np.arange(rows) * sum(widths)
+    columns = []
     for width in widths:
         columns.append((words[bits >> 3] >> (bits & 7) & (1 << width) - 1).astype(np.int32))
         bits += width
@@ -35,7 +36,9 @@ def _parse(data: bytes) -> Arpa:
     order = data[len(MAGIC)]
     require(0 < order <= MAX_ORDER, "its order is out of range")
     counts = struct.unpack_from(f"<{order}I", data, len(MAGIC) + 1)
-    position = len(MAGIC) + 1 + 4 * order + 4 * (order > 1)
+    position = len(MAGIC) + 1 + 4 * order
+    if order > 1:
+        position += 4  # the tables of quantised weights begin with a field that is not used
     tables = np.frombuffer(data, "<f4", max(2 * order - 3, 0) << _CODE_BITS, position)
     position += tables.nbytes
     with np.errstate(invalid="ignore"):  # unused codes may hold anything; used ones are checked
@@ -50,10 +53,12 @@ def _parse(data: bytes) -> Arpa:
     first = unigrams["first"].astype(np.int32)
     for level in range(1, order):
         # The header may promise more rows than there are, so the pointers decide.
-        count, is_last = int(first[-1]), level == order - 1
+        count = int(first[-1])
+        is_last = level == order - 1
         require(first[0] == 0 and count <= counts[level], "its pointers are out of range")
         widths = [counts[0].bit_length(), _CODE_BITS]
-        widths += [] if is_last else [_CODE_BITS, counts[level + 1].bit_length()]
+        if not is_last:
+            widths += [_CODE_BITS, counts[level + 1].bit_length()]
         word, *codes = _fields(data, position, count + 1, widths)
         require_below(word[:-1], counts[0], "words")
         # The trie is keyed last word first.
@@ -69,6 +74,7 @@ def _parse(data: bytes) -> Arpa:
 
 
 def read_sphinx_lm(path: FilePath) -> Arpa:
+    """Read either of Sphinx's binary formats, which their first bytes tell apart."""
     with open_bytes(path) as stream:
         data = stream.read()
     try:

@@ -34,8 +34,12 @@ class ModelDefinition:
 
 
 class _Numbers:
+    """A cursor over a file's bytes, whose `order` is "<" or ">"."""
+
     def __init__(self, data: bytes, position: int, order: str = "<") -> None:
-        self.data, self.position, self.order = data, position, order
+        self.data = data
+        self.position = position
+        self.order = order
 
     def array(self, kind: str, count: int) -> Array:
         require(count >= 0, "a size is negative")
@@ -52,6 +56,7 @@ class _Numbers:
 
 @contextmanager
 def _reading(path: FilePath) -> Iterator[bytes]:
+    """Provide a file's bytes, and turn any failure to parse them into one InputError."""
     with open_bytes(path) as stream:
         data = stream.read()
     try:
@@ -113,20 +118,19 @@ def _after_header(data: bytes) -> _Numbers:
 
 
 def read_gaussians(path: FilePath) -> list[Array]:
-    """`means` or `variances`: per stream, an array [codebook, density, dimension]."""
+    """Read `means` or `variances`, as an array [codebook, density, dimension] for each stream."""
     with _reading(path) as data:
         source = _after_header(data)
         codebooks, streams, densities = source.integers(3)
         widths = source.integers(streams)
-        values = require_numbers(source.array("f4", source.integers(1)[0]), "values", 1e12).astype(
-            float
-        )
+        (total,) = source.integers(1)
+        values = require_numbers(source.array("f4", total), "values", 1e12).astype(float)
         parts = np.split(values.reshape(codebooks, -1), densities * np.cumsum(widths)[:-1], axis=1)
         return [part.reshape(codebooks, densities, width) for part, width in zip(parts, widths)]
 
 
 def read_cube(path: FilePath) -> Array:
-    """`transition_matrices`, `mixture_weights` or `feature_transform`: a 3-D array."""
+    """Read the 3-D array of `transition_matrices`, `mixture_weights` or `feature_transform`."""
     with _reading(path) as data:
         source = _after_header(data)
         *shape, total = source.integers(4)
@@ -134,7 +138,7 @@ def read_cube(path: FilePath) -> Array:
 
 
 def read_sendump(path: FilePath, streams: int, densities: int, senones: int) -> Array:
-    """Quantised mixture weights, as an array [senone, stream, density]."""
+    """Read quantised mixture weights, as an array [senone, stream, density]."""
     with _reading(path) as data:
         title_fits = 0 < struct.unpack_from("<i", data)[0] < 1000
         source = _Numbers(data, 0, "<" if title_fits else ">")
@@ -152,7 +156,7 @@ def read_sendump(path: FilePath, streams: int, densities: int, senones: int) -> 
 
 
 def read_parameters(path: FilePath) -> dict[str, tuple[str, str]]:
-    """The `-name value` pairs of `feat.params`: name to value and the place it stands."""
+    """Read the `-name value` pairs of `feat.params`, as name: (value, file and line)."""
     options = {}
     for number, line in read_lines(path):
         fields = line.partition("#")[0].split()

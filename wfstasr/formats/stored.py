@@ -22,8 +22,9 @@ import xxhash
 from wfstasr._core import storable
 from wfstasr._core.arrays import Array, require
 from wfstasr.errors import InputError
-from wfstasr.formats.files import FilePath, remove_leftovers, write_atomically
+from wfstasr.formats.files import FilePath
 from wfstasr.formats.kinds import Kind
+from wfstasr.formats.outputs import remove_leftovers, write_atomically
 from wfstasr.formats.record import note_input
 
 MAGIC = b"WFSTASR\0"
@@ -57,11 +58,12 @@ class Format:
 
 
 def record(class_name: str, /, **fields: Tree) -> Tree:
-    """The part of a header that stands for one object."""
+    """Make the part of a header that stands for one object."""
     return {"class": class_name, "fields": fields}
 
 
 def fields_of(tree: Tree, class_name: str) -> dict[str, Tree]:
+    """Return the fields of a header's object, which must be of the class with this name."""
     require(tree["class"] == class_name, "a record is out of place")
     return dict(tree["fields"])
 
@@ -71,6 +73,7 @@ def _aligned(size: int) -> int:
 
 
 def _pack(value: Any, arrays: list[Array], is_temporary: bool) -> Tree:
+    """Describe a value for the header, and add the arrays within it to `arrays`."""
     if isinstance(value, np.ndarray):
         offset = sum(_aligned(array.nbytes) for array in arrays)
         arrays.append(np.ascontiguousarray(value))
@@ -95,7 +98,7 @@ _field_types = cache(typing.get_type_hints)
 
 
 def _layout(name: str, choices: tuple[Any, ...]) -> storable.Layout:
-    """The layout of the class with this stored name, which must be one that the hints allow."""
+    """Find the layout of the class with this stored name, which the hints must allow."""
     allowed = tuple(choice for choice in choices if isinstance(choice, type))
     for layout in map(storable.layout_of, filter(dataclasses.is_dataclass, allowed)):
         if layout.name == name:
@@ -108,6 +111,7 @@ def _layout(name: str, choices: tuple[Any, ...]) -> storable.Layout:
 
 
 def _unpack(hint: Any, tree: Tree, data: memoryview) -> Any:
+    """Build the value that a part of the header describes, if it has the type `hint`."""
     is_union = typing.get_origin(hint) in (types.UnionType, typing.Union)
     choices = typing.get_args(hint) if is_union else (hint,)
     if isinstance(tree, dict) and "class" in tree:
@@ -141,7 +145,7 @@ def _as_bytes(array: Array) -> memoryview:
 
 
 def fingerprint(*values: Any) -> str:
-    """A hash of the content of anything that can be stored."""
+    """Hash the content of anything that can be stored."""
     digest = xxhash.xxh3_128()
     for header, arrays in map(_encode, values):
         digest.update(header)
@@ -151,6 +155,7 @@ def fingerprint(*values: Any) -> str:
 
 
 def save(path: FilePath, value: Any, format: Format) -> None:
+    """Write a storable value, with a checksum by which `load` notices any damage."""
     header, arrays = _encode(value, format.is_temporary)
     start = _PREFIX.pack(MAGIC, format.kind.encode(), format.version, len(header)) + header
     digest = xxhash.xxh3_64()
@@ -164,7 +169,7 @@ def save(path: FilePath, value: Any, format: Format) -> None:
 
 
 def stored_kind(path: FilePath) -> str | None:
-    """What a file of ours holds, such as "graph". None for any other file or folder."""
+    """Tell what a file of ours holds, such as "graph". Any other path gives None."""
     if not Path(path).is_file():
         return None
     with Path(path).open("rb") as stream:
@@ -175,7 +180,7 @@ def stored_kind(path: FilePath) -> str | None:
 
 
 def checksum(path: FilePath) -> bytes:
-    """As the file states it."""
+    """Return the checksum that a file states, without reading the rest to verify it."""
     with Path(path).open("rb") as stream:
         stream.seek(max(0, Path(path).stat().st_size - _CHECKSUM_BYTES))
         return stream.read()

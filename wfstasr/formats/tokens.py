@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wfstasr.errors import InputError, some_of
+from wfstasr.errors import InputError, option, some_of
 from wfstasr.formats.files import FilePath, read_text
 
 _COMMENT = re.compile(r"\s*#\s+(?![-\d.e]+\s*$)\S.*")  # "# 12" is the token #
@@ -46,7 +46,7 @@ class Declaration:
 
 
 def _in_order(entries: list[tuple[str, int, str]]) -> list[str]:
-    """From (token, column, place)."""
+    """List the tokens of (token, column, place) entries by column. No column may be missing."""
     entries = sorted(entries, key=lambda entry: entry[1])
     for wanted, (token, column, place) in enumerate(entries):
         if column != wanted:
@@ -68,13 +68,13 @@ def _parsed(text: str, path: FilePath) -> Any:
 
 
 def languages_of(content: Any) -> list[str]:
-    """The languages of a vocab.json that has a table for each, as an MMS model's does."""
+    """List the languages of a vocab.json that has a table for each, as an MMS model's does."""
     is_nested = isinstance(content, dict) and all(isinstance(v, dict) for v in content.values())
     return list(content) if is_nested else []
 
 
 def chosen_language(languages: list[str], wanted: str | None, declared: str | None) -> str | None:
-    """The language that was asked for, or else the model's own. A plain model has none."""
+    """Pick the language that was asked for, or else the model's own. A plain model has none."""
     if not languages:
         if wanted:
             raise InputError("it has no languages to choose from; leave out the language")
@@ -84,8 +84,7 @@ def chosen_language(languages: list[str], wanted: str | None, declared: str | No
         problem = f"it has no language '{language}'" if language else "it has several languages"
         alike = [name for name in languages if language and name[:2] == language[:2].lower()]
         raise InputError(
-            f"{problem}; give --language (language= in Python), such as "
-            f"{some_of(alike or languages)}"
+            f"{problem}; give {option('language', ...)}, such as {some_of(alike or languages)}"
         )
     return language
 
@@ -106,6 +105,7 @@ def _from_json(text: str, path: FilePath, language: str | None) -> list[str]:
 
 
 def _from_lines(text: str, path: FilePath) -> list[str]:
+    """Read a token a line, or a token and a number if most lines have two fields."""
     # A line of one space is the space token, so it is not a blank line.
     lines = [
         (f"{path}:{number}", line.split())
@@ -127,7 +127,7 @@ def _from_lines(text: str, path: FilePath) -> list[str]:
 
 
 def read_declaration(tokens_path: FilePath) -> Declaration:
-    """A vocab.json is described by the tokenizer_config.json beside it, if there is one."""
+    """Read the tokenizer_config.json that describes a vocab.json, if it has one beside it."""
     path = Path(tokens_path).with_name("tokenizer_config.json")
     if Path(tokens_path).name != "vocab.json" or not path.exists():
         return Declaration()
@@ -136,6 +136,7 @@ def read_declaration(tokens_path: FilePath) -> Declaration:
 
 
 def read_tokens(path: FilePath, language: str | None = None) -> list[str]:
+    """Read the tokens in the order of their columns, from any of the three forms."""
     text = read_text(path)
     if re.match(r'\s*[{\[]\s*"[^\n]', text):
         return _from_json(text, path, language)

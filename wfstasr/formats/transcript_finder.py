@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from wfstasr._core.words import plain_words
-from wfstasr.errors import InputError
+from wfstasr.errors import InputError, option
 from wfstasr.formats.files import FilePath, read_text
 from wfstasr.formats.ids import as_field
 from wfstasr.formats.transcripts import read_transcripts
@@ -43,14 +43,15 @@ class Transcripts:
         return Path(utterance.source), utterance.key
 
     def unused_by(self, utterances: Iterable[Utterance]) -> list[str]:
-        """The ids of the transcripts that belong to none of the utterances."""
+        """List the ids of the transcripts that belong to none of the utterances."""
         return sorted(id for _, id in self._texts.keys() - map(self._place, utterances))
 
     def attached(self, utterance: Utterance) -> Utterance:
-        """The utterance with any text that is listed for it, so that a worker needs no table."""
+        """Give the utterance any text that is listed for it, so that a worker needs no table."""
         return dataclasses.replace(utterance, text=self._texts.get(self._place(utterance)))
 
     def words(self, utterance: Utterance) -> list[str]:
+        """Return what an utterance says. Raises an InputError if it has no transcript."""
         if not self.are_given and utterance.path and utterance.path.name:
             for path in map(utterance.path.with_suffix, TRANSCRIPT_SUFFIXES):
                 if path.is_file():
@@ -62,6 +63,6 @@ class Transcripts:
                 raise InputError(f"it has no transcript; add one with the id '{utterance.id}'")
             raise InputError(
                 "it has no transcript; put one in a .txt file beside it or in its data folder's "
-                "text, or give --text (texts in Python)"
+                f"text, or give {option('texts', ..., flag='--text')}"
             )
         return plain_words(text)

@@ -20,6 +20,7 @@ def _from_json(line: str, place: str) -> str:
 
 
 def read_transcripts(path: FilePath) -> dict[str, list[str]]:
+    """Read each id's words. A file is taken for JSON or TRN only if all its lines are."""
     lines = [(number, line) for number, line in read_lines(path) if not line.startswith(";;")]
     if all(_JSON.match(line) for _, line in lines):
         lines = [(number, _from_json(line, f"{path}:{number}")) for number, line in lines]

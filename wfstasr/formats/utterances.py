@@ -65,12 +65,12 @@ def _given(value: Audio | Array | Exception) -> Audio | Array:
 
 
 def ready(id: str, value: Audio | Array | Exception) -> Utterance:
-    """An utterance that is already in memory, or is already known to be bad."""
+    """Make an utterance that is already in memory, or is already known to be bad."""
     return Utterance(id, partial(_given, value))
 
 
 def _until_fault(found: Iterable[_Found], source: FilePath) -> Iterator[_Found]:
-    """A source that cannot be read to its end has one bad utterance in place of the rest."""
+    """Yield what a source has. If it fails, one bad utterance stands in for the rest."""
     try:
         yield from found
     except (InputError, OSError) as error:
@@ -86,13 +86,13 @@ def _not_empty(found: Iterator[_Found], name: FilePath) -> Iterator[_Found]:
 
 
 def _kind_and_name(source: str) -> tuple[str, str]:
-    """The kind is "ark" or "scp" if the source has such a prefix, and otherwise empty."""
+    """Split off the prefix "ark" or "scp". The kind is empty if the source has neither."""
     specifier = _SPECIFIER.fullmatch(source)
     return (specifier[1], specifier[2]) if specifier else ("", source)
 
 
 def _files_below(top: Path) -> list[tuple[Path, OSError | None]]:
-    """The audio and feature files in a folder and below it, and the folders that cannot be read.
+    """List the audio and feature files below a folder, and the folders that cannot be read.
 
     Each folder is entered once, and linked ones last, so that it goes by its own name if it can.
     """
@@ -125,6 +125,7 @@ def _files_below(top: Path) -> list[tuple[Path, OSError | None]]:
 
 
 def _named_in(table: Path) -> Iterator[Path]:
+    """Yield an scp table, and every path that its lines could mean."""
     yield table
     if table.is_file():  # a pipe can be read only once
         with suppress(InputError, OSError):
@@ -153,7 +154,7 @@ def _possible_inputs(source: str) -> Iterator[Path]:
 
 
 def input_files(sources: Iterable[FilePath]) -> Iterator[Path]:
-    """Every existing file that decoding or aligning the sources may read.
+    """Yield every existing file that decoding or aligning the sources may read.
 
     Only tables are read, and faults are left for decoding to report.
     """
@@ -164,7 +165,7 @@ def input_files(sources: Iterable[FilePath]) -> Iterator[Path]:
 
 
 def _segment(fields: list[str]) -> Part:
-    """`fields` are those of a line of `segments` after the recording."""
+    """Parse the fields that follow the recording on a line of `segments`."""
     with suppress(ValueError, IndexError):
         start, end = float(fields[0]), float(fields[1])
         channel = int(fields[2]) if fields[2:] else None
@@ -188,7 +189,7 @@ class Inputs:
     _checked_tables: set[Path] = field(default_factory=set, init=False, compare=False)
 
     def utterances(self, sources: Iterable[FilePath]) -> Iterator[Utterance]:
-        """Every utterance of every source. A source that cannot be read is one bad utterance."""
+        """Yield the utterances of all sources. One that cannot be read is one bad utterance."""
         listed: list[tuple[str, list[_Found]]] = []
         for given in sources:
             if not isinstance(given, str | os.PathLike):
@@ -226,7 +227,7 @@ class Inputs:
         yield from _not_empty(found, name)
 
     def _piped(self, name: str) -> bytes | None:
-        """The content of standard input or of a command's output, if the name is not a file's."""
+        """Read standard input or a command's output. The name of a file gives None."""
         if name.rstrip().endswith("|"):
             return run_command(name.rstrip(), self.allow_commands, self.root)
         return sys.stdin.buffer.read() if name == "-" else None
@@ -246,7 +247,7 @@ class Inputs:
             yield _Found(Origin(place, key), load)
 
     def _file(self, folder: Path, file: Path) -> Iterator[_Found]:
-        """`file` is a path within the folder, which becomes its id."""
+        """Yield the utterances of a file, whose path within the folder becomes its id."""
         path = self.root / folder / file
         origin = Origin.of_file(self.root / folder, file)
         if suffix_of(path) == ".ark":

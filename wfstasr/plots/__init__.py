@@ -1,1 +1,1 @@
-"""Pictures."""
+"""Pictures of FSTs, spectrograms and error rates."""

@@ -1,4 +1,4 @@
-"""Networks as Graphviz diagrams."""
+"""FSTs and grammars as Graphviz diagrams."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -18,25 +18,49 @@ if TYPE_CHECKING:
 
 
 def _depth_first(fst: "pynini.Fst") -> Iterator[tuple[int, "pynini.Arc"]]:
-    seen, stack = {fst.start()}, [(fst.start(), iter(fst.arcs(fst.start())))]
+    """Yield each arc with the state that it leaves."""
+    seen = {fst.start()}
+    stack = [(fst.start(), iter(fst.arcs(fst.start())))]
     while stack:
-        if (arc := next(stack[-1][1], None)) is None:
+        state, waiting = stack[-1]
+        arc = next(waiting, None)
+        if arc is None:
             stack.pop()
             continue
-        yield stack[-1][0], arc
+        yield state, arc
         if arc.nextstate not in seen:
             seen.add(arc.nextstate)
             stack.append((arc.nextstate, iter(fst.arcs(arc.nextstate))))
 
 
+def _label_name(label: int, table: "pynini.SymbolTableView | None") -> str:
+    if not label:
+        return "ε"
+    return table.find(label) if table else str(label)
+
+
 def draw_fst(fst: "pynini.Fst", arcs: int = 100) -> Diagram:
-    """Up to so many arcs, labelled input:output/cost. Depth first, to show whole HMMs and words."""
+    """Draw an FST from its start on, depth first, so that whole HMMs and words are shown.
+
+    Args:
+        fst: A pynini FST, such as a part of `Transducers`.
+        arcs: The most arcs to draw, up to 2,000.
+
+    Returns:
+        A diagram whose arcs are labelled input:output/cost.
+
+    Raises:
+        InputError: If the FST is empty, or `arcs` is out of range.
+    """
     require(1 <= arcs <= MAX_ARCS, f"a drawing may have from 1 to {MAX_ARCS:,} arcs")
     require(fst.start() >= 0, "the FST is empty")
-    tables, found, drawn = (fst.input_symbols(), fst.output_symbols()), _depth_first(fst), []
+    found = _depth_first(fst)
+    drawn = []
     for state, arc in islice(found, arcs):
-        labels = zip(tables, (arc.ilabel, arc.olabel))
-        names = ("ε" if not n else table.find(n) if table else str(n) for table, n in labels)
+        names = (
+            _label_name(arc.ilabel, fst.input_symbols()),
+            _label_name(arc.olabel, fst.output_symbols()),
+        )
         cost = f"/{float(arc.weight):.2f}" if float(arc.weight) else ""
         drawn.append((state, arc.nextstate, ":".join(dict.fromkeys(names)) + cost))
     if next(found, None):
@@ -46,7 +70,23 @@ def draw_fst(fst: "pynini.Fst", arcs: int = 100) -> Diagram:
 
 
 def draw_grammar(grammar: Grammar) -> Diagram:
-    """The smallest network of a grammar's sentences, with parallel words on one arc."""
+    """Draw the smallest FST of a grammar's sentences, with parallel words on one arc.
+
+    Args:
+        grammar: The grammar. Its weights and tags are not shown.
+
+    Returns:
+        A diagram, which prints as DOT and can be saved as a picture.
+
+    Raises:
+        InputError: If the grammar matches no sentence.
+        LimitError: If the drawing would have over 2,000 arcs.
+
+    Example:
+        >>> import wfstasr
+        >>> print(wfstasr.draw_grammar(wfstasr.Grammar.read("examples/three.gram")))
+        digraph {...
+    """
     import pynini
 
     require(

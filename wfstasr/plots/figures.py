@@ -8,8 +8,9 @@ from typing import Any
 
 from wfstasr._core.arrays import require
 from wfstasr._core.extras import import_extra
-from wfstasr.formats.files import FilePath, reserve, write_atomically
+from wfstasr.formats.files import FilePath
 from wfstasr.formats.kinds import Kind
+from wfstasr.formats.outputs import reserve, write_atomically
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -19,7 +20,7 @@ def _figures() -> Any:
 
 
 def require_plotting(path: FilePath) -> None:
-    """Call this before long work that is to end in a picture."""
+    """Refuse a bad path or a missing Matplotlib now, before long work that ends in a picture."""
     require(Path(path).suffix.lower() in _SUFFIXES, f"{path}: name the picture .png, .svg or .pdf")
     reserve(path, Kind.PICTURE)
     _figures()
@@ -37,13 +38,16 @@ def save_figure(figure: Any, path: FilePath) -> None:
 
 @contextmanager
 def drawing(path: FilePath, width: float, height: float) -> Iterator[Any]:
-    yield (figure := new_figure(width, height))
+    """Provide a figure of this size in inches, and save it when the block ends."""
+    figure = new_figure(width, height)
+    yield figure
     save_figure(figure, path)
 
 
 def plot_beams(
     path: FilePath, beams: Sequence[float], wers: Sequence[float], seconds: Sequence[float]
 ) -> None:
+    """Draw the word error rate against the beam, and against the time that decoding took."""
     with drawing(path, 9, 3.8) as figure:
         by_beam, by_time = figure.subplots(1, 2, sharey=True)
         by_beam.set(xlabel="beam", ylabel="word error rate (%)")
@@ -63,17 +67,16 @@ def plot_det(
     false_rejects: Sequence[float],
     marks: dict[str, tuple[float, float]],
 ) -> None:
-    """Rates are in percent. Both axes are scaled as a normal distribution's quantiles."""
+    """Draw a DET curve from rates in percent, on axes that are scaled as normal quantiles."""
     ticks = (0.1, 0.5, 1, 2, 5, 10, 20, 40, 70)
 
     def scaled(rates: Sequence[float]) -> list[float]:
         return [NormalDist().inv_cdf(min(max(rate, ticks[0]), 99) / 100) for rate in rates]
 
     with drawing(path, 5.5, 5.5) as figure:
-        axes, ends = (
-            figure.subplots(),
-            [edge + 0.1 * side for edge, side in zip(scaled([ticks[0], ticks[-1]]), (-1, 1))],
-        )
+        axes = figure.subplots()
+        lowest, highest = scaled([ticks[0], ticks[-1]])
+        ends = [lowest - 0.1, highest + 0.1]
         axes.plot(ends, ends, color="0.8")
         axes.plot(scaled(false_accepts), scaled(false_rejects))
         for label, point in marks.items():

@@ -1,1 +1,1 @@
-"""Words, times, error rates and output formats."""
+"""Results, the reading of them off paths, and their output formats."""

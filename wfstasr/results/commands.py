@@ -13,6 +13,7 @@ _LONGEST_CLASS_MEMBER = 30  # in words
 
 
 def _tag(meaning: Meaning, words: list[Word], at: float) -> Tag:
+    """Give a meaning its words and times. One that covers no words is placed `at` that time."""
     covered = [word for word in words[meaning.start : meaning.end] if word.word != GARBAGE_WORD]
     confidences = [word.confidence for word in covered if word.confidence is not None]
     return Tag(
@@ -35,6 +36,7 @@ def _tags(parse: Parse, words: list[Word]) -> list[Tag]:
 
 
 def with_confidences(result: Result, evidence: Evidence) -> Result:
+    """Return a copy of the result in which each spoken word has a confidence."""
     words = [
         w if w.word == GARBAGE_WORD else dataclasses.replace(w, confidence=evidence.of_word(w))
         for w in result.words
@@ -43,7 +45,7 @@ def with_confidences(result: Result, evidence: Evidence) -> Result:
 
 
 def parsed(result: Result, grammar: Grammar, evidence: Evidence) -> Result:
-    """A result with its parse, its tags and its confidence, and without any garbage."""
+    """Return the result with its parse, its tags and its confidence, and without any garbage."""
     words = result.words
     parse = grammar.parse([word.word for word in words]) if result.reached_final else None
     spoken = [word for word in words if word.word != GARBAGE_WORD]
@@ -65,16 +67,17 @@ def parsed(result: Result, grammar: Grammar, evidence: Evidence) -> Result:
 
 
 def accepted(result: Result, threshold: float) -> Result:
-    """A parsed result as it is if its confidence is high enough, and otherwise only its guess."""
+    """Keep a parsed result if its confidence is high enough, and otherwise only its guess."""
     if (result.confidence or 0) >= threshold:
         return result
-    # That it reached no final state is then just one more sign, and needs no warning.
+    # The warning goes too, since it is normal for rejected speech to reach no final state.
     return dataclasses.replace(result, words=[], parse=None, tags=[], accepted=False, warning=None)
 
 
 def with_classes(result: Result, grammar: Grammar, classes: list[str]) -> Result:
     """Tag the longest runs of words that an n-gram model's classes match."""
-    tags, start = list[Tag](), 0
+    tags: list[Tag] = []
+    start = 0
     while start < len(result.words):
         words = result.words[start : start + _LONGEST_CLASS_MEMBER]
         parses = filter(
@@ -84,8 +87,11 @@ def with_classes(result: Result, grammar: Grammar, classes: list[str]) -> Result
         if parse:
             inner = _tags(parse, words)
             whole = _tag(Meaning(parse.rule, parse.rule, "", 0, parse.end), words, 0.0)
-            has_own = any(tag.name == parse.rule for tag in inner)
-            tags += inner if has_own else [*inner, dataclasses.replace(whole, value=whole.words)]
-        start += parse.end if parse else 1
+            tags += inner
+            if not any(tag.name == parse.rule for tag in inner):
+                tags.append(dataclasses.replace(whole, value=whole.words))
+            start += parse.end
+        else:
+            start += 1
     words = [word for word in result.words if word.word != GARBAGE_WORD]
     return dataclasses.replace(result, words=words, tags=tags)

@@ -12,7 +12,7 @@ _MOST_LISTED_WORDS = 10_000_000  # in all the sentences of a long recording's n-
 
 
 def _best_pairs(first: list[Hypothesis], second: list[Hypothesis], count: int) -> list[Hypothesis]:
-    """The best ways to follow a sentence of one sorted list by one of another."""
+    """Find the best ways to follow a sentence of one sorted list by one of another."""
     heap = [(each.cost + second[0].cost, n, 0) for n, each in enumerate(first)]
     found: dict[str, Hypothesis] = {}
     while heap and len(found) < count:
@@ -29,6 +29,7 @@ def _best_pairs(first: list[Hypothesis], second: list[Hypothesis], count: int) -
 
 
 def _nbest(segments: list[Result], count: int) -> list[Hypothesis]:
+    """Combine the segments' n-best lists into one for the whole recording."""
     lists = [part.nbest for part in segments if part.nbest]
     words = sum(len(each[0].text.split()) for each in lists)
     count = min(count, max(1, _MOST_LISTED_WORDS // max(words, 1)))
@@ -39,7 +40,10 @@ def _nbest(segments: list[Result], count: int) -> list[Hypothesis]:
 
 
 def _as_command(whole: Result, grammar: Grammar) -> Result:
-    """The parse is that of all the words if they make one sentence, and else the last one's."""
+    """Judge a long recording, which is accepted if any of its segments is.
+
+    The parse is that of all the words if they make one sentence, and else the last segment's.
+    """
     accepted = [part for part in whole.segments if part.accepted]
     if not accepted:
         confidence = max((part.confidence or 0.0 for part in whole.segments), default=0.0)
@@ -58,7 +62,10 @@ def _as_command(whole: Result, grammar: Grammar) -> Result:
 def joined(
     id: str, segments: list[Result], duration: float, grammar: Grammar | None, nbest: int
 ) -> Result:
-    """A result with the fields of a short recording's. `grammar` is the one that judges it."""
+    """Join segments into a result that has the same fields as a short recording's.
+
+    `grammar` is the grammar that judged the segments, if one did.
+    """
     warnings = [f"from {part.start:.1f} s: {part.warning}" for part in segments if part.warning]
     if len(warnings) > 1:
         warnings[0] += f" (and so for {len(warnings) - 1:,} more of its segments)"

@@ -1,4 +1,8 @@
-"""Reading a result off a path. Labels are pushed away from their words, so times come from tags."""
+"""Reading a result off a path.
+
+Building a graph pushes labels away from their words, so a word's times come from the phone states,
+which say where in a word each phone stands.
+"""
 
 import numpy as np
 
@@ -10,13 +14,33 @@ from wfstasr.lattice.lattice import Lattice
 from wfstasr.results.result import Result, Trace, Word
 from wfstasr.search.path import Path
 
-_BEGIN, _SINGLE, _PAUSE = int(Place.BEGIN), int(Place.SINGLE), int(Place.PAUSE)
+_BEGIN = int(Place.BEGIN)
+_SINGLE = int(Place.SINGLE)
+_PAUSE = int(Place.PAUSE)
+
+# This is where a word lies on a path. Each end is one past the word's last arc, phone or frame,
+# and the costs are the path's acoustic costs so far.
+_WORD = np.dtype(
+    [
+        ("label", "i8"),
+        ("first_arc", "i8"),
+        ("end_arc", "i8"),
+        ("first_phone", "i8"),
+        ("end_phone", "i8"),
+        ("first_frame", "f8"),
+        ("end_frame", "f8"),
+        ("cost_before", "f8"),
+        ("cost_after", "f8"),
+    ]
+)
 
 
 @subkernel
 def _place(phone_state: int, width: int) -> int:
-    """Of the phone that an arc begins, or -1."""
-    return (phone_state // width - 1) % PLACES if phone_state and not phone_state % width else -1
+    """Return the place in its word of the phone that an arc begins, or -1 if it begins none."""
+    if phone_state == 0 or phone_state % width:
+        return -1
+    return (phone_state // width - 1) % PLACES
 
 
 @subkernel
@@ -25,51 +49,87 @@ def _find_bounds(arcs: Array, width: int, words: Array) -> None:
 
     In a Kaldi graph whose phones have no places, the labels are all there is to go by.
     """
-    has_places, labels = False, 0
+    has_places = False
+    labels = 0
     for arc in arcs:
         has_places |= _place(arc.phone_state, width) in (_BEGIN, _SINGLE)
         if arc.label:
-            words[labels, 0], words[labels, 1], words[labels, 2] = arc.label, len(arcs), len(arcs)
+            words[labels].label = arc.label
+            words[labels].first_arc = len(arcs)
+            words[labels].end_arc = len(arcs)
             labels += 1
     labels = begun = ended = 0
     for i in range(len(arcs)):
-        labels, place = labels + (arcs[i].label > 0), _place(arcs[i].phone_state, width)
-        begins = (
-            place in (_BEGIN, _SINGLE) if has_places else 0 <= place != _PAUSE and labels > begun
-        )
+        if arcs[i].label > 0:
+            labels += 1
+        place = _place(arcs[i].phone_state, width)
+        if has_places:
+            begins = place in (_BEGIN, _SINGLE)
+        else:
+            begins = place >= 0 and place != _PAUSE and labels > begun
         while ended < begun and (begins or place == _PAUSE):
-            words[ended, 2], ended = i, ended + 1
-        for word in range(begun, min(begun + 1 if has_places else labels, len(words)) * begins):
-            words[word, 1], begun = i, word + 1
+            words[ended].end_arc = i
+            ended += 1
+        if begins:
+            due = min(begun + 1 if has_places else labels, len(words))
+            while begun < due:
+                words[begun].first_arc = i
+                begun += 1
 
 
 @kernel
 def _read(
     arcs: Array, frames: Array, costs_before: Array, graph_costs: Array,
-    last: tuple[float, float], width: int, blank: int, words: Array, marks: Array, phones: Array,
+    last: tuple[float, float], width: int, blank: int, words: Array, phones: Array,
 ) -> float:  # fmt: skip
-    """words[n] becomes a label and a span of `phones`, and marks[n] two frames and two costs.
+    """Fill in `words`, and `phones` apart from blanks, and return the path's graph cost.
 
-    Those are the acoustic costs so far at the word's start and end. `last` is the path's frame
-    count and cost. Returns its graph cost.
+    `last` is the path's frame count and cost, which stand for those after its last arc.
     """
     _find_bounds(arcs, width, words)
-    graph, heard, begun, ended = 0.0, 0, 0, 0
+    graph_cost = 0.0
+    heard = begun = ended = 0
     for i in range(len(arcs) + 1):
         frame, cost = (float(frames[i]), costs_before[i]) if i < len(arcs) else last
-        while begun < len(words) and words[begun, 1] == i:
-            marks[begun, 0], marks[begun, 2], words[begun, 1] = frame, cost - graph, heard
+        while begun < len(words) and words[begun].first_arc == i:
+            words[begun].first_frame = frame
+            words[begun].cost_before = cost - graph_cost
+            words[begun].first_phone = heard
             begun += 1
-        while ended < len(words) and words[ended, 2] == i:
-            marks[ended, 1], marks[ended, 3], words[ended, 2] = frame, cost - graph, heard
+        while ended < len(words) and words[ended].end_arc == i:
+            words[ended].end_frame = frame
+            words[ended].cost_after = cost - graph_cost
+            words[ended].end_phone = heard
             ended += 1
         if i < len(arcs):
-            graph, phones[heard] = (
-                graph + graph_costs[i],
-                (arcs[i].phone_state // width - 1) // PLACES,
-            )
-            heard += _place(arcs[i].phone_state, width) >= 0 and phones[heard] != blank
-    return graph
+            graph_cost += graph_costs[i]
+            phones[heard] = (arcs[i].phone_state // width - 1) // PLACES
+            if _place(arcs[i].phone_state, width) >= 0 and phones[heard] != blank:
+                heard += 1
+    return graph_cost
+
+
+def _words(found: Array, phones: Array, graph: Graph, lm_weight: float, offset: int) -> list[Word]:
+    """Give the words that `_read` found their spellings, phones and times."""
+    seconds = graph.model.frame_seconds
+    heard = phones.tolist()
+    names = graph.model.units.phone_array[phones].tolist()
+    spelled_label = graph.spelled_label
+    words = []
+    for label, first, end, start_time, end_time, cost in zip(
+        found["label"].tolist(),
+        found["first_phone"].tolist(),
+        found["end_phone"].tolist(),
+        ((found["first_frame"] + offset) * seconds).round(6).tolist(),
+        ((found["end_frame"] + offset) * seconds).round(6).tolist(),
+        ((found["cost_after"] - found["cost_before"]) * lm_weight).tolist(),
+    ):
+        if label == spelled_label:
+            text, said = graph.spell(heard[first:end]), None
+        else:
+            text, said = graph.entry(label)
+        words.append(Word(text, start_time, end_time, cost, said, " ".join(names[first:end])))
+    return words
 
 
 def _warning(path: Path, frame_count: int, end: float) -> str | None:
@@ -86,25 +146,17 @@ def _warning(path: Path, frame_count: int, end: float) -> str | None:
 def read_path(
     id: str, path: Path, graph: Graph, lm_weight: float, frame_count: int, offset: int = 0
 ) -> Result:
-    model, count = graph.model, np.count_nonzero(path.arcs["label"])
-    bounds, marks = np.empty((count, 3), np.int64), np.empty((count, 4))
-    phones, cost = np.zeros(len(path.arcs), np.int64), path.cost - path.final_cost
+    """Read the result of `frame_count` frames, which come `offset` frames into a recording."""
+    model = graph.model
+    seconds = model.frame_seconds
+    found = np.empty(np.count_nonzero(path.arcs["label"]), _WORD)
+    phones = np.zeros(len(path.arcs), np.int64)
+    cost = path.cost - path.final_cost
     graph_cost = _read(
         path.arcs, path.frames, path.costs_before, path.graph_costs,
-        (float(path.frame_count), cost), model.units.width,
-        model.units.blank, bounds, marks, phones,
+        (float(path.frame_count), cost), model.units.width, model.units.blank, found, phones,
     )  # fmt: skip
-    seconds, heard, words = model.frame_seconds, phones.tolist(), []
-    names, times = (
-        model.units.phone_array[phones].tolist(),
-        ((marks[:, :2] + offset) * seconds).round(6),
-    )
-    costs, spelled = (marks[:, 3] - marks[:, 2]) * lm_weight, graph.spelled_label
-    for (label, first, end), span, own_cost in zip(bounds.tolist(), times.tolist(), costs.tolist()):
-        text, said = (
-            (graph.spell(heard[first:end]), None) if label == spelled else graph.entry(label)
-        )
-        words.append(Word(text, span[0], span[1], own_cost, said, " ".join(names[first:end])))
+    words = _words(found, phones, graph, lm_weight, offset)
     return Result(
         id=id,
         words=words,
@@ -121,7 +173,7 @@ def read_path(
 
 
 def read_arcs(arcs: Array, lattice: Lattice, graph: Graph) -> list[Word]:
-    """The words on some arcs of a lattice, which has no phones of its own."""
+    """Read the words on some arcs of a lattice. It has no phones, so the lexicon's are used."""
     words = []
     for source, target, word, label, _, acoustic in arcs[arcs["word"] > 0].tolist():
         start, end = float(lattice.times[source]), float(lattice.times[target])

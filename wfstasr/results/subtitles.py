@@ -1,4 +1,4 @@
-"""SRT and WebVTT."""
+"""Results as subtitles, in SRT and WebVTT."""
 
 import html
 import re
@@ -6,10 +6,14 @@ import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from wfstasr.results.result import Result, Word
+if TYPE_CHECKING:  # the command line loads this module before it needs NumPy
+    from wfstasr.results.parts import Word
+    from wfstasr.results.writable import Writable
 
-_LINE_LETTERS, _CUE_LINES, _CUE_SECONDS, _PAUSE_SECONDS = 42, 2, 6.0, 0.5
+_LINE_LETTERS = 42
+_CUE_LINES = 2
+_CUE_SECONDS = 6.0
+_PAUSE_SECONDS = 0.5
 
 
 def _lines(words: "list[Word]") -> list[str]:
@@ -18,6 +22,7 @@ def _lines(words: "list[Word]") -> list[str]:
 
 
 def _groups(words: "list[Word]") -> "Iterator[list[Word]]":
+    """Divide the words into cues, each of which ends at a pause or when it is full."""
     group: list[Word] = []
     for word in words:
         if group and (
@@ -28,7 +33,8 @@ def _groups(words: "list[Word]") -> "Iterator[list[Word]]":
             yield group
             group = []
         group.append(word)
-    yield from filter(None, [group])
+    if group:
+        yield group
 
 
 def _clock(seconds: float, point: str) -> str:
@@ -36,7 +42,8 @@ def _clock(seconds: float, point: str) -> str:
     return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{point}{thousandths:03}"
 
 
-def _cues(result: "Result", point: str) -> Iterator[tuple[str, str]]:
+def _cues(result: "Writable", point: str) -> Iterator[tuple[str, str]]:
+    """Yield each cue's times and text. `point` is the format's decimal mark."""
     for words in _groups(result.words):
         yield (
             f"{_clock(words[0].start, point)} --> {_clock(words[-1].end, point)}",
@@ -45,16 +52,16 @@ def _cues(result: "Result", point: str) -> Iterator[tuple[str, str]]:
 
 
 def _inert(text: str) -> str:
-    """SRT has no escapes, so an invisible word joiner keeps players from seeing markup."""
+    """Keep players from seeing markup. SRT has no escapes, so a word joiner breaks it up."""
     return re.sub(r"(<|\{|--(?=>))", "\\1\u2060", text)
 
 
-def as_srt(result: "Result") -> str:
+def as_srt(result: "Writable") -> str:
     return "".join(
         f"{n}\n{times}\n{_inert(text)}\n\n" for n, (times, text) in enumerate(_cues(result, ","), 1)
     )
 
 
-def as_vtt(result: "Result") -> str:
+def as_vtt(result: "Writable") -> str:
     cues = (f"{times}\n{html.escape(text, quote=False)}\n\n" for times, text in _cues(result, "."))
     return "WEBVTT\n\n" + "".join(cues)

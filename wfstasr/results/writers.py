@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 from wfstasr.formats.ids import as_field
 from wfstasr.results.subtitles import as_srt, as_vtt
 
-if TYPE_CHECKING:
-    from wfstasr.results.result import Result
+if TYPE_CHECKING:  # the command line loads this module before it needs NumPy
+    from wfstasr.results.writable import Writable
 
 
-def as_text(result: "Result") -> str:
+def as_text(result: "Writable") -> str:
+    """Write a line of `id words`, as in Kaldi's `text`."""
     return f"{as_field(result.id)} {result.text}".rstrip() + "\n"
 
 
-def _fields(result: "Result", with_posteriors: bool) -> dict[str, Any]:
+def _fields(result: "Writable", with_posteriors: bool) -> dict[str, Any]:
     fields = {"id": result.id, "text": result.text} | vars(result)
     fields |= {
         "words": [vars(word) for word in result.words],
@@ -23,7 +24,7 @@ def _fields(result: "Result", with_posteriors: bool) -> dict[str, Any]:
         "segments": [_fields(part, with_posteriors) for part in result.segments],
         "nbest": [hypothesis._asdict() for hypothesis in result.nbest],
         "rule": result.rule,
-        "parse": result.parse and repr(result.parse),
+        "parse": repr(result.parse) if result.parse else None,
         "slots": result.slots,
     }
     if with_posteriors and result.lattice:
@@ -32,37 +33,43 @@ def _fields(result: "Result", with_posteriors: bool) -> dict[str, Any]:
     return {name: fields[name] for name in fields if name not in ("error", "trace", "lattice")}
 
 
-def as_json(result: "Result", with_phones: bool = False, with_posteriors: bool = False) -> str:
+def as_json(result: "Writable", with_phones: bool = False, with_posteriors: bool = False) -> str:
+    """Write one line of JSON. Phones and posteriors are long, so they are left out by default."""
     fields = _fields(result, with_posteriors)
-    for name in ("phones", "states") if with_phones else ():
-        fields[name] = [span._asdict() for span in getattr(result, name)]
+    if with_phones:
+        fields["phones"] = [span._asdict() for span in result.phones]
+        fields["states"] = [span._asdict() for span in result.states]
     return json.dumps(fields, ensure_ascii=False) + "\n"
 
 
-def _spans(result: "Result", level: str) -> list[tuple[str, float, float]]:
+def _spans(result: "Writable", level: str) -> list[tuple[str, float, float]]:
     if level == "words":
         return [(word.word, word.start, word.end) for word in result.words]
     return list(getattr(result, level))
 
 
-def as_ctm(result: "Result", level: str = "words") -> str:
-    """`level` is "words", "phones" or "states"."""
+def as_ctm(result: "Writable", level: str = "words") -> str:
+    """Write a line of NIST's CTM for each of the "words", "phones" or "states" (the `level`)."""
     id = as_field(result.id) or "utterance"  # an array has no id, but CTM needs the field
     lines = [
         f"{id} 1 {start:.2f} {end - start:.2f} {as_field(name)}"
         for name, start, end in _spans(result, level)
     ]
-    for n, word in enumerate(result.words if level == "words" else ()):
-        lines[n] += "" if word.confidence is None else f" {word.confidence:.3f}"
+    if level == "words":
+        for number, word in enumerate(result.words):
+            if word.confidence is not None:
+                lines[number] += f" {word.confidence:.3f}"
     return "".join(f"{line}\n" for line in lines)
 
 
 def _intervals(spans: list[tuple[str, float, float]], end: float) -> list[tuple[str, float, float]]:
-    """Praat wants a tier covered, by intervals that have a length and do not overlap."""
-    covered, at = list[tuple[str, float, float]](), 0.0
+    """Cover a tier as Praat demands, with intervals that have a length and do not overlap."""
+    covered: list[tuple[str, float, float]] = []
+    at = 0.0
     for name, start, stop in spans:
         if stop <= at and covered:  # a word with no time of its own joins the one before
-            covered[-1] = (f"{covered[-1][0]} {name}", *covered[-1][1:])
+            last_name, last_start, last_stop = covered[-1]
+            covered[-1] = (f"{last_name} {name}", last_start, last_stop)
             continue
         if start > at:
             covered.append(("", at, start))
@@ -73,7 +80,8 @@ def _intervals(spans: list[tuple[str, float, float]], end: float) -> list[tuple[
     return covered
 
 
-def as_textgrid(result: "Result") -> str:
+def as_textgrid(result: "Writable") -> str:
+    """Write a Praat TextGrid with tiers of words, phones and states."""
     end = max(result.start + result.duration, 0.01)
     extent = ["xmin = 0", f"xmax = {end}"]
     lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *extent]
@@ -98,7 +106,7 @@ def as_textgrid(result: "Result") -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-WRITERS: dict[str, Callable[["Result"], str]] = {
+WRITERS: dict[str, Callable[["Writable"], str]] = {
     "text": as_text,
     "json": as_json,
     "ctm": as_ctm,
