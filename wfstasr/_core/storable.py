@@ -7,9 +7,10 @@ apart from those in the code, which leaves the code free to rename its classes a
 import dataclasses
 import importlib
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
 Class = TypeVar("Class", bound=type)
 
@@ -25,8 +26,8 @@ class Layout(NamedTuple):
 _by_name: dict[str, Layout] = {}
 _by_class: dict[type, Layout] = {}
 _providers: list[str] = []
-_dtype_in_file: dict[np.dtype, np.dtype] = {}
-_dtype_in_code: dict[np.dtype, np.dtype] = {}
+_dtype_in_file: "dict[np.dtype, np.dtype]" = {}
+_dtype_in_code: "dict[np.dtype, np.dtype]" = {}
 
 
 def storable(name: str, fields: str) -> Callable[[Class], Class]:
@@ -54,8 +55,10 @@ def storable(name: str, fields: str) -> Callable[[Class], Class]:
     return declare
 
 
-def storable_records(columns: list[tuple[str, str]], fields: str) -> np.dtype:
+def storable_records(columns: list[tuple[str, str]], fields: str) -> "np.dtype":
     """Make the dtype of `columns`, whose arrays are stored with the column names in `fields`."""
+    import numpy as np  # `wfstasr --help` loads this module, and must not wait for NumPy
+
     in_code = np.dtype(columns)
     in_file = np.dtype(list(zip(fields.split(), (kind for _, kind in columns), strict=True)))
     _dtype_in_file[in_code] = in_file
@@ -63,12 +66,12 @@ def storable_records(columns: list[tuple[str, str]], fields: str) -> np.dtype:
     return in_code
 
 
-def dtype_in_file(dtype: np.dtype) -> np.dtype:
+def dtype_in_file(dtype: "np.dtype") -> "np.dtype":
     """Give a record dtype its stored column names. Any other dtype stays as it is."""
     return _dtype_in_file.get(dtype, dtype)
 
 
-def dtype_in_code(dtype: np.dtype) -> np.dtype:
+def dtype_in_code(dtype: "np.dtype") -> "np.dtype":
     """Give a stored record dtype the column names that the code uses."""
     return _dtype_in_code.get(dtype, dtype)
 
