@@ -212,7 +212,7 @@ def test_phones_take_their_words_from_a_lexicon(tmp_path):
     )
     assert asr.decode(scores, scores=True).text == "buh ush"
     assert asr.decode(np.delete(scores, 3, axis=0), scores=True).text == "bush"
-    with pytest.raises(wfstasr.InputError, match="need --lexicon"):
+    with pytest.raises(wfstasr.InputError, match="need lexicon="):
         wfstasr.Recognizer(model=model, grammar=grammar)
 
 

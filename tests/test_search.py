@@ -86,7 +86,7 @@ def test_running_out_of_room_changes_nothing(monkeypatch):
     graph = wfstasr.Graph.from_fst(random_graph(random, 500, 0.3), MODEL)
     scores = -4 * random.random((600, PDFS))
     expected = wfstasr.Recognizer(graph=graph).decode(scores, scores=True)
-    monkeypatch.setattr(decoder, "_FIRST_TOKENS", 32)
+    monkeypatch.setattr(decoder, "_FIRST_HEADS", 32)
     monkeypatch.setattr(decoder, "_FIRST_STEPS", 64)
     assert wfstasr.Recognizer(graph=graph).decode(scores, scores=True) == expected
 

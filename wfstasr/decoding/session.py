@@ -1,7 +1,7 @@
 """A session: a graph, options, hotwords and endpoint rules that nothing changes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from wfstasr._core.arrays import Array
@@ -12,7 +12,6 @@ from wfstasr.decoding.endpoints import Segmenter
 from wfstasr.decoding.engine import Engine
 from wfstasr.decoding.search import Search
 from wfstasr.formats.utterances import Utterance
-from wfstasr.lattice.lattice import Hypothesis
 from wfstasr.results.joining import joined
 from wfstasr.results.result import Result
 
@@ -62,16 +61,7 @@ class Session:
         graph, outputs = self.engine.graph, self.engine.outputs
         grammar = graph.grammar if graph.follows_grammar else None
         duration = segmenter.frame_count * self._frame_seconds
-        whole = joined(id, segments, duration, grammar, 0)
-        if not outputs.use_lattice:
-            return whole
-        # The alternatives are to the text, which leaves out the noises that a grammar rejected.
-        spoken = [segment for segment in segments if segment.accepted] or segments
-        alternatives = joined(id, spoken, duration, None, outputs.nbest)
-        nbest = alternatives.nbest
-        if outputs.nbest and not nbest:
-            nbest = [Hypothesis("", 0.0, 0.0, 0.0)]  # as for a short recording of silence
-        return replace(whole, nbest=nbest, lattice=alternatives.lattice)
+        return joined(id, segments, duration, grammar, outputs.nbest)
 
     def decode_recording(self, id: str, recording: Recording) -> Result:
         """The result for a recording. A long one is cut into segments at its silences."""

@@ -36,7 +36,7 @@ def _nbest(segments: list[Result], count: int) -> list[Hypothesis]:
     while len(lists) > 1:  # joining neighbours keeps the work on long texts from being quadratic
         groups = (lists[n : n + 2] for n in range(0, len(lists), 2))
         lists = [reduce(lambda a, b: _best_pairs(a, b, count), group) for group in groups]
-    return lists[0] if lists else []
+    return lists[0] if lists else [Hypothesis("", 0.0, 0.0, 0.0)]
 
 
 def _as_command(whole: Result, grammar: Grammar) -> Result:
@@ -69,6 +69,8 @@ def joined(
     warnings = [f"from {part.start:.1f} s: {part.warning}" for part in segments if part.warning]
     if len(warnings) > 1:
         warnings[0] += f" (and so for {len(warnings) - 1:,} more of its segments)"
+    # The alternatives are to the text, which leaves out the noises that a grammar rejected.
+    spoken = [part for part in segments if part.accepted] or segments
     whole = Result(
         id=id,
         words=[word for part in segments for word in part.words],
@@ -81,7 +83,7 @@ def joined(
         guess=" ".join(part.guess for part in segments),
         tags=[tag for part in segments for tag in part.tags],
         segments=segments,
-        nbest=_nbest(segments, nbest),
-        lattice=segments[0].lattice if len(segments) == 1 else None,
+        nbest=_nbest(spoken, nbest) if nbest else [],
+        lattice=spoken[0].lattice if len(spoken) == 1 else None,
     )
     return _as_command(whole, grammar) if grammar else whole

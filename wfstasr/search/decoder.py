@@ -14,7 +14,7 @@ from wfstasr.search import history, viterbi
 from wfstasr.search.path import Path, read_back
 
 # The arrays start with room for this many heads and steps, and double when they are full.
-_FIRST_TOKENS = 1 << 15
+_FIRST_HEADS = 1 << 15
 _FIRST_STEPS = 1 << 18
 MAX_HEADS = 1 << 26
 _WIDENING = 0.1  # ranks lie further apart than costs; this keeps a beam about as safe as without
@@ -35,12 +35,12 @@ class Decoder:
         self._restarted_at = -1
         self._work = viterbi.Work(
             control=np.zeros(1, viterbi.CONTROL),
-            live=pages(_FIRST_TOKENS, viterbi.HEAD),
-            heads=pages(_FIRST_TOKENS, viterbi.HEAD),
-            candidates=pages(_FIRST_TOKENS, viterbi.CANDIDATE),
-            queue=pages(_FIRST_TOKENS, np.uint32),
-            owners=pages(_FIRST_TOKENS, np.uint32),
-            shifts=pages(_FIRST_TOKENS, np.uint32),
+            live=pages(_FIRST_HEADS, viterbi.HEAD),
+            heads=pages(_FIRST_HEADS, viterbi.HEAD),
+            candidates=pages(_FIRST_HEADS, viterbi.CANDIDATE),
+            queue=pages(_FIRST_HEADS, np.uint32),
+            owners=pages(_FIRST_HEADS, np.uint32),
+            shifts=pages(_FIRST_HEADS, np.uint32),
             steps=pages(_FIRST_STEPS, viterbi.STEP),
             merges=pages(_FIRST_STEPS, viterbi.MERGE),
             slots=pages(len(self._graph.states), np.uint32),
