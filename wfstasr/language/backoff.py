@@ -64,7 +64,8 @@ class BackoffModel(WordModel):
 
     @classmethod
     def of(cls, g: Fst, unknown_cost: float = math.inf) -> "BackoffModel":
-        words, finals = g.output_symbols or [], np.flatnonzero(g.final < np.inf)
+        words = g.output_symbols or []
+        finals = np.flatnonzero(g.final < np.inf)
         return cls(
             start=g.start,
             sources=np.append(g.sources, finals),
@@ -81,8 +82,10 @@ class BackoffModel(WordModel):
         return self._symbols.find(words)
 
     def _follow(self, states: Array, labels: Array) -> tuple[Array, Array]:
+        """Take each label from its state, backing off as needed. Return the costs and states."""
         states = states.astype(np.int64)
-        costs, pending = np.zeros(len(states)), np.arange(len(states))
+        costs = np.zeros(len(states))
+        pending = np.arange(len(states))
         for _ in range(_MOST_BACK_OFFS):
             arc = find(self._keys, states[pending] << 32 | labels[pending])
             backs_off = arc < 0
@@ -118,7 +121,8 @@ class KenWordModel(OneStepModel):
     def __init__(self, lm: KenModel) -> None:
         import kenlm
 
-        self._lm, self._new_state = lm, kenlm.State
+        self._lm = lm
+        self._new_state = kenlm.State
         self._words = Numbering[str]()
         start = kenlm.State()
         lm.model.BeginSentenceWrite(start)

@@ -25,36 +25,67 @@ class WordModel(ABC):
 
     @abstractmethod
     def numbers(self, words: Iterable[str]) -> Array:
-        """The model's number for each word in any letter case, or -1 if it lacks the word."""
+        """Look words up, so that `steps` need not.
+
+        Args:
+            words: Words in any letter case.
+
+        Returns:
+            An array [n] of the model's numbers for them, with -1 for a word that it lacks.
+        """
 
     @abstractmethod
     def steps(self, states: Array, numbers: Array) -> tuple[Array, Array]:
-        """The cost of each word in its state, and the state after it. All are arrays [n]."""
+        """Take one word from each of many states.
+
+        Args:
+            states: The states [n].
+            numbers: The words [n], as `numbers` gives them.
+
+        Returns:
+            The cost [n] of each word, and the state [n] after it.
+        """
 
     @abstractmethod
     def final_costs(self, states: Array) -> Array:
-        """The cost of ending the sentence in each state."""
+        """Return the cost [n] of ending the sentence in each of the `states` [n]."""
 
     @abstractmethod
     def next_words(self, state: int) -> list[str] | None:
-        """The words that may come next, in order; None if the model cannot list them."""
+        """Return the words that may follow a state, sorted, or None if they cannot be listed."""
 
     def afresh(self) -> "WordModel":
-        """An equal model that has not yet spent memory on the states that it has met."""
+        """Return an equal model that has not yet spent memory on any states."""
         return self
 
     def step(self, state: int, word: str) -> tuple[float, int]:
-        """The cost of one word in a state, and the state after it."""
+        """Take one word.
+
+        Args:
+            state: `start`, or a state that an earlier step gave.
+            word: The word, in any letter case.
+
+        Returns:
+            The word's cost, and the state after it.
+        """
         costs, states = self.steps(np.array([state]), self.numbers([word]))
         return float(costs[0]), int(states[0])
 
     def final_cost(self, state: int) -> float:
-        """The cost of ending the sentence in a state."""
+        """Return the cost of ending the sentence in a state."""
         return float(self.final_costs(np.array([state]))[0])
 
     def costs(self, words: Sequence[str]) -> list[float]:
-        """What each word of a sentence costs, and last what its end costs."""
-        state, costs = self.start, []
+        """Score a whole sentence.
+
+        Args:
+            words: The words of the sentence.
+
+        Returns:
+            The cost of each word, followed by the cost of the sentence's end.
+        """
+        state = self.start
+        costs = []
         for word in words:
             cost, state = self.step(state, word)
             costs.append(cost)

@@ -65,7 +65,7 @@ class AddedWords:
         )
 
     def select(self, numbers: Array) -> "AddedWords":
-        """These pronunciations, with only their own words."""
+        """Return these pronunciations, in a lexicon that has only their own words."""
         chosen = self.lexicon.select(numbers)
         used, word = np.unique(chosen.word, return_inverse=True)
         words = [chosen.words[n] for n in used.tolist()]
@@ -75,12 +75,12 @@ class AddedWords:
         return AddedWords(lexicon, self.probabilities[numbers], self.most_usual[numbers], guessed)
 
     def after(self, earlier: "AddedWords | None") -> "AddedWords":
-        """What has been added since these were only the `earlier` ones."""
+        """Return what has been added since the additions were only the `earlier` ones."""
         return self.select(np.arange(len(earlier or ()), len(self)))
 
 
 def pronounce(words: NewWords, pronouncer: Pronouncer) -> tuple[Lexicon, list[str]]:
-    """A lexicon of new words, and which of them were guessed for want of phones or an entry."""
+    """Return a lexicon of new words, and those that were guessed for want of phones."""
     lexicon = pronouncer.lexicon
     source: object = "the added words"
     if isinstance(words, Lexicon):
@@ -89,7 +89,8 @@ def pronounce(words: NewWords, pronouncer: Pronouncer) -> tuple[Lexicon, list[st
         listed = ((w, [p] if isinstance(p, str) else p or [""]) for w, p in words.items())
         entries = [(n, w, p.split()) for n, (w, ps) in enumerate(listed, 1) for p in ps]
     elif isinstance(words, str) or not isinstance(words, Iterable):
-        source, entries = words, list(read_word_lines(words))
+        source = words
+        entries = list(read_word_lines(words))
     else:
         entries = [(n, word, []) for n, word in enumerate(words, 1)]
     if bad := [repr(word) for _, word, _ in entries if word.split() != [word]]:

@@ -115,7 +115,8 @@ class PhoneReader:
 
     def foreign(self, symbol: str, alphabet: str) -> list[int] | None:
         """A symbol of another alphabet. IPA need not have spaces between its phones."""
-        rest, phones = _TO_IPA[alphabet](symbol), []
+        rest = _TO_IPA[alphabet](symbol)
+        phones = []
         if rest == "?" or (alphabet == "IPA" and re.search("[A-Z0-9]", symbol)):
             return None
         while rest:
@@ -125,10 +126,11 @@ class PhoneReader:
             )
             if phone is None or (alphabet != "IPA" and size < len(rest)):
                 return None
-            phones += [self._sound("ə") or phone] * (
-                "\u0329" in rest[:size] and rest[:size] not in self._sounds
-            )
-            rest, phones = rest[size:], [*phones, phone]
+            if "\u0329" in rest[:size] and rest[:size] not in self._sounds:
+                # A syllabic consonant that the model lacks is said with a schwa before it.
+                phones.append(self._sound("ə") or phone)
+            phones.append(phone)
+            rest = rest[size:]
         return phones
 
     def variants(self, symbol: str) -> list[int]:
@@ -136,18 +138,17 @@ class PhoneReader:
         stressed = [
             n for name, n in self._exact.items() if name[:-1] == symbol and name[-1] in "012"
         ]
-        is_english = symbol.upper() in ENGLISH
-        return (
-            self.own(symbol) or stressed or (is_english and self.foreign(symbol, "ARPAbet")) or []
-        )
+        found = self.own(symbol) or stressed
+        if not found and symbol.upper() in ENGLISH:
+            return self.foreign(symbol, "ARPAbet") or []
+        return found
 
     def read(self, symbols: Iterable[str]) -> dict[str, list[int] | None]:
         """The phones for each symbol, in whichever one alphabet leaves fewest of them unknown."""
         best = own = {symbol: self.own(symbol) for symbol in symbols}
         for alphabet in _TO_IPA if None in own.values() else ():
-            exact = {
-                s: [self._exact[s]] if s in self._exact and len(s) > 2 else None for s in own
-            }  # SIL, SPN
+            # Long names such as SIL and SPN are the model's own in any alphabet.
+            exact = {s: [self._exact[s]] if s in self._exact and len(s) > 2 else None for s in own}
             reading = {symbol: exact[symbol] or self.foreign(symbol, alphabet) for symbol in own}
             knows_more = list(reading.values()).count(None) < list(best.values()).count(None)
             if knows_more and not _is_misreading(reading, own):

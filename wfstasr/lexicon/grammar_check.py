@@ -11,7 +11,9 @@ from wfstasr.language.grammar.sampling import perplexity, sample
 from wfstasr.lexicon.guessing import Pronouncer
 from wfstasr.lexicon.lexicon import Lexicon
 
-_SENTENCES, _MOST_TRIES, _SHOWN = 2000, 2000, 20
+_SENTENCES = 2000
+_MOST_TRIES = 2000
+_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,17 @@ class GrammarReport:
             ("rules that match nothing", self.empty_rules),
             ("words that cannot be pronounced", self.unpronounceable),
         ):
-            lines += [f"{title}: {some_of(names, 100)}"] * bool(names)
+            if names:
+                lines.append(f"{title}: {some_of(names, 100)}")
         for title, rows in (
             ("words not in the lexicon, as they will be guessed", self.guessed),
             ("sentences that sound the same", [" / ".join(pair) for pair in self.identical]),
             ("sentences one phone apart", [" / ".join(pair) for pair in self.similar]),
         ):
-            lines += [f"{title}:", *(f"  {row}" for row in rows[:_SHOWN])] * bool(rows)
-            lines += [f"  and {len(rows) - _SHOWN} more"] * (len(rows) > _SHOWN)
+            if rows:
+                lines += [f"{title}:", *(f"  {row}" for row in rows[:_SHOWN])]
+            if len(rows) > _SHOWN:
+                lines.append(f"  and {len(rows) - _SHOWN} more")
         return "\n".join(lines)
 
 
@@ -70,7 +75,10 @@ def _confusable_words(lexicon: Lexicon) -> Iterator[tuple[str, str, bool]]:
 def _sound_alikes(
     grammar: Grammar, lexicon: Lexicon
 ) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
-    """Found among random sentences, and by changing one word of them; so some may be missed."""
+    """Find pairs of sentences that sound the same, and pairs that are one phone apart.
+
+    It looks among random sentences, and changes one word of each, so it may miss some.
+    """
     drawn = sorted(
         {s for s in sample(grammar, _SENTENCES, seed=0) if "<" not in s}, key=lambda s: (len(s), s)
     )
@@ -97,9 +105,9 @@ def _sound_alikes(
             found.setdefault(
                 frozenset((one, other)), ((" ".join(example[one]), " ".join(changed)), same)
             )
-    return [pair for pair, same in found.values() if same], [
-        pair for pair, same in found.values() if not same
-    ]
+    identical = [pair for pair, same in found.values() if same]
+    similar = [pair for pair, same in found.values() if not same]
+    return identical, similar
 
 
 def check_grammar(grammar: Grammar, pronouncer: Pronouncer) -> GrammarReport:

@@ -23,7 +23,8 @@ _LETTER_NAMES = dict(
         "EH S,T IY,Y UW,V IY,D AH B AH L Y UW,EH K S,W AY,Z IY".split(","),
     )
 )
-_HISSING, _VOICELESS = {"S", "Z", "SH", "ZH", "CH", "JH"}, {"P", "T", "K", "F", "TH"}
+_HISSING = {"S", "Z", "SH", "ZH", "CH", "JH"}
+_VOICELESS = {"P", "T", "K", "F", "TH"}
 _NEXT_READING = 0.6  # how likely each way to read a word is, against the one before
 _FEWEST_TO_TRAIN = 500
 _SAMPLE = 200
@@ -32,19 +33,46 @@ _SAMPLE = 200
 class Pronouncer:
     """Reads words aloud in a lexicon's phones, from the parts of them that it has and by G2P.
 
-    Without a `g2p`, an English lexicon gets the English model, and any other one trained from it.
+    It reads digits, initialisms, hyphens and CamelCase as people do, which `G2P` alone does not.
+
+    Args:
+        lexicon: The known words, and the phones to answer in.
+        g2p: A G2P model or its file. By default an English lexicon gets the English model, and any
+            other gets one that is trained from it.
+
+    Attributes:
+        lexicon: The lexicon that was given.
+        guesses: Whether what it makes up is a guess, and so is worth checking.
+
+    Example:
+        >>> import wfstasr
+        >>> wfstasr.Pronouncer.of_g2p(None).pronounce(["B2"])
+        [[('B IY... T UW...', ...)]]
     """
 
-    guesses = True  # so that what it makes up is worth checking
+    guesses = True
 
     def __init__(self, lexicon: Lexicon, g2p: G2pSource = None) -> None:
-        self.lexicon, self._source = lexicon, g2p
+        self.lexicon = lexicon
+        self._source = g2p
         self._reader = PhoneReader(lexicon.phone_names)
 
     @classmethod
     def of_g2p(cls, g2p: G2pSource) -> "Pronouncer":
-        """One that knows no words, and speaks in the model's own phones."""
-        model = G2P.english() if g2p is None else g2p if isinstance(g2p, G2P) else G2P.load(g2p)
+        """Make a pronouncer that knows no words, and answers in a G2P model's own phones.
+
+        Args:
+            g2p: The model or its file, or None for the English one.
+
+        Returns:
+            The pronouncer.
+
+        Raises:
+            InputError: If the file is not a G2P model.
+        """
+        if g2p is None:
+            g2p = G2P.english()
+        model = g2p if isinstance(g2p, G2P) else G2P.load(g2p)
         return cls(Lexicon.from_pronunciations([], model.phone_names), model)
 
     @cached_property
@@ -53,12 +81,14 @@ class Pronouncer:
         return {name: phones for name, phones in self._reader.read(ENGLISH).items() if phones}
 
     def _sounds_english(self) -> bool:
+        """Tell whether the lexicon has English phones, and mostly agrees with English G2P."""
         lexicon = self.lexicon
         if len(self._english_phones) < 0.75 * len(ENGLISH):
             return False
         if len(lexicon.words) < _FEWEST_TO_TRAIN:
             return True
-        words, model = lexicon.words[:: len(lexicon.words) // _SAMPLE], G2P.english()
+        words = lexicon.words[:: len(lexicon.words) // _SAMPLE]
+        model = G2P.english()
         ours = [self._english_phones.get(name, [-1])[0] for name in model.phone_names]
         right = sum(
             tuple(ours[p] for p in phones) in map(lexicon.phones_of, lexicon.numbers_of(word))
@@ -69,6 +99,7 @@ class Pronouncer:
 
     @cached_property
     def g2p(self) -> G2P:
+        """The G2P model, which is loaded or trained when it is first needed."""
         if self._source is not None:
             return self._source if isinstance(self._source, G2P) else G2P.load(self._source)
         if self._sounds_english():
@@ -93,7 +124,10 @@ class Pronouncer:
     def _ending(self, phones: tuple[int, ...]) -> tuple[int, ...]:
         """The sound of 's after these phones."""
         last = {name for name, own in self._english_phones.items() if own == list(phones[-1:])}
-        endings = self._in_arpabet("IH Z" if last & _HISSING else "S" if last & _VOICELESS else "Z")
+        if last & _HISSING:
+            endings = self._in_arpabet("IH Z")
+        else:
+            endings = self._in_arpabet("S" if last & _VOICELESS else "Z")
         return endings[0][0] if endings else ()
 
     def _listed(self, word: str) -> list[Guess]:
@@ -104,16 +138,19 @@ class Pronouncer:
 
     def _spellable(self, word: str) -> str:
         """The word in the letters that G2P knows, as far as dropping marks can make it so."""
-        letters, alphabet = letters_of(word), self.g2p.alphabet
+        letters = letters_of(word)
+        alphabet = self.g2p.alphabet
         if alphabet.issuperset(letters):
             return letters
         return "".join(c if c in alphabet else without_accents(c).replace("'", "") for c in letters)
 
     def _say_parts(self, parts: Iterable[Part], count: int) -> dict[Part, list[Guess]]:
+        """Pronounce each part by its letter's name, from the lexicon, or failing those by G2P."""
         said = {}
         for part in parts:
             name = _LETTER_NAMES.get(without_accents(part.text)) if part.is_letter else None
-            said[part] = (name and self._in_arpabet(name)) or self._listed(part.text)
+            by_name = self._in_arpabet(name) if name else []
+            said[part] = by_name or self._listed(part.text)
         unknown = [part for part, guesses in said.items() if not guesses]
         predicted = self.g2p.predict([self._spellable(part.text) for part in unknown], count)
         for part, guesses in zip(unknown, predicted):
@@ -126,6 +163,7 @@ class Pronouncer:
     def _combined(
         self, ways: list[Reading], said: dict[Part, list[Guess]], count: int
     ) -> list[Guess]:
+        """Join the parts' pronunciations for each way to read a word, and keep the likeliest."""
         chances: dict[tuple[int, ...], float] = {}
         for rank, reading in enumerate(ways):
             parts = [said.get(part, [((), 1.0)]) for part in reading]
@@ -133,7 +171,8 @@ class Pronouncer:
                 phones: tuple[int, ...] = ()
                 chance = _NEXT_READING**rank
                 for sound, share in choice:
-                    phones, chance = phones + (sound or self._ending(phones)), chance * share
+                    phones += sound or self._ending(phones)
+                    chance *= share
                 chances[phones] = max(chance, chances.get(phones, 0))
         total = max(1.0, sum(chances.values()))
         return [
@@ -142,9 +181,19 @@ class Pronouncer:
         ]
 
     def guess(self, words: Sequence[str], count: int = 3, least: float = 0.2) -> list[list[Guess]]:
-        """Up to `count` pronunciations a word, each at least `least` as likely as the first.
+        """Guess pronunciations, as numbers of the lexicon's phones.
 
-        Their probabilities are shares of all that were considered. A word may get none.
+        Args:
+            words: The words as they are written.
+            count: The most pronunciations for a word, from 1 to 100.
+            least: How likely each must be, as a share of the probability of the word's best.
+
+        Returns:
+            For each word, a list of (phones, probability), the likeliest first. It may be empty.
+                The probabilities are shares of all the pronunciations that were considered.
+
+        Raises:
+            InputError: If `count` is out of range, or the G2P model has other phones.
         """
         capitals_matter = len(words) < 20 or not all(word == word.upper() for word in words)
         is_english = self.g2p.is_english
@@ -161,13 +210,31 @@ class Pronouncer:
         ]
 
     def pronounce(self, words: Sequence[str], count: int = 1) -> list[list[tuple[str, float]]]:
-        """Each word's `count` likeliest pronunciations, with probabilities. A word may get none."""
+        """Guess pronunciations, as text.
+
+        Args:
+            words: The words as they are written.
+            count: The most pronunciations for a word, from 1 to 100.
+
+        Returns:
+            For each word, a list of (phones, probability), the likeliest first. It may be empty.
+
+        Raises:
+            InputError: As for `guess`.
+        """
         names = self.lexicon.phone_names
         guesses = self.guess(words, count, least=0)
         return [[(" ".join([names[p] for p in phones]), c) for phones, c in g] for g in guesses]
 
     def lexicon_for(self, words: Sequence[str]) -> tuple[Lexicon, list[str]]:
-        """Guesses in which each word's best has probability 1, and the words that got none."""
+        """Guess a lexicon for some words.
+
+        Args:
+            words: The words as they are written.
+
+        Returns:
+            A lexicon in which each word's best guess has probability 1, and the words with none.
+        """
         guesses = self.guess(words) if words else []
         rows = [
             (w, phones, chance / g[0][1]) for w, g in zip(words, guesses) for phones, chance in g
@@ -176,7 +243,7 @@ class Pronouncer:
         return Lexicon.from_pronunciations(rows, self.lexicon.phone_names), failed
 
     def pronunciations(self, words: Sequence[str]) -> list[list[tuple[int, ...]]]:
-        """Each word's phones, from the lexicon or else guessed."""
+        """Return each word's pronunciations as phone numbers, from the lexicon or guessed."""
         lexicon = self.lexicon
         return [
             [lexicon.phones_of(n) for n in (lexicon.numbers_of(word) if lexicon else ())]
@@ -185,13 +252,20 @@ class Pronouncer:
         ]
 
     def entries_for(self, words: Sequence[str]) -> tuple[Lexicon, list[str], list[str]]:
-        """The words looked up or guessed; which were guessed; and which have no entry."""
+        """Look words up, and guess those that the lexicon lacks.
+
+        Args:
+            words: The words as they are written.
+
+        Returns:
+            A lexicon of the words, those that were guessed, and those that could not be.
+        """
         found = self.lexicon.find(words)
         guessed, failed = self.lexicon_for([word for word, n in zip(words, found) if n < 0])
         listed = self.lexicon.respelled(
             [word for word, n in zip(words, found) if n >= 0], found[found >= 0]
         )
-        return listed + guessed, guessed.words * self.guesses, failed
+        return listed + guessed, list(guessed.words) if self.guesses else [], failed
 
 
 def unpronounceable(words: Sequence[str], shown: int = 8) -> str:

@@ -54,7 +54,26 @@ def _phones_of_symbols(
 @storable("Lexicon", "words word first phones cost phone_names silence")
 @dataclass(frozen=True, eq=False)
 class Lexicon(WordList):
-    """Pronunciation i is of `words[word[i]]`, and is `phones[first[i] : first[i + 1]]`."""
+    """A pronouncing dictionary. Its length is its number of pronunciations.
+
+    Make one with `read` or `from_pronunciations`. It never changes; `+` joins two into a new one.
+
+    Attributes:
+        words: The distinct words.
+        word: For each pronunciation [n], its word's place in `words`.
+        first: Offsets [n + 1]. Pronunciation i is `phones[first[i] : first[i + 1]]`.
+        phones: The phones of all pronunciations end to end, as places in `phone_names`.
+        cost: Minus the log probability of each pronunciation [n].
+        phone_names: The names of the phones.
+        silence: None, or an array [n, 3] of the probability of a pause after each pronunciation,
+            and the factors for a pause and for no pause before it.
+
+    Example:
+        >>> import wfstasr
+        >>> rows = [("no", [0, 1], 1.0), ("own", [1, 0], 1.0)]
+        >>> wfstasr.Lexicon.from_pronunciations(rows, ["N", "OW"]).lookup("No")
+        [('N OW', 1.0)]
+    """
 
     words: list[str]
     word: Array
@@ -62,8 +81,6 @@ class Lexicon(WordList):
     phones: Array
     cost: Array
     phone_names: list[str]
-    # For each pronunciation, if any has them: the probability of a pause after it, and the
-    # factors for a pause and for no pause before it.
     silence: Array | None = None
 
     def __post_init__(self) -> None:
@@ -86,13 +103,38 @@ class Lexicon(WordList):
 
     @classmethod
     def read(cls, path: FilePath, phone_names: list[str] | None = None) -> "Lexicon":
-        """Read a dictionary file in a model's phones or, without them, in its own."""
+        """Read a dictionary file.
+
+        Args:
+            path: The file, with a word and its phones on each line.
+            phone_names: A model's phones, to which the file's are translated. By default the file
+                keeps its own.
+
+        Returns:
+            The lexicon.
+
+        Raises:
+            InputError: If a line is malformed, or has a phone that the model lacks.
+        """
         return cls.from_lines(read_word_lines(path), phone_names, path)
 
     @classmethod
     def from_lines(
         cls, lines: Iterable[Line], phone_names: list[str] | None, source: object
     ) -> "Lexicon":
+        """Make a lexicon from lines that are already split.
+
+        Args:
+            lines: The number, the word and the other fields of each line.
+            phone_names: As for `read`.
+            source: What messages call the file.
+
+        Returns:
+            The lexicon, in which a repeated pronunciation has its highest probability.
+
+        Raises:
+            InputError: As for `read`.
+        """
         entries = to_entries(lines, source, phone_names or ("1",))
         if phone_names is None:
             phone_names = sorted(set(map(nfc, chain.from_iterable(e.phones for e in entries))))
@@ -119,7 +161,18 @@ class Lexicon(WordList):
     def from_pronunciations(
         cls, rows: Sequence[tuple[str, Sequence[int], float]], phone_names: list[str]
     ) -> "Lexicon":
-        """From (word, phone numbers, probability)."""
+        """Make a lexicon from pronunciations in memory.
+
+        Args:
+            rows: For each pronunciation, its word, its phones' numbers and its probability.
+            phone_names: The phones that those numbers stand for.
+
+        Returns:
+            The lexicon, in the order of the rows.
+
+        Raises:
+            InputError: If a phone's number or a pronunciation's length is out of range.
+        """
         words: dict[str, int] = {}
         word = np.array([words.setdefault(row[0], len(words)) for row in rows], np.int32)
         first = offsets(np.array([len(row[1]) for row in rows], np.int64))
@@ -128,24 +181,34 @@ class Lexicon(WordList):
         return cls(list(words), word, first, phones, cost, phone_names)
 
     def phones_of(self, number: int) -> tuple[int, ...]:
+        """Return the phone numbers of the pronunciation with this number."""
         return tuple(self.phones[self.first[number] : self.first[number + 1]].tolist())
 
     def pronunciation(self, number: int) -> str:
+        """Return the pronunciation with this number, as phone names with spaces between."""
         return " ".join([self.phone_names[phone] for phone in self.phones_of(number)])
 
     @cached_property
     def _by_word(self) -> tuple[Array, Array]:
-        return offsets(np.bincount(self.word, minlength=len(self.words))), np.lexsort(
-            (self.cost, self.word)
-        )
+        """The offsets of each word's pronunciations, and their numbers by word and cost."""
+        first = offsets(np.bincount(self.word, minlength=len(self.words)))
+        return first, np.lexsort((self.cost, self.word))
 
     def numbers_of(self, word: str) -> list[int]:
-        """The numbers of a word's pronunciations, the likeliest first."""
-        (first, order), found = self._by_word, self.find([word])[0]
+        """Return the numbers of a word's pronunciations, the likeliest first."""
+        first, order = self._by_word
+        found = self.find([word])[0]
         return order[first[found] : first[found + 1]].tolist() if found >= 0 else []
 
     def lookup(self, word: str) -> list[tuple[str, float]]:
-        """A word's pronunciations with their probabilities, the likeliest first."""
+        """Find how a word is pronounced.
+
+        Args:
+            word: The word, in any letter case.
+
+        Returns:
+            Each pronunciation with its probability, the likeliest first. An unknown word has none.
+        """
         return [
             (self.pronunciation(n), float(np.exp(-self.cost[n]))) for n in self.numbers_of(word)
         ]
@@ -162,7 +225,7 @@ class Lexicon(WordList):
         ]
 
     def lines(self) -> list[str]:
-        """As a dictionary file, with a column of probabilities if any is not 1."""
+        """Return the lines of a dictionary file, with probabilities if any is not 1."""
         columns = self._columns()
         return [
             " ".join(
@@ -176,11 +239,16 @@ class Lexicon(WordList):
         ]
 
     def write(self, path: FilePath) -> None:
+        """Write a dictionary file that `read` can read.
+
+        Args:
+            path: The file to write.
+        """
         with write_atomically(path, Kind.LEXICON) as stream:
             stream.write("".join(line + "\n" for line in self.lines()).encode())
 
     def select(self, numbers: Array) -> "Lexicon":
-        """These pronunciations, in this order. Words keep their numbers."""
+        """Return a lexicon of the pronunciations `numbers` [n]. Words keep their numbers."""
         return dataclasses.replace(
             self,
             word=self.word[numbers],
@@ -191,7 +259,15 @@ class Lexicon(WordList):
         )
 
     def respelled(self, words: Sequence[str], like: Array) -> "Lexicon":
-        """A lexicon of `words`, each pronounced as the word whose number is in `like`."""
+        """Make a lexicon of words that are pronounced like words of this one.
+
+        Args:
+            words: The new words.
+            like: For each new word [n], the number of the word whose pronunciations it takes.
+
+        Returns:
+            A lexicon of only the new words.
+        """
         first, order = self._by_word
         word, index = members(first, like)
         return dataclasses.replace(
@@ -199,6 +275,7 @@ class Lexicon(WordList):
         )
 
     def placed_phones(self) -> Array:
+        """Return `phones` with each one's place in its word, such as first or last, coded in."""
         place = np.full(len(self.phones), Place.INTERNAL)
         starts, ends = self.first[:-1], self.first[1:] - 1
         place[starts], place[ends] = Place.BEGIN, Place.END
@@ -206,20 +283,22 @@ class Lexicon(WordList):
         return placed(self.phones, place)
 
     def tree_order(self) -> Array:
+        """Return the numbers [n] of the pronunciations, sorted by their placed phones."""
         data = self.placed_phones().astype(">u2").tobytes()
         spellings = [data[start:end] for start, end in pairwise((2 * self.first).tolist())]
         return np.array(sorted(range(len(self)), key=spellings.__getitem__), int)
 
     def in_tree_order(self) -> "Lexicon":
-        """Sorted by phones, so that the entries below any node of a prefix tree are consecutive."""
+        """Return a copy sorted by phones, so that a prefix tree's branches are ranges of it."""
         return self.select(self.tree_order())
 
     def silence_or_usual(self) -> Array:
+        """Return `silence` [n, 3], or if there is none, rows that leave it to the model."""
         usual = np.array(_USUAL_SILENCE, np.float32)
         return np.tile(usual, (len(self), 1)) if self.silence is None else self.silence
 
     def __add__(self, other: "Lexicon") -> "Lexicon":
-        """The pronunciations of both, in order."""
+        """Return a lexicon with the pronunciations of both, in order."""
         index = dict(self._index)
         numbers = np.array([index.setdefault(word, len(index)) for word in other.words], np.int32)
         is_plain = self.silence is None and other.silence is None
@@ -236,6 +315,6 @@ class Lexicon(WordList):
         )
 
     def over(self, lower: "Lexicon") -> "Lexicon":
-        """This lexicon, then the words of `lower` that it lacks in any letter case."""
+        """Return this lexicon, followed by the words of `lower` that it lacks in any case."""
         lacked = np.flatnonzero(self.find(lower.words) < 0)
         return self + lower.respelled([lower.words[n] for n in lacked.tolist()], lacked)

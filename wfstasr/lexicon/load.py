@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wfstasr._core.arrays import require
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.errors import InputError
+from wfstasr.errors import InputError, option
 from wfstasr.formats import cache
 from wfstasr.formats.files import FilePath
 from wfstasr.lexicon.lexicon import Lexicon
@@ -29,7 +29,8 @@ def _layer(source: Lexicon | FilePath, model: AcousticModel, default: Lexicon | 
             return default
         if model.lexicon_path is None:
             raise InputError(
-                f"the model '{model.name}' came without a lexicon; give one with --lexicon"
+                f"the model '{model.name}' came without a lexicon; give one with "
+                f"{option('lexicon', ...)}"
             )
         source = model.lexicon_path
     path = source

@@ -15,7 +15,9 @@ import pynini
 from wfstasr.errors import LimitError
 from wfstasr.lexicon.rules import BOUNDARY, Place, Rule, RuleSet
 
-BEFORE_WORD, BEFORE_PAUSE, FIRST_PHONE = 1, 2, 3
+BEFORE_WORD = 1
+BEFORE_PAUSE = 2
+FIRST_PHONE = 3
 MAX_STATES, MAX_FORMS = 20_000, 10_000
 
 Pairs = Iterable[tuple[int, int]]
@@ -34,10 +36,12 @@ def _sequence(steps: Iterable[Pairs], cost: float = 0) -> pynini.Fst:
 
 
 def _labels(place: Place) -> list[int]:
-    of_phone = (
-        [BEFORE_WORD, BEFORE_PAUSE] if p == BOUNDARY else [FIRST_PHONE + p] for p in place.phones
-    )
-    return [label for labels in of_phone for label in labels] + [0] * place.is_optional
+    labels = []
+    for phone in place.phones:
+        labels += [BEFORE_WORD, BEFORE_PAUSE] if phone == BOUNDARY else [FIRST_PHONE + phone]
+    if place.is_optional:
+        labels.append(0)
+    return labels
 
 
 def _acceptor(pattern: list[Place], cost: float = 0) -> pynini.Fst:
@@ -50,7 +54,10 @@ def _aligned(rule: Rule) -> Iterable[Pairs]:
     def by_word(pattern: list[Place]) -> list[list[list[int]]]:
         words: list[list[list[int]]] = [[]]
         for place in pattern:
-            words.append([]) if place.phones == (BOUNDARY,) else words[-1].append(_labels(place))
+            if place.phones == (BOUNDARY,):
+                words.append([])
+            else:
+                words[-1].append(_labels(place))
         return words
 
     for number, (before, after) in enumerate(zip(by_word(rule.before), by_word(rule.after))):
@@ -66,9 +73,8 @@ def rule_fst(rule: Rule, phone_count: int) -> pynini.Fst:
     if rule.probability < 1:  # pynini's own optional mode would let the unchanged form go free
         change.union(_acceptor(rule.before, -math.log1p(-rule.probability)))
         unchanged = ([(old, new) for old, new in pairs if old == new] for pairs in _aligned(rule))
-        change.union(
-            _sequence(unchanged)
-        ).optimize()  # as for D under (T D) -> D: nothing to choose
+        # What the rule leaves as it is, such as D under (T D) -> D, has no choice to pay for.
+        change.union(_sequence(unchanged)).optimize()
     anything = _step((n, n) for n in range(1, FIRST_PHONE + phone_count)).closure().optimize()
     fst = pynini.cdrewrite(
         change, _acceptor(rule.left), _acceptor(rule.right), anything, direction="sim"
@@ -84,7 +90,7 @@ def rule_fst(rule: Rule, phone_count: int) -> pynini.Fst:
 
 
 def cascade(rules: RuleSet) -> pynini.Fst:
-    """All of the rules, in order."""
+    """Compose all of the rules, in order, into one transducer."""
     whole = None
     for rule in rules.rules:
         fst = rule_fst(rule, len(rules.phone_names))
@@ -129,12 +135,15 @@ def surface_forms(
         chance = math.prod(chance for _, chance in choice) / scale
         add((BEFORE_WORD, *labels), chance, chance, ())
     for rule in rules.rules if rules else ():
-        fst, before, forms = rule_fst(rule, len(phone_names)), forms, {}
+        fst = rule_fst(rule, len(phone_names))
+        before, forms = forms, {}
         for old, (total, best, used) in before.items():
             paths = pynini.compose(_sequence([(label, label)] for label in old), fst).paths()
             while not paths.done():
-                new, chance = tuple(filter(None, paths.olabels())), math.exp(-float(paths.weight()))
-                add(new, total * chance, best * chance, used + (rule.name,) * (new != old))
+                new = tuple(filter(None, paths.olabels()))
+                chance = math.exp(-float(paths.weight()))
+                applied = used if new == old else (*used, rule.name)
+                add(new, total * chance, best * chance, applied)
                 paths.next()
     names = ["", "#", "#", *phone_names]
     found = [

@@ -13,8 +13,10 @@ from wfstasr.formats.files import FilePath, read_text
 from wfstasr.lexicon.alphabets import PhoneReader
 
 BOUNDARY = -1
-MAX_RULES, MAX_PLACES = 200, 8
-_ARROWS, _NOTHING = ("->", "→"), ("0", "∅", "ε")
+MAX_RULES = 200
+MAX_PLACES = 8
+_ARROWS = ("->", "→")
+_NOTHING = ("0", "∅", "ε")
 _PUNCTUATION = re.compile(r"->|//|[→()\[\]|/#=]|(?:(?!->)[^→()\[\]|/#=])+")
 
 
@@ -26,6 +28,8 @@ class Place(NamedTuple):
 
 
 class Rule(NamedTuple):
+    """Rewrites `before` as `after`, with some probability, between `left` and `right`."""
+
     name: str
     before: list[Place]
     after: list[Place]  # a place with several phones pairs off with those of its twin in `before`
@@ -35,71 +39,74 @@ class Rule(NamedTuple):
 
 
 class _Line:
-    """A cursor over the tokens of one line."""
+    """A cursor over the lexemes of one line."""
 
     def __init__(
         self, text: str, where: str, reader: PhoneReader, classes: dict[str, tuple[int, ...]]
     ) -> None:
-        self.where, self.reader, self.classes = where, reader, classes
-        self.tokens: list[tuple[int, str]] = []
+        self.where = where
+        self.reader = reader
+        self.classes = classes
+        self.lexemes: list[tuple[int, str]] = []
         for chunk in re.finditer(r"\S+", text):
             # X-SAMPA's phones contain punctuation, so a phone is never split.
             pieces = re.finditer(r"\S+" if reader.own(chunk[0]) else _PUNCTUATION, chunk[0])
-            self.tokens += [(chunk.start() + piece.start() + 1, piece[0]) for piece in pieces]
-        words = [token for _, token in self.tokens]
+            self.lexemes += [(chunk.start() + piece.start() + 1, piece[0]) for piece in pieces]
+        words = [lexeme for _, lexeme in self.lexemes]
         if "//" in words:
-            del self.tokens[words.index("//") :]
-        self.tokens.append((len(text.partition("//")[0].rstrip()) + 1, ""))
+            del self.lexemes[words.index("//") :]
+        self.lexemes.append((len(text.partition("//")[0].rstrip()) + 1, ""))
         self.position = 0
 
     @property
-    def token(self) -> str:
-        return self.tokens[self.position][1]
+    def lexeme(self) -> str:
+        return self.lexemes[self.position][1]
 
     def error(self, problem: str, position: int | None = None) -> InputError:
-        column = self.tokens[self.position if position is None else position][0]
+        column = self.lexemes[self.position if position is None else position][0]
         return InputError(f"{self.where}:{column}: {problem}")
 
-    def accept(self, *tokens: str) -> bool:
-        found = self.token.lower() in tokens
-        self.position += found and bool(self.token)
+    def accept(self, *lexemes: str) -> bool:
+        found = self.lexeme.lower() in lexemes
+        if found and self.lexeme:  # The cursor stays on the empty lexeme that ends the line.
+            self.position += 1
         return found
 
-    def expect(self, *tokens: str, what: str) -> None:
-        if not self.accept(*tokens):
-            found = f"'{self.token[:30]}'" if self.token else "the end of the line"
+    def expect(self, *lexemes: str, what: str) -> None:
+        if not self.accept(*lexemes):
+            found = f"'{self.lexeme[:30]}'" if self.lexeme else "the end of the line"
             raise self.error(f"expected {what} but found {found}")
 
     def symbol(self) -> tuple[int, ...]:
-        token = self.token
+        lexeme = self.lexeme
         phones = (
             [BOUNDARY]
-            if token == "#"
-            else self.classes.get(token.lower()) or self.reader.variants(token)
+            if lexeme == "#"
+            else self.classes.get(lexeme.lower()) or self.reader.variants(lexeme)
         )
-        if not phones and token.startswith("$"):
+        if not phones and lexeme.startswith("$"):
             raise self.error(
-                f"the class {token[:30]} is not defined above; write '{token[:30]} = PHONE ...'"
+                f"the class {lexeme[:30]} is not defined above; write '{lexeme[:30]} = PHONE ...'"
             )
         if not phones:
             raise self.error(
-                f"expected a phone of the model, a $class or # but found '{token[:30]}'"
+                f"expected a phone of the model, a $class or # but found '{lexeme[:30]}'"
             )
         self.position += 1
         return tuple(phones)
 
     def symbols(self, *ends: str) -> tuple[int, ...]:
         phones = self.symbol()
-        while self.token not in (*ends, ""):
+        while self.lexeme not in (*ends, ""):
             self.accept("|")
             phones += self.symbol()
         return phones
 
     def pattern(self, is_context: bool) -> list[Place]:
         places: list[Place] = []
-        if not is_context and not self.reader.own(self.token) and self.accept(*_NOTHING):
+        if not is_context and not self.reader.own(self.lexeme) and self.accept(*_NOTHING):
             return places
-        while self.token.lower() not in (*_ARROWS, "/", "_", "optional", ""):
+        while self.lexeme.lower() not in (*_ARROWS, "/", "_", "optional", ""):
             start = self.position
             if self.accept("("):
                 places.append(Place(self.symbols(")")))
@@ -121,11 +128,13 @@ class _Line:
         return places
 
     def rule(self, name: str) -> Rule:
-        if self.token.endswith(":") and not self.reader.own(self.token):
-            name, self.position = self.token[:-1], 1
+        if self.lexeme.endswith(":") and not self.reader.own(self.lexeme):
+            name = self.lexeme[:-1]
+            self.position = 1
         before = self.pattern(is_context=False)
         self.expect(*_ARROWS, what="'->'")
-        start, after = self.position, self.pattern(is_context=False)
+        start = self.position
+        after = self.pattern(is_context=False)
         if (
             len({sum(place.phones == (BOUNDARY,) for place in side) for side in (before, after)})
             > 1
@@ -153,14 +162,14 @@ class _Line:
         return Rule(name, before, after, left, right, probability)
 
     def probability(self) -> float:
-        if not self.token:
+        if not self.lexeme:
             return 0.5
-        if not re.fullmatch(r"0?\.\d*[1-9]\d*", self.token):
+        if not re.fullmatch(r"0?\.\d*[1-9]\d*", self.lexeme):
             raise self.error(
-                f"expected a probability between 0 and 1 but found '{self.token[:30]}'"
+                f"expected a probability between 0 and 1 but found '{self.lexeme[:30]}'"
             )
         self.position += 1
-        return float(self.tokens[self.position - 1][1])
+        return float(self.lexemes[self.position - 1][1])
 
 
 @storable("RuleSet", "text phone_names source")
@@ -192,15 +201,16 @@ class RuleSet:
 
     @cached_property
     def rules(self) -> list[Rule]:
-        reader, classes = PhoneReader(self.phone_names), dict[str, tuple[int, ...]]()
+        reader = PhoneReader(self.phone_names)
+        classes = dict[str, tuple[int, ...]]()
         rules = []
         for number, text in enumerate(self.text.split("\n"), 1):
             line = _Line(text, f"{self.source}:{number}", reader, classes)
-            if not line.token or line.token == "#" or line.token.startswith(";;"):
+            if not line.lexeme or line.lexeme == "#" or line.lexeme.startswith(";;"):
                 continue
-            if line.token.startswith("$") and line.tokens[1][1] == "=":
+            if line.lexeme.startswith("$") and line.lexemes[1][1] == "=":
                 line.position = 2
-                classes[line.tokens[0][1].lower()] = line.symbols()
+                classes[line.lexemes[0][1].lower()] = line.symbols()
             else:
                 rules.append(line.rule(f"line {number}"))
         return rules

@@ -19,10 +19,11 @@ class Speller(Pronouncer):
 
     def __init__(self, lexicon: Lexicon, tokens: Tokens) -> None:
         super().__init__(lexicon)
-        self._tokens, self._symbols = tokens, cache(self._find_symbols)
+        self._tokens = tokens
+        self._symbols = cache(self._find_symbols)
 
     def _find_symbols(self, letter: str) -> list[int]:
-        """Those of its other case come before its own bytes. A KeyError means none."""
+        """Return a letter's symbols, preferring its other case to bytes, or raise KeyError."""
         forms = [letter, letter.swapcase(), letter.replace("’", "'")]
         forms.sort(key=lambda form: not (form.isascii() and form in self._tokens.letters))
         for symbols in filter(None, map(self._tokens.symbols_of, forms)):
@@ -36,7 +37,8 @@ class Speller(Pronouncer):
             return None
 
     def _as_read(self, word: str) -> list[tuple[int, ...]]:
-        found, space = [], (self._tokens.space,) * (self._tokens.space >= 0)
+        found = []
+        space = (self._tokens.space,) if self._tokens.space >= 0 else ()
         has_english_letters = self._letters("abcdefghijklmnopqrstuvwxyz") is not None
         for reading in readings(word, has_english_letters, capitals_matter=False):
             spelling: tuple[int, ...] = ()
@@ -45,7 +47,9 @@ class Speller(Pronouncer):
                 forms = map(self._letters, (part.text, plain, plain.replace("'", "")))
                 if not (letters := next(filter(None, forms), None)):
                     break
-                spelling += space * (bool(spelling) and part.text != "'s") + letters
+                if spelling and part.text != "'s":
+                    spelling += space
+                spelling += letters
             else:
                 found.append(spelling)
         return list(dict.fromkeys(found))

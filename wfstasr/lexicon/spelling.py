@@ -32,7 +32,7 @@ _SCALES = {"k": "thousand", "m": "million", "b": "billion"}
 
 
 def _spelled_out(match: re.Match[str]) -> str:
-    """-5, 10am and $5M, in forms that are then read as they stand."""
+    """Rewrite the likes of -5, 10am and $5M in forms that can be read as they stand."""
     if match[1]:
         return f"{match[2]}-{_SCALES[match[3].lower()]}-{numbers.CURRENCIES[match[1]][1]}"
     return "minus-" if len(match[0]) == 1 else f"-{match[0][0]}-m"
@@ -68,19 +68,18 @@ def _camel_parts(word: str) -> Iterator[str]:
 def _word_readings(
     word: str, is_english: bool, capitals_matter: bool, is_alone: bool
 ) -> list[Reading]:
-    stem, is_plural = (
-        (word[:-1], True)
-        if len(word) > 2 and word[:-1].isupper() and word[-1] == "s"
-        else (word, False)
-    )
-    spelled = [Part(letter, True) for letter in stem.lower()] + [Part("'s")] * is_plural
+    is_plural = len(word) > 2 and word[:-1].isupper() and word[-1] == "s"
+    stem = word[:-1] if is_plural else word
+    spelled = [Part(letter, True) for letter in stem.lower()]
+    if is_plural:
+        spelled.append(Part("'s"))
     plain = without_accents(stem)
     if not is_english or not (plain.isascii() and plain.isalpha()):
         return [[Part(word)]]
     if (len(word) == 1 and not is_alone) or not set(plain) & set("aeiouy"):
         return [spelled]
     if stem.isupper() and capitals_matter and len(stem) <= 5:
-        return [spelled, [Part(word)]][:: 1 if len(stem) <= 3 else -1]
+        return [spelled, [Part(word)]] if len(stem) <= 3 else [[Part(word)], spelled]
     return [[Part(word)]]
 
 
@@ -108,6 +107,7 @@ def readings(word: str, is_english: bool, capitals_matter: bool = True) -> list[
             ]
         elif chunk[0] not in _SEPARATORS:
             choices.append([[Part(_SYMBOLS.get(chunk[0], chunk[0]) if is_english else chunk[0])]])
-    choices += [[[Part("'s")]]] * is_possessive
+    if is_possessive:
+        choices.append([[Part("'s")]])
     found = ([part for piece in choice for part in piece] for choice in product(*choices))
     return [reading for reading in islice(found, MOST_READINGS) if reading]

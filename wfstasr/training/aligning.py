@@ -1,8 +1,8 @@
-"""Aligning a corpus again and again. The sentences' networks wait in a temporary file."""
+"""Aligning a corpus again and again. The sentences' FSTs wait in a temporary file."""
 
 import os
 import threading
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -20,53 +20,65 @@ YARDSTICK_PDFS = 40
 _LEAST_MARGIN = 4.0  # in log-likelihood a frame
 
 
+class _Filed(NamedTuple):
+    """Where a sentence's arrays lie in the file, and the parts of it that stay in memory."""
+
+    offset: int
+    ends: list[int]  # of its states, arcs and pdfs, in bytes from the offset
+    start: int
+    final_states: Array
+    final_costs: Array
+
+
 class Sentences:
-    """Of a corpus, for one model. Threads may share it."""
+    """The FSTs of a corpus's transcripts for one model, each built once. Threads may share it."""
 
     def __init__(self, file: IO[bytes], corpus: Corpus, builder: Builder) -> None:
-        self._file, self._corpus, self.model = file, corpus, builder.model
+        self.model = builder.model
         self.vocabulary = Vocabulary(builder, (item.words for item in corpus.items))
-        self._places: dict[int, tuple[int, list[int], int, Array, Array]] = {}
-        self._lock, self._end = threading.Lock(), 0
+        self._file = file
+        self._corpus = corpus
+        self._filed: dict[int, _Filed] = {}
+        self._lock = threading.Lock()
+        self._end = 0
 
     def __getitem__(self, number: int) -> Sentence:
-        if number in self._places:
-            offset, sizes, *ends = self._places[number]
-            data = np.frombuffer(
-                bytearray(os.pread(self._file.fileno(), sizes[2], offset)), np.uint8
-            )
-            states, arcs, pdfs = np.split(data, sizes[:2])
-            return Sentence(FlatFst(states.view(STATE), arcs.view(ARC), *ends), pdfs.view(np.int64))  # type: ignore[arg-type]
-        network, pdfs = made = self.vocabulary.sentence(
-            self._corpus.items[number].words, YARDSTICK_PDFS
+        if number in self._filed:
+            return self._read(self._filed[number])
+        sentence = self.vocabulary.sentence(self._corpus.items[number].words, YARDSTICK_PDFS)
+        self._filed[number] = self._write(sentence)
+        return sentence
+
+    def _read(self, filed: _Filed) -> Sentence:
+        data = bytearray(os.pread(self._file.fileno(), filed.ends[-1], filed.offset))
+        states, arcs, pdfs = np.split(np.frombuffer(data, np.uint8), filed.ends[:-1])
+        fst = FlatFst(
+            states.view(STATE), arcs.view(ARC), filed.start, filed.final_states, filed.final_costs
         )
-        parts = [array.tobytes() for array in (network.states, network.arcs, pdfs)]
-        sizes = np.cumsum(list(map(len, parts))).tolist()
+        return Sentence(fst, pdfs.view(np.int64))
+
+    def _write(self, sentence: Sentence) -> _Filed:
+        fst, pdfs = sentence
+        parts = [array.tobytes() for array in (fst.states, fst.arcs, pdfs)]
+        ends = np.cumsum(list(map(len, parts))).tolist()
         with self._lock:
-            offset, self._end = self._end, self._end + sizes[2]
+            offset = self._end
+            self._end += ends[-1]
             self._file.seek(offset)
             self._file.writelines(parts)
             self._file.flush()
-        self._places[number] = (
-            offset,
-            sizes,
-            network.start,
-            network.final_states,
-            network.final_costs,
-        )
-        return made
+        return _Filed(offset, ends, fst.start, fst.final_states, fst.final_costs)
 
 
 def align(
     model: AcousticModel, sentence: Sentence, scorer: Scorer, frames: Array
 ) -> tuple[Path, float]:
-    """The best path, and how far its frames fall short of the best pdfs; inf without an end."""
+    """Return the best path and its deficit per frame, which is infinite if it has no end."""
     path, bests = force(model, sentence, Recording([frames], scorer))
     if not path.is_final:
         return path, np.inf
-    return path, float(path.acoustic_curve()[-1] * model.defaults.lm_weight + bests.sum()) / len(
-        bests
-    )
+    shortfall = path.acoustic_curve()[-1] * model.defaults.lm_weight + bests.sum()
+    return path, float(shortfall) / len(bests)
 
 
 def misfits(deficits: Array, most: float = np.inf) -> Array:

@@ -10,7 +10,7 @@ from wfstasr.training.inventory import WIDTH, Inventory
 
 # `label` is that of a word's first run.
 RUN = np.dtype([("phone_state", "u2"), ("pdf", "u2"), ("frames", "u4"), ("label", "u4")])
-IS_PAUSE = place_of(np.arange(1 << 16) // WIDTH) == Place.PAUSE  # by tag
+IS_PAUSE = place_of(np.arange(1 << 16) // WIDTH) == Place.PAUSE  # by phone state
 
 
 def begins_word(runs: Array) -> Array:
@@ -19,16 +19,19 @@ def begins_word(runs: Array) -> Array:
 
 
 def state_runs(path: Path, pdfs: Array) -> Array:
-    """Without labels. `pdfs` translates the path's own numbers."""
+    """Return a path's runs without their labels. `pdfs` translates the path's own numbers."""
     emits = path.arcs["phone_state"] > 0
-    arcs, frames = path.arcs[emits], np.diff(path.frames[emits], append=path.frame_count)
+    arcs = path.arcs[emits]
+    frames = np.diff(path.frames[emits], append=path.frame_count)
     return records(
         RUN, len(arcs), phone_state=arcs["phone_state"], pdf=pdfs[arcs["pdf"]], frames=frames
     )
 
 
 def runs_of(path: Path, pdfs: Array) -> Array:
-    runs, labels = state_runs(path, pdfs), path.arcs["label"]
+    """Return a path's runs, with each word's label on its first run."""
+    runs = state_runs(path, pdfs)
+    labels = path.arcs["label"]
     runs["label"][begins_word(runs)] = labels[labels > 0]
     return runs
 
@@ -45,26 +48,34 @@ def even_runs(inventory: Inventory, lexicon: Lexicon, words: list[str], frames: 
 
 
 def contexts_of(alignments: list[Array], edge: int) -> Array:
-    """A row for each run, as the tree reads them."""
+    """Return the context of each run, as a row with the columns that the tree asks about."""
     runs = join_records(alignments)
     phone, position = np.divmod(runs["phone_state"].astype(np.int64), WIDTH)
     owner = np.repeat(np.arange(len(alignments)), list(map(len, alignments)))[position == 0]
-    bases, index = base_of(phone[position == 0]), np.cumsum(position == 0) - 1
+    bases = base_of(phone[position == 0])
+    index = np.cumsum(position == 0) - 1
     left, right = (np.where(np.roll(owner, n) == owner, np.roll(bases, n), edge) for n in (1, -1))
     left[:1] = right[-1:] = edge
     return np.column_stack([base_of(phone), position, left[index], right[index], place_of(phone)])
 
 
 def frame_pdfs(runs: Array, length: int, is_left_out: Array | None = None) -> Array:
-    """-1 for frames of the tags `is_left_out`, and all those of an utterance that did not align."""
+    """Return the pdf of each frame.
+
+    It is -1 in the phone states that `is_left_out` marks, and throughout an unaligned utterance.
+    """
     pdfs = runs["pdf"].astype(np.int64)
     pdfs = pdfs if is_left_out is None else np.where(is_left_out[runs["phone_state"]], -1, pdfs)
     return pdfs.repeat(runs["frames"]) if len(runs) else np.full(length, -1)
 
 
 def count_transitions(runs: Array, pdf_count: int) -> Array:
-    """[pdf, position to go to]. No state goes back to position 0, so that marks an exit."""
-    counts, position = np.zeros((pdf_count, WIDTH + 1)), runs["phone_state"] % WIDTH
+    """Count the transitions, as an array [pdf, position to go to].
+
+    No state goes back to position 0, so a run that is followed by that position has left its phone.
+    """
+    counts = np.zeros((pdf_count, WIDTH + 1))
+    position = runs["phone_state"] % WIDTH
     following = np.roll(position, -1)
     np.add.at(counts, (runs["pdf"], position), np.maximum(runs["frames"], 1) - 1)
     np.add.at(counts, (runs["pdf"], np.where(following, following, WIDTH)), 1)

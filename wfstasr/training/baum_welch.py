@@ -21,20 +21,25 @@ class Expected(NamedTuple):
 def expected(
     sentence: Sentence, scores: Array, width: int, beam: float = np.inf
 ) -> Expected | None:
-    """For HMMs in which every state loops, and none goes back to the first. None if none fits."""
-    network, moves, acoustic = sentence.network, Moves.of(sentence.network), -scores.astype(float)
-    cost, before = forward(network, moves, acoustic, beam)
+    """Return a sentence's expected counts, or None if no path fits its frames.
+
+    Every state of the HMMs must loop, and none may go back to the first.
+    """
+    fst, _ = sentence
+    moves = Moves.of(fst)
+    acoustic = -scores.astype(float)
+    cost, before = forward(fst, moves, acoustic, beam)
     if cost == np.inf:
         return expected(sentence, scores, width) if beam < np.inf else None
-    posteriors, counts = backward(network, moves, acoustic, before, cost)
+    posteriors, counts = backward(fst, moves, acoustic, before, cost)
     frames, pdfs = np.nonzero(posteriors > _LEAST_POSTERIOR)
-    arcs, position = moves.emitting, np.zeros(len(network.states), np.int64)
-    position[arcs["next"][arcs["phone_state"] > 0]] = (
-        arcs["phone_state"][arcs["phone_state"] > 0] % width
-    )
+    arcs = moves.emitting
+    entering = arcs[arcs["phone_state"] > 0]
+    position = np.zeros(len(fst.states), np.int64)
+    position[entering["next"]] = entering["phone_state"] % width
     inside = (arcs["phone_state"] < 0) | (arcs["phone_state"] % width > 0)
     transitions = np.zeros((len(sentence.pdfs), width + 1))
-    sources = network.states["loop_pdf"][arcs["source"][inside]]
+    sources = fst.states["loop_pdf"][arcs["source"][inside]]
     np.add.at(transitions, (sources, position[arcs["next"][inside]]), counts[inside])
     transitions[:, width] = np.maximum(posteriors.sum(axis=0) - transitions.sum(axis=1), 0)
     occupied = Occupied(frames.copy(), sentence.pdfs[pdfs], posteriors[frames, pdfs])

@@ -14,11 +14,13 @@ State = TypeVar("State")
 
 
 class Checkpoint(Generic[State]):
-    """One is taken up only by a run with the same code and `ingredients`."""
+    """A saved state, which only a run with the same code and `ingredients` takes up."""
 
     def __init__(self, output: FilePath, cls: type[State], *ingredients: Any) -> None:
-        folder, key = Path(output).resolve(), stored.fingerprint(cache.code_hash(), *ingredients)
-        self._path, self._cls = folder.with_name(f".{folder.name}.checkpoint"), cls
+        folder = Path(output).resolve()
+        key = stored.fingerprint(cache.code_hash(), *ingredients)
+        self._path = folder.with_name(f".{folder.name}.checkpoint")
+        self._cls = cls
         self._format = stored.Format(key[:16], 1, is_temporary=True)
 
     def load(self) -> State | None:

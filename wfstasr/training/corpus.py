@@ -15,7 +15,7 @@ from wfstasr._core.arrays import Array, offsets, require, spans
 from wfstasr._core.parallel import map_in_order
 from wfstasr._core.progress import log, progress_bar
 from wfstasr.acoustic.scores import as_matrix, require_all
-from wfstasr.errors import InputError, describe, some_of
+from wfstasr.errors import InputError, describe, option, some_of
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
 from wfstasr.formats.audio import Audio
 from wfstasr.formats.transcript_finder import Transcripts
@@ -29,6 +29,8 @@ _SHARD_FRAMES = 40_000  # the unit of work; it does not depend on --jobs, so nei
 
 @dataclass(frozen=True)
 class Item:
+    """One utterance of a corpus."""
+
     id: str
     speaker: int
     mean: int  # which of the corpus's moments normalise it
@@ -38,10 +40,13 @@ class Item:
 
 
 def read_base(utterance: Utterance, pipeline: FeaturePipeline) -> Array:
+    """Load an utterance's base features [frame, value], which are not yet normalised."""
     value = utterance.load()
     if isinstance(value, Audio):
         if not pipeline.frontend:
-            raise InputError("this is audio among feature files; give their --feature-config")
+            raise InputError(
+                f"this is audio among feature files; give their {option('feature_config', ...)}"
+            )
         value = pipeline.frontend(value)
     frames = as_matrix(value, "features")
     require(len(frames), "it is shorter than one frame")
@@ -55,25 +60,28 @@ def read_base(utterance: Utterance, pipeline: FeaturePipeline) -> Array:
 
 
 class Corpus:
-    """Items are in the order of their speakers. Threads may read it at once."""
+    """The utterances to train on, in the order of their speakers. Threads may read it at once."""
 
     def __init__(self, file: IO[bytes], pipeline: FeaturePipeline) -> None:
-        self._file, self.pipeline = file, pipeline
+        self._file = file
+        self.pipeline = pipeline
         self.items: list[Item] = []
         self.errors: list[str] = []  # of the utterances that could not be read
         self._moments: list[Array] = []
         self.digest = xxhash.xxh3_128()
 
     def refuse(self, id: str, problem: str) -> None:
+        """Report an utterance that is left out."""
         self.errors.append(f"{id}: {problem}")
         log.error(self.errors[-1])
 
     def read(
         self, utterances: Iterable[Utterance], said: Transcripts, jobs: int, own_means: bool
     ) -> None:
-        """With `own_means`, a long utterance does not take its speaker's mean.
+        """Read utterances with their transcripts, and refuse any that cannot be used.
 
-        A model that is trained so does better on recordings whose speaker is not known.
+        With `own_means`, a long utterance does not take its speaker's mean. A model that is trained
+        so does better on recordings whose speaker is not known.
         """
         pipeline = self.pipeline
 
@@ -116,7 +124,8 @@ class Corpus:
 
     def respell(self, spellings: dict[str, str]) -> None:
         """Put words as a lexicon has them. Utterances with any other word are refused."""
-        items, self.items = self.items, []
+        items = self.items
+        self.items = []
         for item in items:
             if lacking := [word for word in item.words if word not in spellings]:
                 self.refuse(item.id, unpronounceable(lacking))
@@ -133,6 +142,7 @@ class Corpus:
         return np.array([self.items[n].length for n in numbers], np.int64)
 
     def shards(self, numbers: Iterable[int] | None = None) -> list[list[int]]:
+        """Group these items, or all, into units of work with about the same number of frames."""
         listed = list(range(len(self.items)) if numbers is None else numbers)
         shard = offsets(self.lengths(listed))[:-1] // _SHARD_FRAMES
         return [[n for n, _ in group] for _, group in groupby(zip(listed, shard), lambda p: p[1])]
@@ -142,14 +152,15 @@ class Corpus:
         return (list(group) for _, group in groups)
 
     def sample(self, frames: int) -> list[int]:
-        """Items from all over the corpus, of about this many frames."""
+        """Choose items from all over the corpus that have about this many frames together."""
         count = len(self.items)
         wanted = min(count, 1 + count * frames // int(self.lengths(range(count)).sum()))
         return (np.arange(wanted) * count // wanted).tolist()
 
     def base(self, number: int, first: int = 0, count: int | None = None) -> Array:
         """An item's normalised base features, or some of them."""
-        item, width = self.items[number], self.pipeline.base_dimension
+        item = self.items[number]
+        width = self.pipeline.base_dimension
         count = item.length - first if count is None else count
         data = os.pread(self._file.fileno(), 4 * width * count, 4 * width * (item.start + first))
         frames, total, squares = self._moments[item.mean]
@@ -158,7 +169,8 @@ class Corpus:
 
     def features(self, numbers: list[int], window: WindowMap) -> Array:
         """The items' frames through a window, end to end."""
-        lengths, width = self.lengths(numbers), len(window.weights) - 1
+        lengths = self.lengths(numbers)
+        width = len(window.weights) - 1
         owner, index = spans(np.full(len(lengths), -window.past), lengths + width)
         rows = offsets(lengths)[owner] + index.clip(0, lengths[owner] - 1)
         padded = np.concatenate(list(map(self.base, numbers))).take(rows, axis=0)

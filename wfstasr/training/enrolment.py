@@ -40,10 +40,12 @@ _ROUNDS = 4
 def _with_new_means(
     scorer: DiagonalGmms | TiedMixtures, all_sums: list[Array]
 ) -> DiagonalGmms | TiedMixtures:
+    """Move each mean towards its frames' mean, by more the more frames it has (MAP)."""
     forms = []
     for stream, sums in zip(streams_of(scorer), all_sums):
         means, precisions = means_and_precisions(stream.gaussians)
-        size, form = means.shape[1], stream.gaussians.copy()
+        size = means.shape[1]
+        form = stream.gaussians.copy()
         moved = (sums[:, :size] + _PRIOR_FRAMES * means) / (sums[:, -1:] + _PRIOR_FRAMES)
         form[:, :size] = moved * precisions
         form[:, -1] += ((means**2 - moved**2) * precisions).sum(axis=1) / 2
@@ -52,7 +54,9 @@ def _with_new_means(
 
 
 def _adapted(model: AcousticModel, speech: Aligned) -> AcousticModel:
-    corpus, (scorer, window) = speech.corpus, gaussians_of(model)
+    """Fold the speaker's transform into the model's features, and then adapt its means."""
+    corpus = speech.corpus
+    scorer, window = gaussians_of(model)
     if isinstance(model.adaptation, Fmllr):
         scorer = model.adaptation.scorer
 
@@ -62,7 +66,8 @@ def _adapted(model: AcousticModel, speech: Aligned) -> AcousticModel:
             [frame_pdfs(speech.runs[n], corpus.items[n].length, is_pause) for n in numbers]
         )
 
-    sample, frontend = corpus.sample(2 * MOST_FRAMES), corpus.pipeline.frontend
+    sample = corpus.sample(2 * MOST_FRAMES)
+    frontend = corpus.pipeline.frontend
     base = np.concatenate(list(map(corpus.base, sample)))
     adaptation = Fmllr(scorer, True, final_warps(corpus.pipeline, base) if frontend else None)
     found = adaptation.estimate(
@@ -71,10 +76,8 @@ def _adapted(model: AcousticModel, speech: Aligned) -> AcousticModel:
     streams = streams_of(scorer)
     sums = [np.zeros(stream.gaussians.shape) for stream in streams]
     for shard in corpus.shards():
-        frames, occupied = (
-            mapped(corpus.features(shard, window), found),
-            Occupied.aligned(pdfs(shard, True)),
-        )
+        frames = mapped(corpus.features(shard, window), found)
+        occupied = Occupied.aligned(pdfs(shard, True))
         for stream, total in zip(streams, sums):
             total += gaussian_sums(stream, frames, occupied)[0]
     return dataclasses.replace(
@@ -99,10 +102,24 @@ def enrol(
 ) -> Training:
     """Adapt a model to transcribed speech of one speaker or microphone, and write it to a folder.
 
-    With too little speech, the model is written as it was, with a warning.
+    With under five seconds of speech, the model is written as it was, with a warning.
+
+    Args:
+        data: Recordings or features, given as for `Aligner.align_all`.
+        output: The folder to write.
+        model: The GMM to adapt, by default the English one.
+        lexicon: The pronunciations, by default the model's.
+        texts, g2p, jobs, allow_commands: As for `train`.
+
+    Returns:
+        The adapted model, and the utterances that were left out.
+
+    Raises:
+        InputError: If a file is bad, the model has no Gaussians, or no utterance can be read.
     """
     builder = Builder(model, lexicon, g2p=g2p, missing="try")
-    jobs, fitted = all_cores() if jobs is None else jobs, builder.model
+    jobs = all_cores() if jobs is None else jobs
+    fitted = builder.model
     with aligned(data, texts, builder, output, jobs, allow_commands, own_means=False) as speech:
         frames = sum(
             int(runs["frames"][~fitted.units.is_pause[runs["phone_state"]]].sum())

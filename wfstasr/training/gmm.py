@@ -14,7 +14,7 @@ from wfstasr.acoustic import folders
 from wfstasr.acoustic.gmm import WARPS
 from wfstasr.acoustic.load import load_model
 from wfstasr.acoustic.phones import base_of
-from wfstasr.errors import InputError, some_of
+from wfstasr.errors import InputError, option, some_of
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.formats import kaldi_writer
 from wfstasr.formats.files import FilePath, each_path
@@ -39,8 +39,11 @@ _SEARCH = {"lm_weight": 13.0, "word_penalty": 1.0}
 def _run(
     trainer: Trainer, recipe: Recipe, checkpoint: Checkpoint[Progress]
 ) -> list[tuple[str, float]]:
+    """Take the steps that a checkpoint has not done yet, and return the passes' likelihoods."""
     trainer.progress = checkpoint.load() or trainer.progress
-    state, saved_at, likelihoods = trainer.progress, time.monotonic(), []
+    state = trainer.progress
+    saved_at = time.monotonic()
+    likelihoods = []
     for step in list(steps(trainer, recipe))[state.steps :]:
         if (likelihood := step.run()) is not None:
             likelihoods.append((step.name, likelihood))
@@ -51,14 +54,14 @@ def _run(
         state.steps += 1
         if (now := time.monotonic()) > saved_at + _CHECKPOINT_SECONDS:
             checkpoint.save(state)
-            saved_at = now + 30 * (
-                time.monotonic() - now
-            )  # so that saving takes little of the time
+            # A slow save puts off the next one, so that saving takes little of the time.
+            saved_at = now + 30 * (time.monotonic() - now)
     return likelihoods
 
 
 def _report_unheard_phones(trainer: Trainer) -> None:
-    runs, phones = join_records(list(trainer.progress.alignments)), trainer.inventory.phones
+    runs = join_records(list(trainer.progress.alignments))
+    phones = trainer.inventory.phones
     frames = np.bincount(base_of(runs["phone_state"] // WIDTH), runs["frames"], len(phones))
     if unheard := [phones[n] for n in np.flatnonzero(frames == 0)]:
         log.warning(
@@ -68,14 +71,13 @@ def _report_unheard_phones(trainer: Trainer) -> None:
 
 
 def _files(trainer: Trainer, recipe: Recipe, lexicon: Lexicon) -> dict[str, bytes]:
-    """As Kaldi's recipes leave them."""
-    state, inventory, frontend = (
-        trainer.progress,
-        trainer.inventory,
-        trainer.corpus.pipeline.frontend,
-    )
+    """Encode the model's files, with the names and formats that Kaldi's recipes give them."""
+    state = trainer.progress
+    inventory = trainer.inventory
+    frontend = trainer.corpus.pipeline.frontend
     tree = inventory.kaldi_tree(state.tree)
-    hmms, mixtures = inventory.kaldi_model(tree, state.transitions), {"final.mdl": trainer.mixtures}
+    hmms = inventory.kaldi_model(tree, state.transitions)
+    mixtures = {"final.mdl": trainer.mixtures}
     if state.maps is not None:
         mixtures["final.alimdl"] = trainer.unadapted()
     files = {
@@ -121,38 +123,55 @@ def train(
     jobs: int | None = None,
     allow_commands: bool = False,
 ) -> Training:
-    """Train a GMM-HMM on recordings or features, given as for `Aligner.align_all`, into a folder.
+    """Train a GMM-HMM from nothing, and write it to a folder in Kaldi's formats.
 
-    `until` is the last stage: "monophones", "triphones" or "lda". `adapt` (fMLLR) and `vtln` add
-    a speaker-adapted one. `leaves` and `gaussians` follow from the amount of speech by default.
     A run that was stopped goes on when it is started again with the same arguments.
+
+    Args:
+        data: Recordings or features, given as for `Aligner.align_all`.
+        lexicon: A lexicon or its file. Its phones become the model's.
+        output: The folder to write.
+        texts: The transcripts by id, or a file of them. By default they are found with the data.
+        g2p: A G2P model or its file, for the words that the lexicon lacks.
+        feature_config: Kaldi's mfcc.conf or fbank.conf, which says how features are made.
+        sample_rate: The model's rate in Hz. The default is the audio's, up to 16,000.
+        adapt: Whether to add a speaker-adapted stage with fMLLR.
+        vtln: Whether to add a speaker-adapted stage with warps of the frequency axis.
+        baum_welch: Whether monophones are trained on all paths, instead of the best one.
+        until: The last stage before any such: "monophones", "triphones" or "lda".
+        leaves: The most pdfs. The default follows from the amount of speech.
+        gaussians: About how many Gaussians to have. The default follows likewise.
+        seed: The seed for splitting Gaussians.
+        jobs: The number of threads, by default one for each core. It does not change the model.
+        allow_commands: Whether to run the commands in a Kaldi wav.scp.
+
+    Returns:
+        The model, the utterances that were left out, and the likelihood of each pass.
+
+    Raises:
+        InputError: If an option or a file is bad, or no utterance can be used.
     """
-    recipe, sources = (
-        Recipe(adapt, vtln, baum_welch, until, leaves, gaussians, seed),
-        list(each_path(data)),
-    )
+    recipe = Recipe(adapt, vtln, baum_welch, until, leaves, gaussians, seed)
+    sources = list(each_path(data))
     words = lexicon if isinstance(lexicon, Lexicon) else Lexicon.read(lexicon)
-    inputs, jobs = (
-        Inputs(allow_commands, prefer_features=True),
-        all_cores() if jobs is None else jobs,
-    )
-    with workspace(output) as (features, networks):
+    inputs = Inputs(allow_commands, prefer_features=True)
+    jobs = all_cores() if jobs is None else jobs
+    with workspace(output) as (features, fsts):
         corpus = Corpus(features, base_pipeline(sources, inputs, feature_config, sample_rate))
         if vtln and not corpus.pipeline.frontend:
             raise InputError(
-                "VTLN must know how the features were made; give their --feature-config"
+                "VTLN must know how the features were made; give their "
+                f"{option('feature_config', ...)}"
             )
         corpus.read(
             inputs.utterances(sources), Transcripts(sources, texts), jobs, not (adapt or vtln)
         )
         words, inventory = complete(words, corpus, g2p)
-        trainer = Trainer(corpus, inventory, words, networks, jobs)
+        trainer = Trainer(corpus, inventory, words, fsts, jobs)
         checkpoint = Checkpoint(output, Progress, corpus.digest.hexdigest(), words, recipe)
         likelihoods = _run(trainer, recipe, checkpoint)
-        alignments, own = (
-            trainer.progress.alignments,
-            trainer.sentences().vocabulary.graph.labels.own,
-        )
+        alignments = trainer.progress.alignments
+        own = trainer.sentences().vocabulary.graph.labels.own
         assert own
         words, pausing = with_probabilities(words, own, list(alignments))
         unaligned = [item.id for item, runs in zip(corpus.items, alignments) if not len(runs)]

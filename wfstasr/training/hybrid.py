@@ -23,7 +23,8 @@ from wfstasr.training.checkpoints import Checkpoint
 from wfstasr.training.job import Data, Texts, Training
 from wfstasr.training.prealignment import Aligned, aligned, lexicon_file
 
-_CHUNK_FRAMES, _BATCH = 240, 16
+_CHUNK_FRAMES = 240
+_BATCH = 16
 _HOUR = 360_000
 
 
@@ -37,6 +38,7 @@ class _Progress:
 def require_trainable(
     epochs: int = 1, width: int | None = None, dropout: float = 0, noise: float = 0
 ) -> None:
+    """Refuse bad options or missing libraries before any time is spent on aligning."""
     require(epochs > 0, "epochs must be above 0")
     require(width is None or 3 <= width <= 8192, "the width must be from 3 to 8,192")
     require(0 <= dropout < 1, "dropout must be from 0 to below 1")
@@ -49,7 +51,10 @@ class _Examples:
     """Chunks of the corpus, each at a tempo and with noise of its own."""
 
     def __init__(self, speech: Aligned, context: int, stride: int, noise: float) -> None:
-        self._speech, self._context, self._stride, self._noise = speech, context, stride, noise
+        self._speech = speech
+        self._context = context
+        self._stride = stride
+        self._noise = noise
         corpus = speech.corpus
         self._numbers = np.flatnonzero(list(map(len, speech.runs)))
         self._lengths = corpus.lengths(self._numbers)
@@ -59,7 +64,9 @@ class _Examples:
         self.deviations = np.maximum(sample.std(axis=0), 1e-3)
 
     def _chunk(self, index: int, part: int, random: np.random.Generator) -> tuple[Array, Array]:
-        number, length, context = int(self._numbers[index]), self._lengths[index], self._context
+        number = int(self._numbers[index])
+        length = self._lengths[index]
+        context = self._context
         spacing = (length - _CHUNK_FRAMES) / max(self._counts[index] - 1, 1)
         start = max(0, spacing) * part + random.uniform(-8, 8)
         tempo = np.exp(0.07 * self._noise * random.standard_normal())
@@ -74,7 +81,8 @@ class _Examples:
         chunks = random.permutation(np.column_stack(spans(0 * self._counts, self._counts)))
         for batch in np.array_split(chunks, self.batches):
             frames, pdfs = map(np.array, zip(*(self._chunk(n, part, random) for n, part in batch)))
-            (count, _, size), scaled = frames.shape, frames / self.deviations
+            count, _, size = frames.shape
+            scaled = frames / self.deviations
             # Another voice mixes the cepstra, another channel shifts them, and noise blurs them.
             voice = scaled @ random.standard_normal((count, size, size), np.float32) / np.sqrt(size)
             channel, blur = (
@@ -103,10 +111,29 @@ def train_tdnn(
     jobs: int | None = None,
     allow_commands: bool = False,
 ) -> Training:
-    """Train a network to score the pdfs of the GMM `model`, and write the hybrid to a folder.
+    """Train a network to score the pdfs of a GMM, and write the hybrid model to a folder.
 
-    `noise` scales the random changes of tempo, voice, channel and noise; 0 turns them off. The
-    layers' `width` follows from the amount of speech by default.
+    A run that was stopped goes on from its last whole epoch when it is started again.
+
+    Args:
+        data: Recordings or features, given as for `Aligner.align_all`.
+        model: The GMM that aligns the data, and whose HMMs the hybrid keeps.
+        output: The folder to write.
+        lexicon: The pronunciations, by default the model's.
+        texts, g2p, allow_commands: As for `train`.
+        epochs: The number of passes over the data.
+        width: The width of the layers. The default follows from the amount of speech.
+        dropout: The share of each layer's outputs that is dropped in training.
+        noise: The scale of random changes to tempo, voice, channel and noise. 0 turns them off.
+        seed: The seed for the first weights and for those changes.
+        jobs: The number of threads, by default one for each core.
+
+    Returns:
+        The model, the utterances that were left out, and the likelihood of each epoch.
+
+    Raises:
+        InputError: If an option or a file is bad, no utterance can be used, or PyTorch, ONNX or
+            ONNX Runtime is not installed.
     """
     require_trainable(epochs, width, dropout, noise)
     import torch
@@ -114,7 +141,9 @@ def train_tdnn(
     from wfstasr.training import tdnn
 
     builder = Builder(model, lexicon, g2p=g2p, missing="try")
-    gmm, jobs, likelihoods = builder.model, all_cores() if jobs is None else jobs, []
+    gmm = builder.model
+    jobs = all_cores() if jobs is None else jobs
+    likelihoods = []
     with (
         aligned(data, texts, builder, output, jobs, allow_commands, own_means=True) as speech,
         torch.random.fork_rng(),
@@ -142,7 +171,8 @@ def train_tdnn(
             learner.restore(saved.arrays, saved.steps)
         for epoch in range(saved.epochs if saved else 0, epochs):
             torch.manual_seed(seed + 1_000_003 * (epoch + 1))
-            name, losses = f"network, epoch {epoch + 1} of {epochs}", []
+            name = f"network, epoch {epoch + 1} of {epochs}"
+            losses = []
             with progress_bar(name, " batches", examples.batches) as bar:
                 for batch in examples.epoch(np.random.default_rng((seed, epoch))):
                     losses.append(learner.learn(*batch))

@@ -10,7 +10,7 @@ from wfstasr.acoustic.gmm import model_from_kaldi, pdf_table
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import SUFFIXES, Place
 from wfstasr.formats.kaldi_model import KaldiModel, Split, TopologyState, Tree
-from wfstasr.training.tree import LEFT, PLACE, StateTree
+from wfstasr.training.tree import LEFT, PLACE, RIGHT, StateTree
 
 WIDTH = 5  # the most states; as a target, the exit
 # Where each state may go. Silence and noise have no order within them.
@@ -21,6 +21,8 @@ _PRIOR_FRAMES = 1.0
 
 @dataclass(frozen=True, eq=False)
 class Inventory:
+    """The phones, which of them have the HMM of noise, and which one is silence."""
+
     phones: list[str]
     is_noise: Array
     silence: int
@@ -44,14 +46,17 @@ class Inventory:
 
     def kaldi_tree(self, tree: StateTree) -> Tree:
         bases, places = np.array(self._kaldi_phones).T
-        nodes, centre = tree.nodes.tolist(), int(len(tree.questions) > 0)
+        nodes = tree.nodes.tolist()
+        centre = int(len(tree.questions) > 0)
 
         def below(node: int) -> Split | int:
             column, question, yes, no, pdf = nodes[node]
             if column < 0:
                 return int(pdf)
             values = np.flatnonzero(tree.questions[question, places if column == PLACE else bases])
-            key = 1 if column == PLACE else 0 if column == LEFT else 2
+            key = {LEFT: 0, PLACE: 1, RIGHT: 2}[
+                column
+            ]  # Kaldi asks about a window of three phones.
             return Split(key, [values.tolist(), None], [below(yes), below(no)])
 
         def of_phones(first: int, end: int) -> Split:
@@ -65,8 +70,10 @@ class Inventory:
         return Tree(1 + 2 * centre, centre, of_phones(0, len(self.phones)))
 
     def kaldi_model(self, tree: Tree, transitions: Array) -> KaldiModel:
-        """Without Gaussians. `transitions` are counts, as [pdf, position to go to]."""
-        topology, tuples, chances = {}, [], [1.0]
+        """Make Kaldi's model without Gaussians, from counts [pdf, position to go to]."""
+        topology = {}
+        tuples = []
+        chances = [1.0]
         counts = (transitions + _PRIOR_FRAMES).tolist()
         for phone, (base, _) in enumerate(self._kaldi_phones[1:], 1):
             ways = _NOISE if self.is_noise[base] else _SPEECH

@@ -20,23 +20,35 @@ Texts = Mapping[str, str] | FilePath | None
 
 @dataclass(frozen=True)
 class Training:
+    """What `train`, `train_tdnn` and `enrol` return.
+
+    Attributes:
+        model: The new model, as loaded from the folder that was written.
+        errors: A message for each utterance that could not be read or pronounced.
+        unaligned: The ids of the utterances that were left out as their transcripts do not fit.
+        likelihoods: The name of each pass of this run, with its log-likelihood per frame.
+    """
+
     model: AcousticModel
-    errors: list[str]  # of the utterances that could not be read
-    unaligned: list[str]  # the ids of those whose transcripts do not fit
-    likelihoods: list[tuple[str, float]]  # the name and log-likelihood a frame of each pass
+    errors: list[str]
+    unaligned: list[str]
+    likelihoods: list[tuple[str, float]]
 
 
 @contextlib.contextmanager
 def workspace(output: FilePath) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-    """Two files beside the output, as the usual folder for temporary ones may be in memory."""
+    """Open two temporary files, for features and for the sentences' FSTs.
+
+    They lie beside the output, because the usual folder for temporary files may be in memory.
+    """
     folders.require_writable(output)
     beside = Path(output).resolve().parent
     with (
         tempfile.TemporaryFile(dir=beside) as features,
-        tempfile.TemporaryFile(dir=beside) as networks,
+        tempfile.TemporaryFile(dir=beside) as fsts,
         threadpool_limits(1, "blas"),  # its threads would make sums depend on the machine
     ):
-        yield features, networks
+        yield features, fsts
 
 
 def report_unaligned(ids: list[str]) -> None:

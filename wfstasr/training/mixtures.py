@@ -62,16 +62,20 @@ class Mixtures:
         return [Mixture(*(part[a:b] for part in parts)) for a, b in pairwise(self.first.tolist())]
 
     def reestimated(self, sums: Array, is_exact: bool = False) -> "Mixtures":
-        """`is_exact` gives plain maximum likelihood: nothing is smoothed or removed."""
-        counts, pdf, (means, variances) = sums[:, -1], self._pdf, moments(sums)
+        """Estimate the mixtures again from each Gaussian's sums of [x, x², 1].
+
+        With `is_exact` this is plain maximum likelihood, so nothing is smoothed or removed.
+        """
+        counts = sums[:, -1]
+        pdf = self._pdf
+        means, variances = moments(sums)
         totals = self.by_pdf(counts)[pdf]
         if not is_exact:
             usual = (
                 self.by_pdf(counts[:, None] * variances)[pdf] / np.maximum(totals, 1e-10)[:, None]
             )
-            variances += (usual - variances) * (_SMOOTHING_FRAMES / (_SMOOTHING_FRAMES + counts))[
-                :, None
-            ]
+            smoothing = _SMOOTHING_FRAMES / (_SMOOTHING_FRAMES + counts)
+            variances += (usual - variances) * smoothing[:, None]
         is_seen = counts > (0 if is_exact else _FEWEST_FRAMES)
         is_kept = is_seen | is_exact | (self.by_pdf(is_seen)[pdf] == 0)
         weights = np.where(totals > 0, np.maximum(counts, 1e-10), self.weights) * is_kept
@@ -84,8 +88,9 @@ class Mixtures:
         )
 
     def split(self, frames: Array, total: int, random: np.random.Generator) -> "Mixtures":
-        """With about `total` Gaussians, given each pdf's frames. The heaviest are halved."""
-        shares, sizes = frames**_OCCUPANCY_POWER, np.diff(self.first)
+        """Halve the heaviest Gaussians, towards `total` of them, given each pdf's frame count."""
+        shares = frames**_OCCUPANCY_POWER
+        sizes = np.diff(self.first)
         wanted = np.minimum(np.round(total * shares / shares.sum()), frames // _FRAMES_TO_SPLIT)
         rank = np.empty(len(self.weights), np.int64)
         rank[np.lexsort((-self.weights, self._pdf))] = np.arange(len(rank))

@@ -33,13 +33,15 @@ class Aligned:
 
 
 def lexicon_file(builder: Builder, is_given: bool) -> bytes:
+    """Return the text of the new model's lexicon: the user's if given, else the old model's."""
     path = None if is_given else builder.model.lexicon_path
     text = read_text(Path(path)) if path else "".join(f"{n}\n" for n in builder.lexicon.lines())
     return text.encode()
 
 
 def _align(corpus: Corpus, builder: Builder, jobs: int) -> Aligned:
-    model, (plain, window) = builder.model, gaussians_of(builder.model)
+    model = builder.model
+    plain, window = gaussians_of(model)
     vocabulary = Vocabulary(builder, (item.words for item in corpus.items))
     missing = set(vocabulary.graph.missing_words)
     corpus.respell({word: word for word in corpus.word_counts if word not in missing})
@@ -48,9 +50,12 @@ def _align(corpus: Corpus, builder: Builder, jobs: int) -> Aligned:
         return vocabulary.sentence(corpus.items[number].words, YARDSTICK_PDFS)
 
     def of_item(number: int, map: Array | None) -> tuple[Array, float]:
-        own, frames, scorer = sentence(number), corpus.features([number], window), model.scorer
+        own = sentence(number)
+        frames = corpus.features([number], window)
+        scorer = model.scorer
         if model.adaptation and map is not None:
-            frames, scorer = model.adaptation.apply(frames, map), model.adaptation.scorer
+            frames = model.adaptation.apply(frames, map)
+            scorer = model.adaptation.scorer
         path, deficit = align(model, own, scorer or plain, frames)
         return state_runs(path, own.pdfs), deficit
 
@@ -95,13 +100,13 @@ def aligned(
     allow_commands: bool,
     own_means: bool,
 ) -> Iterator[Aligned]:
-    sources, model = list(each_path(data)), builder.model
-    gaussians_of(model)
+    """Read and align a corpus, whose features can be read until the context ends."""
+    sources = list(each_path(data))
+    model = builder.model
+    gaussians_of(model)  # This refuses a model without Gaussians before any audio is read.
     assert model.features
     with workspace(output) as (features, _):
-        corpus, utterances = (
-            Corpus(features, model.features),
-            utterances_of(sources, model, allow_commands),
-        )
+        corpus = Corpus(features, model.features)
+        utterances = utterances_of(sources, model, allow_commands)
         corpus.read(utterances, Transcripts(sources, texts), jobs, own_means)
         yield _align(corpus, builder, jobs)

@@ -39,7 +39,7 @@ class Step(NamedTuple):
 
 
 def sizes(frames: int) -> tuple[int, int]:
-    """Leaves and Gaussians."""
+    """Return the numbers of leaves and of Gaussians that suit this many frames."""
     hours = frames / _HOUR
     leaves = min(1500 * hours**0.27, frames / 850)
     return max(int(leaves), 1), int(min(10_500 * hours**0.45, frames / 70))
@@ -57,13 +57,14 @@ def _passes(
     for n in range(count):
         yield from (Step(name, step) for step, passes in between if n in passes)
         share = (n + 1) / (2 * count // 3)
-        gaussians = int(np.interp(share, (0, 1), growth)) * (share <= 1)
+        gaussians = int(np.interp(share, (0, 1), growth)) if share <= 1 else 0
         yield Step(f"{name}, pass {n + 1} of {count}", partial(update, gaussians, (seed, n)))
 
 
 def _monophones(trainer: Trainer, recipe: Recipe, gaussians: int) -> Iterator[Step]:
-    """On part of a large corpus, with the shorter utterances, which align best at first."""
-    corpus, is_last = trainer.corpus, recipe.until == "monophones"
+    """Train on a large corpus's shorter utterances only, since they align best at first."""
+    corpus = trainer.corpus
+    is_last = recipe.until == "monophones"
     sample = np.array(corpus.sample(3 * _MONOPHONE_FRAMES))
     shortest = sample[np.argsort(corpus.lengths(sample), kind="stable")]
     count = np.searchsorted(offsets(corpus.lengths(shortest)), _MONOPHONE_FRAMES)
@@ -83,6 +84,7 @@ def _monophones(trainer: Trainer, recipe: Recipe, gaussians: int) -> Iterator[St
 
 
 def steps(trainer: Trainer, recipe: Recipe) -> Iterator[Step]:
+    """Yield every step of training in order, so that a resumed run can skip those it has done."""
     frames = int(trainer.corpus.lengths(range(len(trainer.corpus.items))).sum())
     frames = int(frames * (_ADAPTED_GAIN if recipe.adapt else 1))
     leaves, gaussians = (
@@ -92,9 +94,10 @@ def steps(trainer: Trainer, recipe: Recipe) -> Iterator[Step]:
     def stage(
         name: str, share: float, count: int, *between: tuple[Callable[[], None], tuple[int, ...]]
     ) -> Iterator[Step]:
-        tied = recipe.until != "monophones"
-        yield Step(name, partial(trainer.retie, tied * max(1, int(leaves * share**0.5))))
-        growth = tied * leaves, int(gaussians * share)
+        is_tied = recipe.until != "monophones"
+        own_leaves = max(1, int(leaves * share**0.5)) if is_tied else 0
+        yield Step(name, partial(trainer.retie, own_leaves))
+        growth = leaves if is_tied else 0, int(gaussians * share)
         yield from _passes(name, trainer.reestimate, count, growth, recipe.seed, *between)
 
     yield from _monophones(trainer, recipe, gaussians)
@@ -111,7 +114,8 @@ def steps(trainer: Trainer, recipe: Recipe) -> Iterator[Step]:
         )
     if is_adapted:
         adapt = partial(trainer.adapt, recipe.adapt)
-        yield from [Step("warps", trainer.find_warps)] * recipe.vtln
+        if recipe.vtln:
+            yield Step("warps", trainer.find_warps)
         yield Step("speakers", adapt)
         yield from stage("speaker-adapted", 1, 27, (adapt, (2, 5, 10)), (trainer.realign, (9, 20)))
     yield Step("transitions", trainer.count_transitions)

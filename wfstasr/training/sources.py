@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wfstasr._core.arrays import require
 from wfstasr._core.progress import log
-from wfstasr.errors import InputError, describe, some_of
+from wfstasr.errors import InputError, describe, option, some_of
 from wfstasr.features.kaldi import KaldiFrontend, read_kaldi_frontend
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
 from wfstasr.formats.audio import Audio
@@ -19,7 +19,10 @@ _CONFIGS = ("mfcc.conf", "conf/mfcc.conf", "fbank.conf", "conf/fbank.conf")
 
 
 def _common_rate(utterances: Iterable[Utterance], wanted: int | None) -> int:
-    """Audio is resampled. Doing so upwards would train on empty bands, so that must be asked."""
+    """Choose the rate that all audio is resampled to.
+
+    Resampling upwards would train on empty bands, so the user has to ask for that.
+    """
     rates: dict[str, int] = {}
     for utterance in utterances:
         with contextlib.suppress(InputError, OSError):  # reported when it is read
@@ -31,7 +34,7 @@ def _common_rate(utterances: Iterable[Utterance], wanted: int | None) -> int:
     require(
         wanted or not low,
         f"the sample rates are mixed: most are {usual} Hz, but not {some_of(low)}; remove those, "
-        f"or train for all with --sample-rate {min(rates.values())}",
+        f"or train for all with {option('sample_rate', min(rates.values()))}",
     )
     if other := [f"{id} ({own} Hz)" for id, own in rates.items() if own != usual or own < rate]:
         log.warning(f"all audio is resampled to {rate} Hz, also {some_of(other)}")
@@ -41,10 +44,14 @@ def _common_rate(utterances: Iterable[Utterance], wanted: int | None) -> int:
 def base_pipeline(
     sources: list[FilePath], inputs: Inputs, config: FilePath | None, sample_rate: int | None
 ) -> FeaturePipeline:
-    """For audio, MFCC unless a config says otherwise. Features have a front end only by config."""
+    """Choose how features are made, going by the first utterance that can be read.
+
+    Audio gets MFCC unless a config says otherwise. Feature files get a front end only by a config.
+    """
     beside = (Path(source, name) for source in sources for name in _CONFIGS)
     config = config or next((path for path in beside if path.is_file()), None)
-    frontend, problem = config and read_kaldi_frontend(Path(config)), "there is no training data"
+    frontend = read_kaldi_frontend(Path(config)) if config else None
+    problem = "there is no training data"
     require(not frontend or sample_rate in (None, frontend.rate), f"{config}: set the rate in it")
     for utterance in inputs.utterances(sources):
         try:
@@ -60,5 +67,5 @@ def base_pipeline(
             problem = f"{utterance.id}: features must be [frame, up to 200 values]"
             continue
         width = frontend.dimension if frontend else value.shape[1]  # type: ignore[union-attr]
-        return FeaturePipeline(frontend or None, WindowMap.splice(0, 0, width))
+        return FeaturePipeline(frontend, WindowMap.splice(0, 0, width))
     raise InputError(problem)

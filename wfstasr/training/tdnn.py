@@ -11,9 +11,12 @@ import torch
 from torch import nn
 
 STRIDE = 3
-_FIRST_WIDTH, _LAYERS = 7, 9
+_FIRST_WIDTH = 7
+_LAYERS = 9
 CONTEXT = _FIRST_WIDTH // 2 + STRIDE * _LAYERS  # frames on each side
-_LEARNING_RATE, _WARM_UP, _WEIGHT_DECAY = 3e-3, 0.08, 0.1
+_LEARNING_RATE = 3e-3
+_WARM_UP = 0.08  # the share of the steps over which the rate rises
+_WEIGHT_DECAY = 0.1
 
 
 class _Layer(nn.Module):
@@ -22,11 +25,9 @@ class _Layer(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.narrow = nn.Linear(width, width // 3, bias=False)
-        self.widen, self.norm, self.dropout = (
-            nn.Linear(width // 3 * 3, width),
-            nn.LayerNorm(width),
-            dropout,
-        )
+        self.widen = nn.Linear(width // 3 * 3, width)
+        self.norm = nn.LayerNorm(width)
+        self.dropout = dropout
 
     def forward(self, x: Any, gap: int) -> Any:
         narrow = self.narrow(self.norm(x))
@@ -61,9 +62,13 @@ class Tdnn(nn.Module):
 
 
 class Learner:
+    """Trains a network with AdamW, at a rate that rises at first and then falls to 0."""
+
     def __init__(self, network: Tdnn, steps: int, device: str) -> None:
-        self.network, self._device = network.to(device).train(), device
-        self._steps, self.done = steps, 0
+        self.network = network.to(device).train()
+        self.done = 0
+        self._device = device
+        self._steps = steps
         self._optimiser = torch.optim.AdamW(
             network.parameters(), betas=(0.9, 0.98), weight_decay=_WEIGHT_DECAY, fused=True
         )
@@ -85,7 +90,8 @@ class Learner:
         loss.backward()
         nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
         share = min((self.done + 1) / (_WARM_UP * self._steps), 1 - self.done / self._steps)
-        self._optimiser.param_groups[0]["lr"], self.done = _LEARNING_RATE * share, self.done + 1
+        self._optimiser.param_groups[0]["lr"] = _LEARNING_RATE * share
+        self.done += 1
         self._optimiser.step()
         return float(loss.detach())
 
@@ -108,7 +114,8 @@ class Learner:
 
 
 def as_onnx(network: Tdnn) -> bytes:
-    stream, example = io.BytesIO(), torch.zeros(1, 4 * CONTEXT, network.first.in_channels)
+    stream = io.BytesIO()
+    example = torch.zeros(1, 4 * CONTEXT, network.first.in_channels)
     with warnings.catch_warnings(action="ignore"):  # the newer exporter takes many times as long
         torch.onnx.export(
             network.cpu().eval(),

@@ -44,6 +44,8 @@ Outcome = TypeVar("Outcome")
 
 @dataclass(eq=False)
 class Progress:
+    """All that training has learnt so far, which is what a checkpoint holds."""
+
     tree: StateTree
     window: WindowMap
     transitions: Array  # counts, as [pdf, position to go to]
@@ -59,10 +61,15 @@ def _powers(frames: Array) -> Array:
 
 
 class Trainer:
+    """Offers the steps that a recipe puts in order. Each one changes `progress`."""
+
     def __init__(
         self, corpus: Corpus, inventory: Inventory, lexicon: Lexicon, file: IO[bytes], jobs: int
     ) -> None:
-        self.corpus, self.inventory, self._file, self._jobs = corpus, inventory, file, jobs
+        self.corpus = corpus
+        self.inventory = inventory
+        self._file = file
+        self._jobs = jobs
         words = list(corpus.word_counts)
         self._lexicon = dataclasses.replace(
             lexicon.respelled(words, lexicon.find(words)), silence=None
@@ -82,6 +89,7 @@ class Trainer:
         return self.progress.mixtures
 
     def sentences(self, loop_scale: float = _LOOP_SCALE) -> Sentences:
+        """Return the transcripts' FSTs, which are kept until the tree or transitions change."""
         state = self.progress
         key = state.tree, state.transitions.tobytes(), loop_scale
         if not self._sentences or self._sentences[0] != key:
@@ -90,14 +98,16 @@ class Trainer:
         return self._sentences[1]
 
     def features(self, numbers: list[int], are_mapped: bool = True) -> Array:
-        frames, maps = self.corpus.features(numbers, self.progress.window), self.progress.maps
+        frames = self.corpus.features(numbers, self.progress.window)
+        maps = self.progress.maps
         if are_mapped and maps is not None:
             for n, part in zip(numbers, self.corpus.each(numbers, frames)):
                 part[:] = mapped(part, maps[self.corpus.items[n].speaker])
         return frames
 
     def _pdfs(self, numbers: list[int], with_pauses: bool = True) -> Array:
-        alignments, items = self.progress.alignments, self.corpus.items
+        alignments = self.progress.alignments
+        items = self.corpus.items
         return np.concatenate(
             [
                 runs.frame_pdfs(
@@ -110,7 +120,7 @@ class Trainer:
     def _over(
         self, work: Callable[[list[int]], Outcome], numbers: Iterable[int] | None = None
     ) -> Iterator[Outcome]:
-        """By shards; of all the items that are aligned, unless others are given."""
+        """Do `work` on each shard of the items `numbers`, or by default of all aligned ones."""
         aligned = (n for n, each in enumerate(self.progress.alignments) if len(each))
         return map_in_order(
             work, self.corpus.shards(aligned if numbers is None else numbers), self._jobs
@@ -119,6 +129,7 @@ class Trainer:
     def _total(
         self, work: Callable[[list[int]], tuple], numbers: Iterable[int] | None = None
     ) -> list:
+        """Add up the tuples that `work` gives for the shards, field by field."""
         total: list = []
         for parts in self._over(work, numbers):
             total = [a + b for a, b in zip(total, parts)] if total else list(parts)
@@ -126,7 +137,8 @@ class Trainer:
 
     def _context_sums(self) -> tuple[Array, Array]:
         """The distinct contexts in the alignments, and their sums of [x, x², 1]."""
-        edge, alignments = len(self.inventory.phones), self.progress.alignments
+        edge = len(self.inventory.phones)
+        alignments = self.progress.alignments
         shape = (edge + 1, WIDTH, edge + 1, edge + 1, WIDTH)
 
         def work(numbers: list[int]) -> tuple[Array, Array]:
@@ -147,15 +159,15 @@ class Trainer:
 
     def retie(self, leaves: int = 0) -> None:
         """Start again with a Gaussian for each pdf, of a new tree if it is given `leaves`."""
-        state, inventory, (contexts, sums) = self.progress, self.inventory, self._context_sums()
+        state = self.progress
+        inventory = self.inventory
+        contexts, sums = self._context_sums()
         if leaves:
             state.tree = grow_tree(
                 inventory.lengths, inventory.is_noise, inventory.silence, contexts, sums, leaves
             )
-        by_pdf, (pdfs, rows) = (
-            np.zeros((state.tree.pdf_count, sums.shape[1])),
-            summed(state.tree.pdfs(contexts), sums),
-        )
+        pdfs, rows = summed(state.tree.pdfs(contexts), sums)
+        by_pdf = np.zeros((state.tree.pdf_count, sums.shape[1]))
         by_pdf[pdfs] = rows
         state.mixtures = Mixtures.single(by_pdf)
         for each in filter(len, state.alignments):
@@ -169,6 +181,7 @@ class Trainer:
         )
 
     def flat_start(self, numbers: list[int]) -> None:
+        """Make the first Gaussians from alignments that give each state equal time."""
         alignments = list(self.progress.alignments)
         for n in numbers:
             item = self.corpus.items[n]
@@ -177,10 +190,12 @@ class Trainer:
         self.retie()
 
     def realign(self, numbers: list[int] | None = None) -> None:
-        """Those that do not fit are left without an alignment."""
+        """Align these items again, or all. Those that do not fit are left without an alignment."""
         chosen = list(range(len(self.corpus.items))) if numbers is None else numbers
-        sentences, scorer = self.sentences(), self.mixtures.scorer
-        alignments, none = list(self.progress.alignments), np.zeros(0, runs.RUN)
+        sentences = self.sentences()
+        scorer = self.mixtures.scorer
+        alignments = list(self.progress.alignments)
+        none = np.zeros(0, runs.RUN)
 
         def work(shard: list[int]) -> list[float]:
             deficits = []
@@ -199,11 +214,16 @@ class Trainer:
     def _update(
         self, sums: Array, gaussians: int, seed: tuple[int, int], is_exact: bool = False
     ) -> None:
-        frames, new = self.mixtures.by_pdf(sums[:, -1]), self.mixtures.reestimated(sums, is_exact)
+        frames = self.mixtures.by_pdf(sums[:, -1])
+        new = self.mixtures.reestimated(sums, is_exact)
         self.progress.mixtures = new.split(frames, gaussians, np.random.default_rng(seed))
 
     def reestimate(self, gaussians: int, seed: tuple[int, int]) -> float:
-        """Then split up to `gaussians`. Returns the log-likelihood a frame from before."""
+        """Re-estimate the Gaussians, and split them up to `gaussians`.
+
+        Returns:
+            The log-likelihood per frame from before the update.
+        """
         (stream,) = streams_of(self.mixtures.scorer)
         sums, likelihood = self._total(
             lambda shard: gaussian_sums(
@@ -215,11 +235,15 @@ class Trainer:
 
     def baum_welch(self, numbers: list[int], gaussians: int, seed: tuple[int, int]) -> float:
         """Like `reestimate`, over all paths and with the transitions too."""
-        sentences, scorer, state = self.sentences(loop_scale=1), self.mixtures.scorer, self.progress
+        sentences = self.sentences(loop_scale=1)
+        scorer = self.mixtures.scorer
+        state = self.progress
         (stream,) = streams_of(scorer)
 
         def work(shard: list[int]) -> tuple[Array, Array, float]:
-            sums, transitions, total = np.zeros(stream.gaussians.shape), 0 * state.transitions, 0.0
+            sums = np.zeros(stream.gaussians.shape)
+            transitions = 0 * state.transitions
+            total = 0.0
             for n, frames in zip(shard, self.corpus.each(shard, self.features(shard))):
                 sentence = sentences[n]
                 scores = Recording([frames], scorer).all_scores(sentence.pdfs)
@@ -241,19 +265,16 @@ class Trainer:
 
         def work(shard: list[int]) -> tuple[Array, Array, Array]:
             pdfs = self._pdfs(shard, with_pauses=False)
-            frames, pdfs = self.corpus.features(shard, spliced)[pdfs >= 0], pdfs[pdfs >= 0]
-            sums, (seen, rows) = (
-                np.zeros((state.tree.pdf_count, frames.shape[1])),
-                summed(pdfs, frames),
-            )
+            frames = self.corpus.features(shard, spliced)[pdfs >= 0]
+            pdfs = pdfs[pdfs >= 0]
+            seen, rows = summed(pdfs, frames)
+            sums = np.zeros((state.tree.pdf_count, frames.shape[1]))
             sums[seen] = rows
             return np.bincount(pdfs, minlength=len(sums)), sums, (frames.T @ frames).astype(float)
 
         counts, sums, squares = self._total(work)
-        mean, explained = (
-            sums.sum(axis=0) / counts.sum(),
-            (sums.T / np.maximum(counts, 1)) @ sums / counts.sum(),
-        )
+        mean = sums.sum(axis=0) / counts.sum()
+        explained = (sums.T / np.maximum(counts, 1)) @ sums / counts.sum()
         within = squares / counts.sum() - explained
         within += np.eye(len(within)) * (1e-6 * np.trace(within) / len(within) + 1e-12)
         whiten = np.linalg.inv(np.linalg.cholesky(within))
@@ -266,7 +287,8 @@ class Trainer:
         (stream,) = streams_of(mixtures.scorer)
 
         def work(shard: list[int]) -> Sums:
-            frames, occupied = self.features(shard), Occupied.aligned(self._pdfs(shard, False))
+            frames = self.features(shard)
+            occupied = Occupied.aligned(self._pdfs(shard, False))
             rows = best_gaussians(stream, frames, occupied)
             deviations = frames[occupied.frames] - mixtures.means[rows]
             return Sums.of(deviations, 0 * deviations, 1 / mixtures.variances[rows])
@@ -284,7 +306,9 @@ class Trainer:
 
     def adapt(self, uses_fmllr: bool) -> None:
         """Estimate each speaker's map again."""
-        state, items, size = self.progress, self.corpus.items, len(self.progress.window.bias)
+        state = self.progress
+        items = self.corpus.items
+        size = len(self.progress.window.bias)
         adaptation = Fmllr(self.mixtures.scorer, uses_fmllr, state.warps)
         unmapped = np.tile(np.eye(size, size + 1, dtype=np.float32), (items[-1].speaker + 1, 1, 1))
         maps = unmapped if state.maps is None else state.maps.copy()
@@ -293,7 +317,8 @@ class Trainer:
             numbers = numbers[
                 : np.searchsorted(offsets(self.corpus.lengths(numbers)), 2 * MOST_FRAMES)
             ]
-            frames, speaker = self.features(numbers, are_mapped=False), items[numbers[0]].speaker
+            frames = self.features(numbers, are_mapped=False)
+            speaker = items[numbers[0]].speaker
             maps[speaker] = adaptation.estimate(frames, self._pdfs(numbers, False), maps[speaker])
 
         list(map_in_order(work, self.corpus.by_speaker(), self._jobs))
@@ -305,10 +330,8 @@ class Trainer:
 
         def work(shard: list[int]) -> tuple[Array]:
             occupied = Occupied.aligned(self._pdfs(shard))
-            rows, sums = (
-                best_gaussians(stream, self.features(shard), occupied),
-                np.zeros(stream.gaussians.shape),
-            )
+            rows = best_gaussians(stream, self.features(shard), occupied)
+            sums = np.zeros(stream.gaussians.shape)
             seen, found = summed(rows, _powers(self.features(shard, False)[occupied.frames]))
             sums[seen] = found
             return (sums,)

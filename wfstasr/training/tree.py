@@ -30,7 +30,7 @@ def summed(keys: Array, sums: Array) -> tuple[Array, Array]:
 
 
 def _log_likelihood(sums: Array, floor: Array) -> Array:
-    """Of frames under their own Gaussian, up to a constant for each frame."""
+    """Return the frames' log-likelihood under their own Gaussian, up to a constant each."""
     return -sums[..., -1] * np.log(np.maximum(moments(sums)[1], floor)).sum(axis=-1) / 2
 
 
@@ -42,7 +42,9 @@ def _sums_by(values: Array, sums: Array, size: int) -> Array:
 
 def _clusters(sums: Array, floor: Array) -> list[Array]:
     """Join phones, the most alike first. Returns every set on the way, as booleans."""
-    sets, sums, found = np.eye(len(sums), dtype=bool), sums.copy(), []
+    sets = np.eye(len(sums), dtype=bool)
+    sums = sums.copy()
+    found = []
     sums *= 1000 / np.maximum(sums[:, -1:], 1e-10)  # so that rare phones count as much as any
     own = _log_likelihood(sums, floor)
     loss = np.array(
@@ -63,7 +65,8 @@ def _clusters(sums: Array, floor: Array) -> list[Array]:
 
 def _questions(contexts: Array, sums: Array, phone_count: int, silence: int) -> Array:
     """Sets of phones that sound alike at their start, middle or end; then sets of places."""
-    size, floor = max(phone_count + 1, PLACES), variance_floor(sums)
+    size = max(phone_count + 1, PLACES)
+    floor = variance_floor(sums)
     sets = list(np.eye(phone_count, dtype=bool))
     for position in range(3):
         own = contexts[:, POSITION] == position
@@ -75,6 +78,8 @@ def _questions(contexts: Array, sums: Array, phone_count: int, silence: int) -> 
 
 @dataclass(frozen=True, eq=False)
 class StateTree:
+    """A tree for each state of each phone, which leads from a context to its pdf."""
+
     roots: Array  # [base phone, position]: a node, or -1 beyond the phone's last state
     nodes: Array
     questions: Array  # [question, value]
@@ -82,7 +87,8 @@ class StateTree:
     @classmethod
     def of_monophones(cls, lengths: Array) -> "StateTree":
         exists = np.arange(lengths.max()) < lengths[:, None]
-        roots, count = np.where(exists, exists.cumsum().reshape(exists.shape) - 1, -1), exists.sum()
+        roots = np.where(exists, exists.cumsum().reshape(exists.shape) - 1, -1)
+        count = exists.sum()
         return cls(
             roots, records(NODE, count, column=-1, pdf=np.arange(count)), np.zeros((0, 0), bool)
         )
@@ -103,8 +109,10 @@ class StateTree:
 def _best_split(
     contexts: Array, sums: Array, questions: Array, floor: Array
 ) -> tuple[float, int, int]:
-    """The gain in log-likelihood, the column and the question."""
-    total, best, of_phones = sums.sum(axis=0), (0.0, -1, -1), len(questions) - len(_PLACE_QUESTIONS)
+    """Find the best question for a node. Return its gain in log-likelihood, column and row."""
+    total = sums.sum(axis=0)
+    best = (0.0, -1, -1)
+    of_phones = len(questions) - len(_PLACE_QUESTIONS)
     for column in (LEFT, RIGHT, PLACE):
         first, end = (of_phones, len(questions)) if column == PLACE else (0, of_phones)
         values, rows = summed(contexts[:, column], sums)
@@ -121,8 +129,10 @@ def grow_tree(
     lengths: Array, is_fixed: Array, silence: int, contexts: Array, sums: Array, leaves: int
 ) -> StateTree:
     """Split the monophones' states, the best split first, except those of `is_fixed` phones."""
-    start, floor = StateTree.of_monophones(lengths), variance_floor(sums)
-    questions, nodes = _questions(contexts, sums, len(lengths), silence), start.nodes.tolist()
+    start = StateTree.of_monophones(lengths)
+    floor = variance_floor(sums)
+    questions = _questions(contexts, sums, len(lengths), silence)
+    nodes = start.nodes.tolist()
     heap: list[tuple[float, int, int, int, Array]] = []
 
     def consider(node: int, rows: Array) -> None:

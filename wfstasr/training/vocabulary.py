@@ -46,7 +46,7 @@ def _guessed(lexicon: Lexicon, words: list[str], g2p: G2pSource) -> Lexicon | No
 
 
 def complete(lexicon: Lexicon, corpus: Corpus, g2p: G2pSource) -> tuple[Lexicon, Inventory]:
-    """The lexicon with the corpus's other words, which the corpus then spells as it does."""
+    """Add the corpus's other words to the lexicon, and respell the corpus to agree with it."""
     words = list(corpus.word_counts)
     lacking = [word for word, number in zip(words, lexicon.find(words)) if number < 0]
     markers = [word for word in lacking if is_mark(word) or MARKER.fullmatch(word)]
@@ -92,7 +92,8 @@ def with_probabilities(
     cost = np.log(most[lexicon.word] / uses).astype(np.float32)
 
     inside = owner[starts[1:]] == owner[starts[:-1]]
-    before, paused = used[:-1][inside], IS_PAUSE[runs["phone_state"][starts[1:][inside] - 1]]
+    before = used[:-1][inside]
+    paused = IS_PAUSE[runs["phone_state"][starts[1:][inside] - 1]]
     usual = float((paused.sum() + 1) / (len(paused) + 2))
     sound = np.arange(len(lexicon))
     if len(own.words) < _FEW_WORDS:

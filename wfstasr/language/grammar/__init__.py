@@ -1,1 +1,1 @@
-"""Grammars: JSGF, SRGS, lists, networks and Python, parsed to one tree and compiled one way."""
+"""Grammars: JSGF, SRGS, lists, machines and Python, parsed to one tree and compiled one way."""

@@ -14,15 +14,20 @@ _NUMBER = r"(\d++\.?\d*+(?:[eE][-+]?\d+)?|\.\d+)"
 
 
 class _Reader(ABC):
+    """A cursor over a grammar's text, which parses what JSGF and ABNF have in common."""
+
     document: Document
 
     def __init__(self, text: str, source: object) -> None:
-        self.text, self.source, self.position = text, source, 0
+        self.text = text
+        self.source = source
+        self.position = 0
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
     def skip(self) -> None:
         space = _SPACE.match(self.text, self.position)
-        self.position = space.end() if space else self.position
+        if space:
+            self.position = space.end()
 
     @property
     def place(self) -> str:
@@ -31,9 +36,11 @@ class _Reader(ABC):
         return f"{self.source}:{line}:{self.position - self._line_starts[line - 1] + 1}"
 
     def accept(self, pattern: str) -> re.Match[str] | None:
+        """Move past a pattern and return its match, if it comes next."""
         self.skip()
         match = re.compile(pattern, re.DOTALL).match(self.text, self.position)
-        self.position = match.end() if match else self.position
+        if match:
+            self.position = match.end()
         return match
 
     def expect(self, pattern: str, what: str) -> re.Match[str]:
@@ -43,13 +50,12 @@ class _Reader(ABC):
         unclosed = {"/*": "comment", '"': "quotation", "{": "tag"}.get(
             rest[:2] if rest[:2] == "/*" else rest[:1]
         )
-        found = (
-            f"a {unclosed} that is never closed"
-            if unclosed
-            else f"'{rest}'"
-            if rest
-            else "the end of the file"
-        )
+        if unclosed:
+            found = f"a {unclosed} that is never closed"
+        elif rest:
+            found = f"'{rest}'"
+        else:
+            found = "the end of the file"
         raise InputError(f"{self.place}: expected {what} but found {found}")
 
     @abstractmethod
@@ -57,7 +63,7 @@ class _Reader(ABC):
 
     @abstractmethod
     def operator(self, item: Node) -> Node | None:
-        """`item` with the operator that follows it, if one does."""
+        """Return `item` with the operator that follows it, or None if none does."""
 
     @abstractmethod
     def group(self, depth: int, closing: str) -> Node: ...
@@ -77,7 +83,9 @@ class _Reader(ABC):
         return item
 
     def expansion(self, depth: int) -> Node:
-        place, options, weights = self.place, [], []
+        place = self.place
+        options = []
+        weights = []
         while True:
             weight = self.accept(rf"/\s*{_NUMBER}[fF]?\s*/")
             items = []
@@ -112,14 +120,16 @@ class _JsgfReader(_Reader):
         match = self.accept(
             r'(?:(?!//|/\*)[^\s;=|*+<>()\[\]{}"/])(?:(?!//|/\*)[^\s;=|*+<>()\[\]{}"])*'
         )
-        return match and Node("token", match[0], place=place)
+        return Node("token", match[0], place=place) if match else None
 
     def operator(self, item: Node) -> Node | None:
         if match := self.accept("[*+]"):
             return tree.repeat(item, int(match[0] == "+"))
         place = self.place
         match = self.accept(r"\{((?:[^}\\]|\\.)*+)\}")
-        return match and tree.tag(item, re.sub(r"\\([\\}])", r"\1", match[1]), place)
+        if not match:
+            return None
+        return tree.tag(item, re.sub(r"\\([\\}])", r"\1", match[1]), place)
 
     def group(self, depth: int, closing: str) -> Node:
         return self.expansion(depth)
@@ -145,7 +155,8 @@ class _JsgfReader(_Reader):
 
 
 class _AbnfReader(_Reader):
-    _NAME, _URI = r"\$(\w+)", r"<([^<>\s]*)>(?:~<([^<>\s]*)>)?"
+    _NAME = r"\$(\w+)"
+    _URI = r"<([^<>\s]*)>(?:~<([^<>\s]*)>)?"
     _QUOTED = r"""(?:"([^"]*)"|'([^']*)')"""
     _TAG = r"\{!\{(.*?)\}!\}|\{(?!!\{)([^}]*)\}"
 
@@ -162,10 +173,12 @@ class _AbnfReader(_Reader):
         if match := self.accept(r'"([^"]*)"'):
             return tree.token(match[1])
         match = self.accept(r'[^\s;=|*+?<>()\[\]{}"/$!]+')
-        is_dtmf = self.document.setting("mode") == "dtmf"
-        return match and Node(
-            "token", DTMF_KEYS.get(match[0], match[0]) if is_dtmf else match[0], place=place
-        )
+        if not match:
+            return None
+        word = match[0]
+        if self.document.setting("mode") == "dtmf":
+            word = DTMF_KEYS.get(word, word)
+        return Node("token", word, place=place)
 
     def operator(self, item: Node) -> Node | None:
         place = self.place
@@ -179,13 +192,16 @@ class _AbnfReader(_Reader):
         match = self.accept(rf"<\s*(\d{{1,18}})\s*(-\s*(\d{{0,18}}))?\s*(?:/\s*{_NUMBER}\s*/\s*)?>")
         if not match:
             return None
-        most = int(match[1]) if not match[2] else int(match[3]) if match[3] else None
+        most: int | None = int(match[1])
+        if match[2]:
+            most = int(match[3]) if match[3] else None
         return tree.repeat(item, int(match[1]), most, float(match[4] or 0.5), place)
 
     def group(self, depth: int, closing: str) -> Node:
         return tree.NULL if self.accept(f"(?={re.escape(closing)})") else self.expansion(depth)
 
     def declaration(self) -> bool:
+        """Read one declaration of the header, and return whether there was one."""
         place, document = self.place, self.document
         if match := self.accept(r"(language|mode)\b"):
             document.declare(match[1], self.expect(r"[\w-]+", f"a {match[1]}")[0], place)
@@ -204,17 +220,20 @@ class _AbnfReader(_Reader):
             document.header_tags.append(Node("tag", match[1] or match[2] or "", place=place))
         else:
             return False
-        return bool(self.expect(";", "';'"))
+        self.expect(";", "';'")
+        return True
 
     def read(self) -> Document:
-        self.document, start = Document(ABNF), self.place
+        self.document = Document(ABNF)
+        start = self.place
         self.expect(
             r"#ABNF 1\.0( [\w.:-]+)?;[ \t]*\n", "the header '#ABNF 1.0;' on a line of its own"
         )
         while self.declaration():
             pass
         while not self.accept(r"\Z"):
-            place, scope = self.place, self.accept(r"(public|private)\b")
+            place = self.place
+            scope = self.accept(r"(public|private)\b")
             name = self.expect(self._NAME, "a rule such as 'public $name = words;'")[1]
             self.expect("=", "'='")
             self.document.define(

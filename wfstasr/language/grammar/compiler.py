@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from wfstasr._core.arrays import Array, join_records, records
-from wfstasr.errors import InputError, LimitError
+from wfstasr.errors import InputError, LimitError, option
 from wfstasr.formats.openfst import EPSILON as EPSILON_SYMBOL
 from wfstasr.formats.openfst import Fst, fst_arcs
 from wfstasr.language.grammar import structure
-from wfstasr.language.grammar.networks import CALL, END, START, WORD, Arc, RuleNetwork
+from wfstasr.language.grammar.networks import CALL, END, START, WORD, Arc, RuleArcs
 from wfstasr.language.grammar.tree import VOID, Node
 
 MAX_ARCS = 2_000_000
@@ -47,8 +47,12 @@ class Fragment:
         )
 
     def spliced(self, fragments: Mapping[int, "Fragment"], limit: int) -> "Fragment":
-        """With a fragment for each arc whose word is a key. Arcs to one state share a copy."""
-        arcs, state_count = self.arcs.copy(), self.state_count
+        """Put a fragment in place of each arc whose word is a key of `fragments`.
+
+        Arcs that lead to the same state share one copy.
+        """
+        arcs = self.arcs.copy()
+        state_count = self.state_count
         calls = np.flatnonzero(np.isin(arcs["word"], list(fragments)))
         copies = dict.fromkeys(zip(arcs["word"][calls].tolist(), arcs["target"][calls].tolist()), 0)
         if len(arcs) + sum(len(fragments[word].arcs) for word, _ in copies) > limit:
@@ -84,6 +88,7 @@ class Fragment:
 
 
 def calls_of(rules: Mapping[str, Node]) -> dict[str, list[str]]:
+    """List the rules that each rule refers to."""
     return {
         name: list(dict.fromkeys(n.text for n in body.walk() if n.kind == "ref"))
         for name, body in rules.items()
@@ -96,7 +101,7 @@ def renamed(
     known: dict[int, Node] | None = None,
     kind: str = "ref",
 ) -> Node:
-    """The tree with each reference, or each node of another `kind`, changed."""
+    """Return the tree with `change` applied to each reference, or each node of another `kind`."""
     known = {} if known is None else known
     if node.kind == kind:
         return change(node)
@@ -119,21 +124,24 @@ def _too_large(name: str, body: Node) -> LimitError:
 
 
 class Compiler:
-    """`rules` gains copies of any self-embedding rules, one for each level down to `depth`."""
+    """Compiles rules to fragments as they are asked for, and refuses at once what it cannot.
+
+    Its `rules` gain copies of any self-embedding rules, one for each level down to `depth`.
+    """
 
     def __init__(self, rules: Mapping[str, Node], depth: int | None) -> None:
         if depth is not None and not 0 <= depth <= MAX_DEPTH:
             raise LimitError(f"the depth must be from 0 to {MAX_DEPTH}")
-        self.rules, self._depth = dict(rules), depth
+        self.rules = dict(rules)
+        self._depth = depth
         self._words = {EPSILON_SYMBOL: 0}
         self._fragments: dict[str, Fragment] = {}
         self._arcs: dict[str, list[Arc]] = {}
         self._state_counts: dict[str, int] = {}
         self._possible: set[str] = set()  # the rules that match something
         self._speaking: set[str] = set()  # those that can match words
-        self._group_of: dict[
-            str, tuple[list[str], bool]
-        ] = {}  # and whether its recursion is on the left
+        # Each rule has its group, and whether the group's recursion is on the left.
+        self._group_of: dict[str, tuple[list[str], bool]] = {}
         self._order: list[str] = []
         calls, sizes = calls_of(rules), dict[str, int]()
         groups = structure.components(calls)
@@ -146,26 +154,24 @@ class Compiler:
             self._analyse(group)
 
     def _analyse(self, group: list[str]) -> None:
-        networks = {name: RuleNetwork(self.rules[name], for_parsing=False) for name in group}
+        """Find which of a group's rules can match, and on which side their recursion lies."""
+        members = {name: RuleArcs(self.rules[name], for_parsing=False) for name in group}
         while True:
             before = len(self._possible)
-            for name, network in networks.items():
-                self._arcs[name] = structure.trimmed(network.arcs, self._possible)
-                self._state_counts[name] = network.state_count
-                self._possible |= {name} if self._arcs[name] else set()
+            for name, member in members.items():
+                self._arcs[name] = structure.trimmed(member.arcs, self._possible)
+                self._state_counts[name] = member.state_count
+                if self._arcs[name]:
+                    self._possible.add(name)
             is_recursive = any(
-                a.kind == CALL and a.value.text in networks
-                for n in networks.values()
-                for a in n.arcs
+                a.kind == CALL and a.value.text in members for n in members.values() for a in n.arcs
             )
             if len(self._possible) == before or not is_recursive:
                 break
         # What cannot match may have been all that held the group together.
         calls = {
             name: [
-                a.value.text
-                for a in self._arcs[name]
-                if a.kind == CALL and a.value.text in networks
+                a.value.text for a in self._arcs[name] if a.kind == CALL and a.value.text in members
             ]
             for name in group
         }
@@ -187,6 +193,7 @@ class Compiler:
                 self._order += part
 
     def _unroll(self, group: list[str], calls: dict[str, list[str]]) -> None:
+        """Replace a self-embedding group by copies, each of which calls the next deeper one."""
         if self._depth is None:
             refs = (
                 n
@@ -198,15 +205,14 @@ class Compiler:
             cycle = " -> ".join(f"<{name}>" for name in structure.cycle_through(group, calls))
             raise InputError(
                 f"{where}the cycle {cycle} is self-embedding: it has words on both sides of its "
-                "recursion, which no finite graph can match; give the deepest nesting with --depth"
+                "recursion, which no finite graph can match; give the deepest nesting with "
+                f"{option('depth', ...)}"
             )
         self._possible -= set(group)
         self._speaking -= set(group)
         # Within the group, the k-th call goes to the k-th copy.
-        originals, deepest = (
-            {name: self.rules[name] for name in group},
-            self._depth * len(group) + len(group) - 1,
-        )
+        originals = {name: self.rules[name] for name in group}
+        deepest = self._depth * len(group) + len(group) - 1
         for level in range(deepest, -1, -1):
 
             def deeper(ref: Node, level: int = level) -> Node:
@@ -227,40 +233,45 @@ class Compiler:
         return name in self._possible
 
     def _compile(self, name: str) -> Fragment:
-        """The rule's group, entered and left as that rule."""
+        """Compile a rule's whole group, so that it is entered and left as that rule."""
         group, on_left = self._group_of[name]
         rows: list[tuple[int, int, int, float]] = []
         callees: dict[str, int] = {}
         is_plain = not any(a.kind == CALL and a.value.text in group for a in self._arcs[name])
-        base, state_count = {}, 0 if is_plain else 2
+        base = {}  # the first state of each member
+        state_count = 0 if is_plain else 2
         for member in group:
-            base[member], state_count = state_count, state_count + self._state_counts[member]
+            base[member] = state_count
+            state_count += self._state_counts[member]
         for member, offset in base.items():
             before = structure.costs_from_start(self._arcs[member]) if on_left else {}
             for source, target, kind, value, cost in self._arcs[member]:
-                ends, word = (offset + source, offset + target), 0
+                ends = (offset + source, offset + target)
+                word = 0
                 if kind == WORD:
                     word = self._words.setdefault(value, len(self._words))
                 elif kind == CALL and value.text not in base:
                     word = callees.setdefault(value.text, -1 - len(callees))
                 elif kind == CALL and on_left:
-                    ends, cost = (base[value.text] + END, ends[1]), cost + before[source]
+                    ends = (base[value.text] + END, ends[1])
+                    cost = cost + before[source]
                 elif kind == CALL:
                     ends = (ends[0], base[value.text] + START)
                 rows.append((*ends, word, cost))
             if not is_plain:
-                rows += [(START, offset + START, 0, 0.0)] * (on_left or member == name)
-                rows += [(offset + END, END, 0, 0.0)] * (not on_left or member == name)
+                if on_left or member == name:
+                    rows.append((START, offset + START, 0, 0.0))
+                if not on_left or member == name:
+                    rows.append((offset + END, END, 0, 0.0))
         whole = Fragment(np.array(rows, _ARC), state_count)
-        return (
-            whole.spliced(
-                {word: self._fragments[callee] for callee, word in callees.items()}, MAX_ARCS
-            )
-            if callees
-            else whole
-        )
+        if not callees:
+            return whole
+        called = {word: self._fragments[callee] for callee, word in callees.items()}
+        return whole.spliced(called, MAX_ARCS)
 
     def fragment(self, name: str) -> Fragment:
+        """Compile a rule, after any rules that it needs."""
+
         def callees(caller: str) -> list[str]:
             group = self._group_of[caller][0]
             return [

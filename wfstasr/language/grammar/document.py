@@ -5,13 +5,19 @@ from dataclasses import dataclass, field
 from wfstasr.errors import InputError
 from wfstasr.language.grammar.tree import SPECIAL_RULES, Node
 
-ABNF, XML, JSGF, PLAIN = "application/srgs", "application/srgs+xml", "JSGF", "plain"
+ABNF = "application/srgs"
+XML = "application/srgs+xml"
+JSGF = "JSGF"
+PLAIN = "plain"
 DTMF_KEYS = {"star": "*", "pound": "#"}
 
 
 @dataclass
 class Document:
-    """In SRGS, a reference to another file is `<uri>`, with any media type as its data."""
+    """The rules and declarations of a grammar file.
+
+    In SRGS, a reference to another file is `<uri>`, with any media type as its data.
+    """
 
     syntax: str
     name: str = ""
@@ -39,7 +45,8 @@ class Document:
         if name in self.rules:
             raise InputError(f"{place}: the rule '{name}' is defined twice; join them with |")
         self.rules[name] = body
-        self.public += [name] * is_public
+        if is_public:
+            self.public.append(name)
 
     def check_srgs(self, start: str, needs_language: bool = True) -> None:
         mode, place = self.settings.get("mode", ("voice", start))

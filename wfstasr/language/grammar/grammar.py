@@ -29,12 +29,21 @@ from wfstasr.language.grammar.tree import Item, Node, Phrases
 if TYPE_CHECKING:
     import pynini
 
-MAX_RULES, MAX_SENTENCE_WORDS = 5_000, 2_000
+MAX_RULES = 5_000
+MAX_SENTENCE_WORDS = 2_000
 _TOP = " top"  # no rule's name has a space
 
 
 @dataclass(frozen=True)
 class Match:
+    """How a grammar reads a sentence.
+
+    Attributes:
+        rule: The public rule that the sentence matches.
+        parse: The tree of the rules, words and tags that it passes through.
+        slots: The value that the tags give to each name. Of a name's several values, the last wins.
+    """
+
     rule: str
     parse: Parse
     slots: dict[str, Value]
@@ -42,9 +51,24 @@ class Match:
 
 @dataclass(frozen=True, eq=False)
 class Grammar:
-    """Make one with `read`, `from_text`, `from_phrases`, `from_rules` or `from_fst`.
+    """A set of rules that says which sentences can be recognised, and what they mean.
 
-    It never changes: `enable`, `disable` and `fill` give new grammars.
+    Make one with `read`, `from_text`, `from_phrases`, `from_rules` or `from_fst`. It never changes:
+    `enable`, `disable` and `fill` give new grammars.
+
+    Attributes:
+        rules: The body of each rule, by its name.
+        tops: The names of the rules that a whole sentence may match.
+        disabled: The names of the rules that are switched off.
+        depth: How deep self-embedding rules may nest. With None, such rules are refused.
+
+    Example:
+        >>> import wfstasr
+        >>> grammar = wfstasr.Grammar.read("lights")
+        >>> grammar.match("turn on the light in the kitchen").slots["room"]
+        'kitchen'
+        >>> grammar.match("make some tea") is None
+        True
     """
 
     rules: dict[str, Node]
@@ -66,16 +90,14 @@ class Grammar:
     def _of(
         cls, document: Document, path: FilePath | None, depth: int | None, strict: bool = False
     ) -> "Grammar":
-        rules, root = reading.Linker(document, path, strict).rules, document.setting("root")
+        rules = reading.Linker(document, path, strict).rules
+        root = document.setting("root")
         # With a root, a public rule that the root uses is a part of sentences, not one itself.
-        used = (
-            {callee for callees in calls_of(rules).values() for callee in callees}
-            if root
-            else set()
-        )
-        tops = dict.fromkeys(
-            [root] * bool(root) + [name for name in document.public if name not in used]
-        )
+        names = document.public
+        if root:
+            used = {callee for callees in calls_of(rules).values() for callee in callees}
+            names = [root, *(name for name in names if name not in used)]
+        tops = dict.fromkeys(names)
         require(
             tops,
             f"{path or 'the grammar'}:1:1: no rule is public or the root; put 'public' before one",
@@ -84,20 +106,49 @@ class Grammar:
 
     @classmethod
     def read(cls, path: FilePath, *, depth: int | None = None, strict: bool = False) -> "Grammar":
-        """Read JSGF, SRGS, FSG, OpenFst or a list of phrases; or a shipped grammar by its name.
+        """Read a grammar file, and the local files that it refers to.
 
-        With `strict`, SRGS XML must declare its namespace and language, as the standard requires.
+        Args:
+            path: A file of JSGF, SRGS, FSG, OpenFst or phrases, or the name of a shipped grammar.
+            depth: How deep self-embedding rules may nest. With None, such rules are refused.
+            strict: Whether SRGS XML must declare its namespace and language, as the standard says.
+
+        Returns:
+            The grammar.
+
+        Raises:
+            InputError: If a file is malformed, or a rule is undefined or cannot be compiled.
         """
         found = reading.find_grammar(path)
         return cls._of(reading.read_document(found, strict), found, depth, strict)
 
     @classmethod
     def from_text(cls, text: str, *, depth: int | None = None) -> "Grammar":
-        """Like `read`. Other files are looked for in the working directory."""
+        """Parse the text of a grammar.
+
+        Args:
+            text: A grammar in any text format that `read` takes. The files that it refers to are
+                looked for in the working directory.
+            depth: As for `read`.
+
+        Returns:
+            The grammar.
+
+        Raises:
+            InputError: As for `read`.
+        """
         return cls._of(reading.parse_document(text, "the grammar", None), None, depth)
 
     @classmethod
     def from_phrases(cls, phrases: Iterable[str]) -> "Grammar":
+        """Make a grammar whose one rule, "main", matches any of some phrases.
+
+        Args:
+            phrases: The phrases. Each may end in a tag, as in "lights on {state=on}".
+
+        Returns:
+            The grammar, in which the phrases are equally likely.
+        """
         phrases = [phrases] if isinstance(phrases, str) else phrases
         body = phrase_list(("", phrase) for phrase in phrases)
         return cls._of(reading.single_rule(body), None, None)
@@ -110,7 +161,26 @@ class Grammar:
         *,
         depth: int | None = None,
     ) -> "Grammar":
-        """From nodes made by `sequence`, `one_of` and the like. By default the first is public."""
+        """Make a grammar from rules that are written in Python.
+
+        Args:
+            rules: The body of each rule: a string of words, or a node from `wfstasr.grammar`.
+            public: The rules that a sentence may match. The default is the first rule.
+            depth: As for `read`.
+
+        Returns:
+            The grammar.
+
+        Raises:
+            InputError: If a rule is undefined or cannot be compiled.
+
+        Example:
+            >>> from wfstasr.grammar import Grammar, one_of, rule, sequence, tag
+            >>> order = sequence("go", tag(rule("way"), "way"))
+            >>> grammar = Grammar.from_rules({"order": order, "way": one_of("left", "right")})
+            >>> grammar.match("go left").slots
+            {'way': 'left'}
+        """
         bodies = {name: tree.as_node(body) for name, body in rules.items()}
         names = list(bodies)[:1] if public is None else list(public)
         require(set(names) <= set(bodies), f"the public rules must be among: {some_of(bodies)}")
@@ -118,13 +188,36 @@ class Grammar:
 
     @classmethod
     def from_fst(cls, fst: "pynini.Fst") -> "Grammar":
-        """From an FST over words with a symbol table, or over the bytes of sentences."""
+        """Make a grammar from a pynini FST.
+
+        Args:
+            fst: An FST over words with a symbol table, or over the bytes of sentences. Its input
+                side is what is said, and an output word that differs becomes a tag.
+
+        Returns:
+            The grammar, whose one rule is "main".
+
+        Raises:
+            InputError: If the FST is too large, or its labels cannot be read as words.
+        """
         return cls._of(
             reading.single_rule(machines.from_fst(openfst.from_pynini(fst), "the FST")), None, None
         )
 
     @classmethod
     def of(cls, source: "GrammarSource", depth: int | None = None) -> "Grammar":
+        """Make a grammar from anything that `Recognizer` takes as one.
+
+        Args:
+            source: A grammar, its file, name or text, a node, a list of phrases or a pynini FST.
+            depth: As for `read`.
+
+        Returns:
+            The grammar.
+
+        Raises:
+            InputError: As for `read`.
+        """
         if isinstance(source, Grammar):
             return source if depth is None else dataclasses.replace(source, depth=depth)
         if isinstance(source, str | os.PathLike):
@@ -132,16 +225,15 @@ class Grammar:
                 source.lstrip().startswith(("#JSGF", "#ABNF", "<?xml", "<grammar"))
                 or "\n" in source
             )
-            return (
-                cls.from_text(str(source), depth=depth)
-                if is_text
-                else cls.read(source, depth=depth)
-            )
+            if is_text:
+                return cls.from_text(str(source), depth=depth)
+            return cls.read(source, depth=depth)
         if isinstance(source, Node):
             return cls.from_rules({reading.MAIN: source}, depth=depth)
         return cls.from_phrases(source) if isinstance(source, Iterable) else cls.from_fst(source)
 
     def to_json(self) -> str:
+        """Return the grammar as JSON text, which is how a saved graph keeps it."""
         rules = {name: body.to_json() for name, body in self.rules.items()}
         return json.dumps(
             [rules, self.tops, sorted(self.disabled), self.depth], separators=(",", ":")
@@ -149,6 +241,11 @@ class Grammar:
 
     @classmethod
     def from_json(cls, text: str) -> "Grammar":
+        """Return the grammar whose `to_json` gave this text.
+
+        Raises:
+            InputError: If the text is damaged.
+        """
         try:
             rules, tops, disabled, depth = json.loads(text)
             return cls(
@@ -162,6 +259,7 @@ class Grammar:
 
     @property
     def active(self) -> list[str]:
+        """The names of the rules that a sentence may match, and that are switched on."""
         return [name for name in self.tops if name not in self.disabled]
 
     def _known(self, names: Iterable[str]) -> set[str]:
@@ -173,14 +271,46 @@ class Grammar:
         return set(names)
 
     def disable(self, *names: str) -> "Grammar":
-        """Any rule can be switched off, after which nothing matches it."""
+        """Switch rules off, so that nothing matches them.
+
+        Args:
+            *names: The names of any rules, public or not.
+
+        Returns:
+            A new grammar.
+
+        Raises:
+            InputError: If there is no rule of such a name.
+        """
         return dataclasses.replace(self, disabled=self.disabled | self._known(names))
 
     def enable(self, *names: str) -> "Grammar":
+        """Switch rules on again.
+
+        Args:
+            *names: The names of any rules.
+
+        Returns:
+            A new grammar.
+
+        Raises:
+            InputError: If there is no rule of such a name.
+        """
         return dataclasses.replace(self, disabled=self.disabled - self._known(names))
 
     def fill(self, name: str, phrases: Phrases | FilePath) -> "Grammar":
-        """Replace a rule by a list of phrases, a file of them, or a mapping of phrase to value."""
+        """Replace a rule's body by a choice of phrases.
+
+        Args:
+            name: The rule, which is often a slot that was defined as VOID.
+            phrases: A list of phrases, a file of them, or a mapping from each to its slot's value.
+
+        Returns:
+            A new grammar.
+
+        Raises:
+            InputError: If there is no such rule, or a value is not text, a number or a boolean.
+        """
         self._known([name])
         if isinstance(phrases, Mapping):
             tagged = (
@@ -206,25 +336,39 @@ class Grammar:
         return Parser(self._compiler.rules)
 
     def can_match(self, name: str = _TOP) -> bool:
+        """Return whether any sentence matches the rule `name`, or by default the grammar."""
         return self._compiler.is_possible(name)
 
     @cached_property
     def used_rules(self) -> set[str]:
+        """The names of the rules in `tops`, and of all that they refer to, however indirectly."""
         return reachable(self.tops, calls_of(self.rules).__getitem__)
 
     @cached_property
     def has_dictation(self) -> bool:
+        """Whether a rule in use has <DICTATION>, which needs an n-gram model."""
         return any(
             node.kind == "dictation" for name in self.used_rules for node in self.rules[name].walk()
         )
 
     def classes_of(self, ngrams: Fst) -> list[str]:
-        """The rules that an n-gram model has as words, written `$name`."""
+        """Return the names of the rules that the G `ngrams` has as words, written `$name`."""
         words = {word for word in ngrams.output_symbols or () if word[:1] == "$"}
         return [name for name in self.rules if f"${name}" in words]
 
     def acceptor(self, ngrams: Fst | None = None) -> Fst:
-        """G. `ngrams` fills in any dictation; otherwise it is G, with rules as its classes."""
+        """Compile the grammar to G.
+
+        Args:
+            ngrams: An n-gram model's G. It fills in the grammar's dictation. If there is none, the
+                result is that G, with the rules in place of its words `$name`.
+
+        Returns:
+            An acceptor of words, with its symbols.
+
+        Raises:
+            LimitError: If it would have too many arcs.
+        """
         # The n-grams' words must not stay in the compiler that other calls use.
         compiler = Compiler(self._compiler.rules, None) if ngrams else self._compiler
         model = compiler.ngram_fragment(ngrams, self.classes_of(ngrams)) if ngrams else None
@@ -236,11 +380,23 @@ class Grammar:
         return whole.to_fst(compiler.symbols)
 
     def to_fst(self) -> "pynini.Fst":
-        """An acceptor of the sentences, with dictation and garbage as single symbols."""
+        """Return a pynini acceptor of the sentences, with a symbol for dictation or garbage."""
         return self.acceptor().to_pynini().connect()
 
     def parse(self, words: Sequence[str], rule: str | None = None) -> Parse | None:
-        """The parse of all the words, or of as many first ones as a given `rule` can take."""
+        """Find the likeliest parse of some words.
+
+        Args:
+            words: The words, in any letter case.
+            rule: A rule that takes as many of the first words as it can. By default an active rule
+                has to take them all.
+
+        Returns:
+            The parse, or None if there is none.
+
+        Raises:
+            LimitError: If there are over 2,000 words.
+        """
         if len(words) > MAX_SENTENCE_WORDS:
             raise LimitError(
                 f"a grammar's sentence may have {MAX_SENTENCE_WORDS:,} words; split the recording"
@@ -252,11 +408,28 @@ class Grammar:
         return dataclasses.replace(parse.children[0], cost=parse.cost)
 
     def departure(self, words: Sequence[str]) -> tuple[int, list[str]]:
-        """How many first words the grammar follows, and which it would take next."""
+        """Find where a sentence leaves the grammar.
+
+        Args:
+            words: The words of the sentence.
+
+        Returns:
+            How many of the first words the grammar follows, and the words that it would take next.
+        """
         return self._parser.departure(_TOP, words)
 
     def match(self, sentence: str) -> Match | None:
-        """How the grammar reads a typed sentence, in any letter case. None if it does not."""
+        """Read a typed sentence as the recognizer would read a spoken one.
+
+        Args:
+            sentence: Text in any letter case, which may have punctuation.
+
+        Returns:
+            Its rule, parse and slots, or None if the grammar does not have the sentence.
+
+        Raises:
+            InputError: If the sentence is too long, or a script tag fails on it.
+        """
         for words in (sentence.split(), plain_words(sentence)):
             if parse := self.parse(words):
                 return Match(parse.rule, parse, {m.name: m.value for m in meanings(parse, words)})

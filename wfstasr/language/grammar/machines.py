@@ -1,4 +1,4 @@
-"""Grammars that are already networks: Sphinx's FSG, and OpenFst's text and binary forms."""
+"""Machines, which are grammars given as states and arcs: Sphinx's FSG, and OpenFst's forms."""
 
 import math
 import re
@@ -6,29 +6,30 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from wfstasr.errors import InputError, LimitError
+from wfstasr.errors import InputError, LimitError, option
 from wfstasr.formats.openfst import Fst
 from wfstasr.language.grammar.phrase_lists import without_comment
-from wfstasr.language.grammar.tree import NetworkArc, Node
+from wfstasr.language.grammar.tree import MachineArc, Node
 
-MAX_NETWORK_ARCS = 300_000
+MAX_MACHINE_ARCS = 300_000
 _NO_WORD = re.compile(r"<eps>|<epsilon>|@0@|#\d+|")
 _SPACE = 32
 
 Lines = list[tuple[int, list[str]]]
 
 
-def _network(
+def _machine(
     start: int,
     arcs: Iterable[tuple[int, int, str, str, float]],
     finals: Iterable[tuple[int, float]],
 ) -> Node:
-    """Words are read on the input side. An output that differs becomes a tag."""
-    rows: list[NetworkArc] = [(0, start + 2, "", "", 0.0)]
+    """Make a machine's node. Words are read on the input side; another output becomes a tag."""
+    rows: list[MachineArc] = [(0, start + 2, "", "", 0.0)]
     for source, target, said, written, cost in arcs:
         word = "" if _NO_WORD.fullmatch(said) else said
         tag = "" if written == said or _NO_WORD.fullmatch(written) else written
-        rows += [(source + 2, target + 2, word, tag, cost)] * (cost < math.inf)
+        if cost < math.inf:
+            rows.append((source + 2, target + 2, word, tag, cost))
     return Node(
         "network",
         data=rows + [(state + 2, 1, "", "", cost) for state, cost in finals if cost < math.inf],
@@ -36,20 +37,25 @@ def _network(
 
 
 def _require_small(count: int, source: object) -> None:
-    if count > MAX_NETWORK_ARCS:
+    if count > MAX_MACHINE_ARCS:
         raise LimitError(
-            f"{source}: a grammar may have {MAX_NETWORK_ARCS:,} arcs; give a larger FST with --lm"
+            f"{source}: a grammar may have {MAX_MACHINE_ARCS:,} arcs; give a larger FST with "
+            f"{option('lm', ...)}"
         )
 
 
 def _words_of_bytes(fst: Fst, source: object) -> Node:
     """pynini's strings are bytes, so words are the stretches between spaces."""
-    arcs, finals = list[NetworkArc](), [(len(fst.final), 0.0)]
-    pending, hubs, steps = [(fst.start, fst.start, b"", 0.0)], {fst.start}, 0
+    arcs: list[MachineArc] = []
+    finals = [(len(fst.final), 0.0)]
+    hubs = {fst.start}  # the states at which a word begins
+    pending = [(fst.start, fst.start, b"", 0.0)]
+    steps = 0
     while pending:
         hub, state, letters, cost = pending.pop()
-        word, steps = letters.decode(errors="replace"), steps + 1
-        if steps > MAX_NETWORK_ARCS or len(letters) > 200 or fst.arcs["input"].max(initial=0) > 255:
+        word = letters.decode(errors="replace")
+        steps += 1
+        if steps > MAX_MACHINE_ARCS or len(letters) > 200 or fst.arcs["input"].max(initial=0) > 255:
             raise InputError(
                 f"{source}: without a symbol table, it must spell a finite set of words in bytes"
             )
@@ -57,14 +63,17 @@ def _words_of_bytes(fst: Fst, source: object) -> Node:
         for label, _, weight, target in fst.arcs[fst.first[state] : fst.first[state + 1]].tolist():
             if label == _SPACE:
                 arcs.append((hub, target, word, word, cost + weight))
-                pending += [(target, target, b"", 0.0)] * (target not in hubs)
-                hubs.add(target)
+                if target not in hubs:
+                    hubs.add(target)
+                    pending.append((target, target, b"", 0.0))
             else:
-                pending.append((hub, target, letters + bytes([label] * bool(label)), cost + weight))
-    return _network(fst.start, arcs, finals)
+                longer = letters + bytes([label]) if label else letters
+                pending.append((hub, target, longer, cost + weight))
+    return _machine(fst.start, arcs, finals)
 
 
 def from_fst(fst: Fst, source: object, symbols: list[str] | None = None) -> Node:
+    """Make a node of an FST. `symbols` name its labels if it has no table of its own."""
     _require_small(len(fst.arcs), source)
     inputs = fst.input_symbols or symbols or fst.output_symbols
     if inputs is None:
@@ -79,7 +88,7 @@ def from_fst(fst: Fst, source: object, symbols: list[str] | None = None) -> Node
         (state, target, inputs[said] if said else "", outputs[written] if written else "", cost)
         for state, (said, written, cost, target) in zip(fst.sources.tolist(), fst.arcs.tolist())
     )
-    return _network(fst.start, arcs, enumerate(fst.final.tolist()))
+    return _machine(fst.start, arcs, enumerate(fst.final.tolist()))
 
 
 def _is_number(field: str) -> bool:
@@ -87,6 +96,7 @@ def _is_number(field: str) -> bool:
 
 
 def is_text_fst(lines: Lines) -> bool:
+    """Tell whether most of the lines look like arcs or final states in OpenFst's text form."""
     rows = [fields for _, fields in lines]
     are_arcs = [len(row) > 2 and row[0].isdecimal() and row[1].isdecimal() for row in rows]
     are_finals = [len(row) <= 2 and all(map(_is_number, row)) for row in rows]
@@ -94,7 +104,7 @@ def is_text_fst(lines: Lines) -> bool:
 
 
 def read_text_fst(lines: Lines, source: object, symbols: list[str] | None) -> Node:
-    """Labels are words, or numbers if there are `symbols`."""
+    """Read OpenFst's text form, whose labels are words, or numbers if there are `symbols`."""
     _require_small(len(lines), source)
     arcs, finals = [], []
     is_numbered = symbols and all(row[2].isdecimal() for _, row in lines if len(row) > 2)
@@ -109,10 +119,10 @@ def read_text_fst(lines: Lines, source: object, symbols: list[str] | None) -> No
                 and not (is_numbered and row[3].isdecimal())
                 and row[3] != row[2]
             )
-            labels, cost = row[2 : len(row) - has_cost], float(row[-1]) if has_cost else 0.0
-            labels = (
-                [symbols[int(label)] for label in labels] if symbols and is_numbered else labels
-            )
+            labels = row[2:-1] if has_cost else row[2:]
+            cost = float(row[-1]) if has_cost else 0.0
+            if symbols and is_numbered:
+                labels = [symbols[int(label)] for label in labels]
             if len(row) > 5 or not cost > -math.inf:
                 raise ValueError
             arcs.append((abs(int(row[0])), abs(int(row[1])), labels[0], labels[-1], cost))
@@ -120,7 +130,7 @@ def read_text_fst(lines: Lines, source: object, symbols: list[str] | None) -> No
             raise InputError(
                 f"{source}:{number}:1: expected 'from to word [output] [cost]' or 'state [cost]'"
             ) from None
-    return _network(abs(int(lines[0][1][0])), arcs, finals)
+    return _machine(abs(int(lines[0][1][0])), arcs, finals)
 
 
 def is_fsg(lines: Lines) -> bool:
@@ -159,10 +169,11 @@ def _transition(row: list[str], place: str) -> tuple[int, int, str, float]:
 
 
 def read_fsg(lines: Lines, source: object) -> Node:
-    """Where a state has a probability above 1, its transitions are read as relative weights."""
+    """Read Sphinx's FSG. If a state has a probability above 1, its own are relative weights."""
     lines = _fsg_body(lines, source)
     _require_small(len(lines), source)
-    transitions, states = [], {}
+    transitions = []
+    states = {}
     for number, (key, *row) in lines:
         try:
             if key.upper() in ("T", "TRANSITION"):
@@ -187,4 +198,4 @@ def read_fsg(lines: Lines, source: object) -> Node:
         (state, target, word, word, math.log(totals.get(state, 1)) - math.log(weight))
         for state, target, word, weight in transitions
     )
-    return _network(states["S"], arcs, [(states["F"], 0.0)])
+    return _machine(states["S"], arcs, [(states["F"], 0.0)])

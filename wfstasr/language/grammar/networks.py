@@ -1,4 +1,4 @@
-"""A rule as a network of words and calls to other rules, from state 0 to state 1."""
+"""A rule's fragment: arcs for words and for calls to other rules, from state 0 to state 1."""
 
 import math
 from collections.abc import Sequence
@@ -32,19 +32,26 @@ def _with_open_marks(items: Sequence[Node]) -> list[Node]:
     marked: list[Node] = []
     start, after_tag = 0, False
     for item in items:
-        start = len(marked) if after_tag and item.kind != "tag" else start
+        if after_tag and item.kind != "tag":
+            start = len(marked)
         after_tag = item.kind == "tag"
-        marked[start:start] = [_OPEN_MARK] * after_tag
+        if after_tag:
+            marked.insert(start, _OPEN_MARK)
         marked.append(item)
     return marked
 
 
-class RuleNetwork:
-    """No arc leads to START or from END, so a network can stand in for an arc of another."""
+class RuleArcs:
+    """The arcs of one rule, built by a method for each kind of node.
+
+    No arc leads to START or from END, so the fragment can stand in for an arc of another. Only with
+    `for_parsing` does it have the arcs that a parse needs: TOKEN, OPEN and TAG.
+    """
 
     def __init__(self, body: Node, for_parsing: bool) -> None:
         self.arcs: list[Arc] = []
-        self.state_count, self._for_parsing = 2, for_parsing
+        self.state_count = 2
+        self._for_parsing = for_parsing
         self._pending = [(body, START, END, 0.0)]
         while self._pending:
             node, source, target, cost = self._pending.pop()
@@ -65,9 +72,9 @@ class RuleNetwork:
             self.arcs.append(Arc(source, target, EPSILON, None, cost))
 
     def _token(self, node: Node, source: int, target: int, cost: float) -> None:
-        steps = [(WORD, word) for word in node.text.split()] + [
-            (TOKEN, node.text)
-        ] * self._for_parsing
+        steps = [(WORD, word) for word in node.text.split()]
+        if self._for_parsing:
+            steps.append((TOKEN, node.text))
         states = self._states(source, len(steps), target)
         self.arcs += [
             Arc(states[n], states[n + 1], *step, 0.0 if n else cost) for n, step in enumerate(steps)
@@ -131,11 +138,13 @@ class RuleNetwork:
                 )
                 groups.setdefault(key, []).append((items, weight))
             for group in reversed(groups.values()):
-                items, share = group[0][0], cost + _cost(sum(weight for _, weight in group) / total)
+                items = group[0][0]
+                share = cost + _cost(sum(weight for _, weight in group) / total)
                 if len(group) == 1:
                     self._steps(items[shared:], source, target, share, marked=True)
                 else:
-                    pending.append((group, shared + 1, middle := self._new_state(), 0.0))
+                    middle = self._new_state()
+                    pending.append((group, shared + 1, middle, 0.0))
                     self._pending.append((items[shared], source, middle, share))
 
     def _flattened(self, node: Node) -> list[Node]:
@@ -151,10 +160,10 @@ class RuleNetwork:
 
     def _repeat(self, node: Node, source: int, target: int, cost: float) -> None:
         (item,), (fewest, most, again) = node.items, node.data
-        if most != 0 and all(
-            part.kind in _SILENT for part in item.walk()
-        ):  # once is as good as any more
-            fewest, most = min(fewest, 1), 1
+        # An item without words is as good once as any number of times.
+        if most != 0 and all(part.kind in _SILENT for part in item.walk()):
+            fewest = min(fewest, 1)
+            most = 1
         if most == 0:
             self._skip(source, target, cost)
             return
@@ -179,10 +188,11 @@ class RuleNetwork:
             )
 
     def _network(self, node: Node, source: int, target: int, cost: float) -> None:
+        """Copy the arcs of a machine. Saved graphs fix the name of this kind of node."""
         states = {START: self._new_state(), END: target}
         self._skip(source, states[START], cost)
         for origin, destination, word, tag, weight in node.data:
             for state in (origin, destination):
                 states[state] = states.get(state) or self._new_state()
-            items = [Node("token", word)] * bool(word) + [Node("tag", tag)] * bool(tag)
+            items = [Node(kind, text) for kind, text in (("token", word), ("tag", tag)) if text]
             self._steps(items, states[origin], states[destination], weight, marked=False)

@@ -43,7 +43,7 @@ def _digits(text: str) -> list[str]:
 
 
 def _last_two(number: int) -> list[str]:
-    return ["oh"] * (number < 10) + cardinal(number)
+    return ["oh", *cardinal(number)] if number < 10 else cardinal(number)
 
 
 def _whole_readings(text: str) -> list[list[str]]:
@@ -60,7 +60,9 @@ def _whole_readings(text: str) -> list[list[str]]:
         readings.insert(0 if 1100 <= number < 2100 and not 2000 < number < 2010 else 1, pair)
     if number > 100 and number % 100:
         readings.append([*cardinal(number - number % 100), "and", *cardinal(number % 100)])
-    return readings + [_digits(digits)] * (len(digits) > 2 and "," not in text)
+    if len(digits) > 2 and "," not in text:
+        readings.append(_digits(digits))
+    return readings
 
 
 def readings(text: str) -> list[list[str]]:
@@ -82,15 +84,11 @@ def readings(text: str) -> list[list[str]]:
     elif separator:
         found = [[*found[0], "point", *_digits(fraction)]]
     if ending:
-        inflect = _plural_of if ending.endswith("s") else ordinal_of
-        found = [
-            [*words[:-1], inflect(words[-1])]
-            for words in (
-                found[:1]
-                if inflect is _plural_of
-                else [cardinal(int(whole.replace(",", "")[:_MOST_DIGITS]))]
-            )
-        ]
+        if ending.endswith("s"):
+            *before, last = found[0]
+            return [[*before, _plural_of(last)]]
+        *before, last = cardinal(int(whole.replace(",", "")[:_MOST_DIGITS]))
+        return [[*before, ordinal_of(last)]]
     return found
 
 

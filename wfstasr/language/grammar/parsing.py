@@ -1,4 +1,4 @@
-"""The likeliest parse of a sentence, by Earley's algorithm over the rules' networks."""
+"""The likeliest parse of a sentence, by Earley's algorithm over the rules' arcs."""
 
 import dataclasses
 import heapq
@@ -21,7 +21,7 @@ from wfstasr.language.grammar.networks import (
     TOKEN,
     WORD,
     Arc,
-    RuleNetwork,
+    RuleArcs,
 )
 from wfstasr.language.grammar.tree import Node
 
@@ -31,7 +31,12 @@ LITERAL, SCRIPT = "literal", "script"
 
 @dataclass(frozen=True)
 class TagSpan:
-    """A tag's text, and the words `start:end` of the sentence that it covers."""
+    """A tag in a parse.
+
+    Attributes:
+        text: The tag as it is written.
+        start, end: The tag covers the words `start:end` of the sentence.
+    """
 
     text: str
     start: int
@@ -43,15 +48,24 @@ class TagSpan:
 
 @dataclass(frozen=True, repr=False)
 class Parse:
-    """A rule's match of the words `start:end`. It prints in the notation of the SRGS test suite."""
+    """A rule's match of some words. It prints in the notation of the SRGS test suite.
+
+    Attributes:
+        rule: The rule's name, as it was referred to.
+        start, end: The rule matches the words `start:end` of the sentence.
+        cost: Minus the log probability of all choices. Only the outermost rule has it.
+        children: The words, tags and parses of other rules that it is made of, in order.
+        free_words: The positions of the words that its dictation or garbage took.
+        key: The rule's key in the grammar's `rules`.
+    """
 
     rule: str
     start: int
     end: int
-    cost: float = 0.0  # minus the log probability of its choices; given for the outermost rule
+    cost: float = 0.0
     children: list["Parse | TagSpan | str"] = field(default_factory=list)
-    free_words: list[int] = field(default_factory=list)  # those that its dictation or garbage took
-    key: str = field(default="", compare=False)  # the rule among the grammar's `rules`
+    free_words: list[int] = field(default_factory=list)
+    key: str = field(default="", compare=False)
 
     @property
     def name(self) -> str:
@@ -60,7 +74,7 @@ class Parse:
         return (self.key.partition(" ")[0] if is_uri else self.rule).rpartition(".")[2]
 
     def walk(self) -> Iterator[tuple["Parse", "Parse | TagSpan | str | None"]]:
-        """Each child below here in order, with its parent; a parent's last is None."""
+        """Yield (parent, child) for all that lies below, in order. None ends a rule's children."""
         stack = [(self, iter(self.children))]
         while stack:
             child = next(stack[-1][1], None)
@@ -73,7 +87,8 @@ class Parse:
     def __repr__(self) -> str:
         text = [f"${self.rule}["]
         for _, child in self.walk():
-            text += [","] * (child is not None and not text[-1].endswith("["))
+            if child is not None and not text[-1].endswith("["):
+                text.append(",")
             if isinstance(child, Parse):
                 text.append(f"${child.rule}[")
             elif isinstance(child, TagSpan):
@@ -88,14 +103,18 @@ _Link = tuple[_Item, Arc, Any] | None  # the item before, the arc from it, and t
 
 
 class Parser:
+    """Parses sentences. A rule's arcs are built when a sentence first reaches that rule."""
+
     def __init__(self, rules: Mapping[str, Node]) -> None:
         @cache
         def arcs(name: str) -> dict[tuple[int, str | None], list[Arc]]:
-            """By their state and the word that they read, if any."""
+            """Index a rule's arcs by their state and by the word that they read, if any."""
             table: dict[tuple[int, str | None], list[Arc]] = {}
-            for arc in RuleNetwork(rules[name], for_parsing=True).arcs:
-                word = arc.value if arc.value in (GARBAGE_WORD, DICTATION_WORD) else None
-                word = (word or caseless(arc.value)) if arc.kind == WORD else None
+            for arc in RuleArcs(rules[name], for_parsing=True).arcs:
+                word = None
+                if arc.kind == WORD:
+                    is_wildcard = arc.value in (GARBAGE_WORD, DICTATION_WORD)
+                    word = arc.value if is_wildcard else caseless(arc.value)
                 table.setdefault((arc.source, word), []).append(arc)
                 if word == DICTATION_WORD:  # it takes more words at a state of its own
                     table[arc.source, word][-1] = arc._replace(target=-1 - len(table))
@@ -124,6 +143,7 @@ class Parser:
         return keys | {DICTATION_WORD: _WILDCARD_COST, GARBAGE_WORD: 2 * _WILDCARD_COST}
 
     def _chart(self, rule: str, words: Sequence[str]) -> dict[_Item, _Link]:
+        """Find every item that the words can reach, with the last step of its best way there."""
         links: dict[_Item, _Link] = {}
         waiting: dict[tuple[str, int], list[tuple[_Item, Arc, float]]] = {}  # callers, by call
         done: dict[tuple[str, int], list[tuple[_Item, float]]] = {}
@@ -166,7 +186,9 @@ class Parser:
 
     @staticmethod
     def _tree(links: dict[_Item, _Link], last: _Item) -> Parse:
-        root, cost = Parse(last[0], last[2], last[3]), 0.0
+        """Follow the links back from a finished item, and build its parse."""
+        root = Parse(last[0], last[2], last[3])
+        cost = 0.0
         pending = [(root, last)]
         while pending:
             parse, item = pending.pop()
@@ -189,7 +211,8 @@ class Parser:
                 elif arc.kind == TOKEN:
                     parse.children.append(arc.value)
                 elif arc.value in (DICTATION_WORD, GARBAGE_WORD):
-                    parse.children.extend([detail] * (arc.value == DICTATION_WORD))
+                    if arc.value == DICTATION_WORD:
+                        parse.children.append(detail)
                     parse.free_words.append(at - 1)
         return dataclasses.replace(root, cost=cost)
 

@@ -40,7 +40,8 @@ def is_quoted(text: str) -> bool:
 
 def assignments(text: str) -> list[tuple[str, str]]:
     """Each name with its value as written. There are none unless the text is all assignments."""
-    found, position = [], 0
+    found = []
+    position = 0
     while position < len(text):
         match = _ASSIGNMENT.match(text, position)
         if not match:

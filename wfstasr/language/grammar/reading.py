@@ -20,7 +20,8 @@ from wfstasr.language.grammar.srgs_xml import read_xml
 from wfstasr.language.grammar.tag_formats import with_tag_formats
 from wfstasr.language.grammar.tree import Node
 
-MAX_BYTES, MAX_FILES = 20_000_000, 200
+MAX_BYTES = 20_000_000
+MAX_FILES = 200
 MAIN = "main"
 _JSGF_SUFFIXES = (".gram", ".jsgf")
 _DECLARED_ENCODING = re.compile(rb"#(?:ABNF|JSGF) +[vV]?[\d.]+ +([\w.:-]+)")
@@ -75,6 +76,8 @@ def single_rule(body: Node) -> Document:
 def parse_document(
     data: bytes | str, source: object, folder: Path | None, strict: bool = False
 ) -> Document:
+    """Parse a grammar in whichever syntax it has. `folder` may hold an FST's words.txt."""
+
     def symbols() -> list[str] | None:
         table = folder / "words.txt" if folder else None
         return openfst.read_symbols(table) if table and table.is_file() else None
@@ -156,7 +159,8 @@ class Linker:
         if path.resolve() not in self._by_path:
             if len(self._by_path) >= MAX_FILES:
                 raise LimitError(f"{place}: a grammar may refer to {MAX_FILES} files")
-            document, prefix = read_document(path, self._strict), f"{path.stem}."
+            document = read_document(path, self._strict)
+            prefix = f"{path.stem}."
             while prefix in (taken for _, taken in self._by_path.values()):
                 prefix = "_" + prefix
             self._by_path[path.resolve()] = document, prefix
@@ -183,6 +187,7 @@ class Linker:
     def _import(
         self, name: str, importer: Document, folder: Path, place: str
     ) -> tuple[Document, str]:
+        """Open the grammar of a JSGF import. Return it with the prefix of its rules' keys."""
         grammar, _, rule = name.rpartition(".")
         places = (
             self._places(grammar, importer, folder)
@@ -204,7 +209,9 @@ class Linker:
         return document, prefix
 
     def _external(self, ref: Node, referrer: Document, folder: Path) -> Node:
-        uri, base = ref.text[1:-1], referrer.setting("base") or referrer.setting("meta base")
+        """Follow an SRGS reference to another file, and return a reference to the rule's key."""
+        uri = ref.text[1:-1]
+        base = referrer.setting("base") or referrer.setting("meta base")
         if uri.lower() == "builtin:dictation":
             return tree.DICTATION
         uri = uri if ":" in uri or uri.startswith(("/", "#")) else base[: base.rfind("/") + 1] + uri
@@ -231,20 +238,15 @@ class Linker:
         document, prefix = self._open(path, ref.place)
         has_root = document.syntax in (ABNF, XML)
         wanted = rule or (document.setting("root") if has_root else "".join(document.public[:1]))
-        for is_wrong, problem in (
-            (
-                ref.data and ref.data[0] not in (None, document.syntax),
-                f"is not of the type {ref.data and ref.data[0]}",
-            ),
-            (
-                document.setting("mode", "voice") != referrer.setting("mode", "voice"),
-                "has another mode",
-            ),
-            (not wanted, "declares no root rule; name one with #rule"),
-            (rule and rule not in document.public, f"has no public rule '{rule}'"),
-        ):
-            if is_wrong:
-                raise InputError(f"{ref.place}: {path.name} {problem}")
+        where = f"{ref.place}: {path.name}"
+        if ref.data and ref.data[0] not in (None, document.syntax):
+            raise InputError(f"{where} is not of the type {ref.data[0]}")
+        if document.setting("mode", "voice") != referrer.setting("mode", "voice"):
+            raise InputError(f"{where} has another mode")
+        if not wanted:
+            raise InputError(f"{where} declares no root rule; name one with #rule")
+        if rule and rule not in document.public:
+            raise InputError(f"{where} has no public rule '{rule}'")
         return Node("ref", prefix + wanted, data=[f"<{uri}>"], place=ref.place)
 
     def _resolve(
@@ -255,6 +257,7 @@ class Linker:
         folder: Path,
         imported: list[tuple[str, Document, str]],
     ) -> Node:
+        """Turn a reference as it is written into a reference to the key of one rule."""
         name = ref.text
         if name.startswith("<"):
             return self._external(ref, document, folder)
@@ -262,18 +265,15 @@ class Linker:
         is_own = name in document.rules or (
             grammar and f".{document.name}".endswith(f".{grammar}") and simple in document.rules
         )
-        keys = (
-            {prefix + (name if name in document.rules else simple)}
-            if is_own
-            else {
-                their_prefix + simple
-                for imported_name, theirs, their_prefix in imported
-                for full, _, rule in [imported_name.rpartition(".")]
-                if rule in ("*", simple)
-                and simple in theirs.public
-                and f".{full}".endswith(f".{grammar}" * bool(grammar))
-            }
-        )
+        keys = set()
+        if is_own:
+            keys.add(prefix + (name if name in document.rules else simple))
+        else:
+            for imported_name, theirs, their_prefix in imported:
+                full, _, rule = imported_name.rpartition(".")
+                is_meant = not grammar or f".{full}".endswith(f".{grammar}")
+                if is_meant and rule in ("*", simple) and simple in theirs.public:
+                    keys.add(their_prefix + simple)
         if not keys and name in tree.SPECIAL_RULES:
             return tree.SPECIAL_RULES[name]
         if not keys and grammar and document.syntax == JSGF:  # a full name needs no import

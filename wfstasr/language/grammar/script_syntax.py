@@ -13,7 +13,7 @@ from wfstasr.language.grammar.script_values import FUNCTIONS, METHODS, UNDEFINED
 MAX_SCRIPT_CHARACTERS = 20_000
 MAX_SCRIPT_NESTING = 60
 
-_TOKEN = re.compile(
+_LEXEME = re.compile(
     r"""(?P<space>\s+|//[^\n]*|/\*.*?\*/)
     |(?P<number>(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d+)?)(?![\w$])
     |(?P<name>[\w$]+)
@@ -64,7 +64,7 @@ class Term(NamedTuple):
             yield from part.walk()
 
 
-class _Token(NamedTuple):
+class _Lexeme(NamedTuple):
     kind: str
     text: str
     line: int
@@ -83,28 +83,28 @@ def unescaped(text: str) -> str:
     return halves.decode("utf-16", "replace")
 
 
-def _tokens(text: str) -> Iterator[_Token]:
+def _lexemes(text: str) -> Iterator[_Lexeme]:
     line = 0
-    for match in _TOKEN.finditer(text):
+    for match in _LEXEME.finditer(text):
         if match.lastgroup != "space":
-            yield _Token(str(match.lastgroup), match[0], line)
+            yield _Lexeme(str(match.lastgroup), match[0], line)
         line += match[0].count("\n")
-    yield _Token("end", "", line)
+    yield _Lexeme("end", "", line)
 
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self._tokens = list(_tokens(text))
+        self._lexemes = list(_lexemes(text))
         self._position = 0
         self._nesting = 0
 
     @property
-    def _next(self) -> _Token:
-        return self._tokens[self._position]
+    def _next(self) -> _Lexeme:
+        return self._lexemes[self._position]
 
     @property
-    def _last(self) -> _Token:
-        return self._tokens[self._position - 1]
+    def _last(self) -> _Lexeme:
+        return self._lexemes[self._position - 1]
 
     def _accept(self, *texts: str) -> str:
         if self._next.text not in texts:
@@ -121,7 +121,7 @@ class _Parser:
         if not self._accept(text):
             self._refuse_next()
 
-    def _take(self, *kinds: str) -> _Token:
+    def _take(self, *kinds: str) -> _Lexeme:
         if self._next.kind not in kinds:
             self._refuse_next()
         self._position += 1

@@ -62,9 +62,9 @@ def _elements(data: bytes | str, source: object, strict: bool) -> _Element:
 
     def characters(text: str) -> None:
         children = stack[-1].children
-        children.append(
-            str(children.pop()) + text if children and isinstance(children[-1], str) else text
-        )
+        if children and isinstance(children[-1], str):
+            text = str(children.pop()) + text
+        children.append(text)
 
     def refuse_entity(name: str, *details: Any) -> None:
         raise InputError(
@@ -72,7 +72,8 @@ def _elements(data: bytes | str, source: object, strict: bool) -> _Element:
         )
 
     parser.buffer_text = True
-    parser.StartElementHandler, parser.CharacterDataHandler = start, characters
+    parser.StartElementHandler = start
+    parser.CharacterDataHandler = characters
     parser.EndElementHandler = lambda name: stack.pop()
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
     try:
@@ -104,7 +105,8 @@ def _content(element: _Element, is_dtmf: bool) -> list[Node]:
 
 
 def _reference(element: _Element) -> Node:
-    uri, special = element.attributes.get("uri"), element.attributes.get("special")
+    uri = element.attributes.get("uri")
+    special = element.attributes.get("special")
     if special in tree.SPECIAL_RULES and uri is None:
         return tree.SPECIAL_RULES[special]
     if not uri or special:
@@ -146,7 +148,9 @@ def _node(element: _Element, is_dtmf: bool) -> Node:
     counts = _REPEAT.fullmatch(element.attributes["repeat"])
     if not counts:
         element.fail('repeat must be a count, or a range such as "0-1" or "1-"')
-    most = int(counts[1]) if not counts[2] else int(counts[3]) if counts[3] else None
+    most: int | None = int(counts[1])
+    if counts[2]:
+        most = int(counts[3]) if counts[3] else None
     return tree.repeat(
         body, int(counts[1]), most, element.number("repeat-prob", 0.5), element.place
     )
@@ -154,7 +158,8 @@ def _node(element: _Element, is_dtmf: bool) -> Node:
 
 def read_xml(data: bytes | str, source: object, strict: bool = False) -> Document:
     """Unless `strict`, the file may lack its namespace and its language, as many do."""
-    root, document = _elements(data, source, strict), Document(XML)
+    root = _elements(data, source, strict)
+    document = Document(XML)
     if root.name != "grammar" or root.attributes.get("version") != "1.0":
         root.fail(f'the outer element must be <grammar version="1.0" xmlns="{NAMESPACE}" ...>')
     for name, attribute in (

@@ -21,7 +21,7 @@ def reachable(roots: Iterable[Key], following: Callable[[Key], Iterable[Key]]) -
 
 
 def components(calls: Mapping[str, list[str]]) -> list[list[str]]:
-    """Groups of rules that call each other, each after all the groups that it calls (Kosaraju)."""
+    """Group the rules that call each other, with callees before their callers (Kosaraju)."""
     callers: dict[str, list[str]] = {name: [] for name in calls}
     for name, callees in calls.items():
         for callee in callees:
@@ -45,7 +45,7 @@ def components(calls: Mapping[str, list[str]]) -> list[list[str]]:
 
 
 def size_of(node: Node, rule_sizes: Mapping[str, int], known: dict[int, int]) -> int:
-    """About how many arcs a node compiles to."""
+    """Estimate how many arcs a node compiles to."""
     if node.kind == "token":
         return 1 + node.text.count(" ")
     if id(node) not in known:
@@ -66,13 +66,14 @@ def _spread(arcs: Iterable[Arc], roots: Iterable[int], forward: bool) -> set[int
 
 
 def trimmed(arcs: list[Arc], possible: set[str]) -> list[Arc]:
-    """The arcs that lie on a way through, when only `possible` rules can be called."""
+    """Keep the arcs that lie on a way through, when only `possible` rules can be called."""
     arcs = [arc for arc in arcs if arc.kind != CALL or arc.value.text in possible]
     ahead, behind = _spread(arcs, [START], True), _spread(arcs, [END], False)
     return [arc for arc in arcs if arc.source in ahead and arc.target in behind]
 
 
 def speaks(arc: Arc, speaking: set[str]) -> bool:
+    """Tell whether an arc can read a word, itself or through a rule among `speaking`."""
     return arc.kind == WORD or (arc.kind == CALL and arc.value.text in speaking)
 
 
@@ -86,10 +87,12 @@ def words_around(arcs: list[Arc], group: list[str], speaking: set[str]) -> tuple
 
 
 def costs_from_start(arcs: list[Arc]) -> dict[int, float]:
+    """Find the least cost of reaching each state, by Dijkstra's algorithm."""
     leaving: dict[int, list[Arc]] = {}
     for arc in arcs:
         leaving.setdefault(arc.source, []).append(arc)
-    costs, heap = dict[int, float](), [(0.0, START)]
+    costs = dict[int, float]()
+    heap = [(0.0, START)]
     while heap:
         cost, state = heapq.heappop(heap)
         if state not in costs:
@@ -101,7 +104,8 @@ def costs_from_start(arcs: list[Arc]) -> dict[int, float]:
 
 def cycle_through(group: list[str], calls: Mapping[str, list[str]]) -> list[str]:
     """A shortest way from the group's first rule back to it."""
-    paths, seen = [[group[0]]], set[str]()
+    paths = [[group[0]]]
+    seen = set[str]()
     for path in paths:
         for callee in calls[path[-1]]:
             if callee == group[0]:

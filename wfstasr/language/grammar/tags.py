@@ -24,6 +24,8 @@ Value = Scalar | list[Any] | dict[str, Any] | None  # only scripts give more tha
 
 
 class Meaning(NamedTuple):
+    """A slot that a tag has filled."""
+
     tag: str  # as written
     name: str
     value: Value
@@ -151,7 +153,7 @@ class _Reader:
 
 
 def meanings(parse: Parse, words: Sequence[str]) -> list[Meaning]:
-    """The slots in order. It raises InputError if a script fails on this sentence."""
+    """Return the slots in order. It raises InputError if a script fails on this sentence."""
     found = []
     for slot in _Reader(words).read(parse):
         value = slot.value

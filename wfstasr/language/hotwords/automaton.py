@@ -21,7 +21,10 @@ NODE = np.dtype(
 
 
 class Automaton(NamedTuple):
-    """An arc's tag or label k is read as `symbols[first[k] : first[k + 1]]`. Node 0 is the root."""
+    """The nodes, of which 0 is the root, and the symbols that each arc of a graph stands for.
+
+    An arc's phone state or label k is read as `symbols[first[k] : first[k + 1]]`.
+    """
 
     nodes: Array = np.zeros(0, NODE)
     first: Array = np.zeros(0, np.int64)

@@ -16,6 +16,7 @@ _FULL_BONUS_ENTRIES = 125  # a longer list has a smaller bonus
 
 
 def hotwords_of(source: HotwordSource) -> Hotwords:
+    """Read and check hotwords. Entries without words, or with a weight of 0, do nothing and go."""
     listed = read_hotwords(source) if isinstance(source, str | os.PathLike) else source or ()
     weights = listed if isinstance(listed, Mapping) else dict.fromkeys(listed, 1.0)
     require(

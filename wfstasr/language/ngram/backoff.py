@@ -40,7 +40,7 @@ def _choices(g: Fst, state: int, depth: int) -> tuple[Array, Array]:
 
 
 def with_safe_backoffs(g: Fst, unigram_state: int) -> Fst:
-    """G in which such histories list every word, and gain nothing by backing off.
+    """Return G in which such histories list every word, and gain nothing by backing off.
 
     Their ε arcs stay, as they lead to the words that are added later.
     """

@@ -8,7 +8,7 @@ from wfstasr._core.arrays import Array, distinct, require
 from wfstasr.errors import InputError
 from wfstasr.formats.arpa import Arpa, Ngrams
 from wfstasr.formats.files import FilePath
-from wfstasr.language.ngram.evaluation import token_scores
+from wfstasr.language.ngram.evaluation import word_scores
 from wfstasr.language.ngram.model import (
     END,
     START,
@@ -27,13 +27,16 @@ _TINY = 1e-6  # sums of float32 logarithms' powers are no more exact than this
 
 
 def _masses(model: NgramModel, length: int, ngrams: Array) -> tuple[Array, Array, Array, Array]:
-    """For n-grams of a length: each one's probability and that after backing off, then for each
-    history, the mass that they leave of either."""
-    level, histories = model.levels[length - 1], len(model.levels[length - 2].keys)
-    own, lower = (
-        from_log10(level.log_probability),
-        from_log10(model.log_probabilities(ngrams[:, 1:])),
-    )
+    """Return the probabilities and left-over masses of the n-grams of one length.
+
+    Returns:
+        Each n-gram's probability, and what it would be after backing off. Then, for each history,
+            the mass that its n-grams leave of the first, and of the second.
+    """
+    level = model.levels[length - 1]
+    histories = len(model.levels[length - 2].keys)
+    own = from_log10(level.log_probability)
+    lower = from_log10(model.log_probabilities(ngrams[:, 1:]))
     left = [1 - np.bincount(level.keys // len(model.words), p, histories) for p in (own, lower)]
     return own, lower, np.maximum(left[0], 0), np.maximum(left[1], 0)
 
@@ -44,7 +47,8 @@ def _normalised(model: NgramModel) -> NgramModel:
     unigrams[:] = to_log10(from_log10(unigrams) / from_log10(unigrams).sum())
     for length, ngrams in enumerate(model.ngrams()[1:], 2):
         own, _, left, left_below = _masses(model, length, ngrams)
-        level, is_full = model.levels[length - 1], (left_below < _TINY) | (left < _TINY)
+        level = model.levels[length - 1]
+        is_full = (left_below < _TINY) | (left < _TINY)
         model.levels[length - 2].backoff[:] = to_log10(
             ~is_full * left / np.maximum(left_below, _TINY)
         )
@@ -79,10 +83,20 @@ def _at_least(shares: Array, floor: float) -> Array:
 def fit_weights(
     models: Sequence[Source], *held_out: Text, raw: bool = False, min_weight: float | None = None
 ) -> list[float]:
-    """The interpolation weights that best predict some text, by expectation-maximisation.
+    """Find the interpolation weights that best predict some text, by expectation-maximisation.
 
-    Held-out text from a narrow domain has no use for a general model, but speakers stray from the
-    domain. So no weight falls below `min_weight`, which is 0.1, or less for over five models.
+    Args:
+        models: The models, or their files.
+        *held_out: Files or lists of sentences that the models were not trained on.
+        raw: Whether to keep the text's letter case and punctuation.
+        min_weight: The least weight, by default 0.1, or less for over five models. Text from a
+            narrow domain has no use for a general model, but speakers stray from the domain.
+
+    Returns:
+        A weight for each model, for `interpolate`. They sum to 1.
+
+    Raises:
+        InputError: If a file or `min_weight` is bad, or the models know none of the words.
     """
     require(models, "give at least one model")
     floor = min(MIN_WEIGHT, 0.5 / len(models)) if min_weight is None else min_weight
@@ -91,7 +105,7 @@ def fit_weights(
         f"the least weight of {len(models)} models must be from 0 to below {1 / len(models):.3g}",
     )
     corpus = Corpus.read(*held_out, raw=raw)
-    scored = (token_scores(NgramModel.of(model), corpus) for model in models)
+    scored = (word_scores(NgramModel.of(model), corpus) for model in models)
     table = np.array([from_log10(scores) * ~is_unknown for scores, is_unknown in scored]).T
     table = table[table.any(axis=1)]
     require(len(table), "the models have none of the held-out text's words")
@@ -105,15 +119,24 @@ def fit_weights(
 
 
 def interpolate(models: Sequence[Source], weights: Sequence[float] | None = None) -> NgramModel:
-    """One back-off model with the n-grams of all, at the weighted mean of their probabilities.
+    """Mix models into one, whose n-grams have the weighted mean of their probabilities.
 
-    The weights default to equal ones. Words that differ only in case between models are joined.
+    Args:
+        models: The models, or their files. Words that differ only in case between them are joined.
+        weights: A weight for each model, in any scale. The default is equal weights.
+
+    Returns:
+        A back-off model with the n-grams of them all.
+
+    Raises:
+        InputError: If a file is bad, a weight is negative, or there is not one for each model.
     """
     shares = np.ones(len(models)) if weights is None else np.array(weights, float)
     is_valid = len(shares) == len(models) > 0 and (shares >= 0).all() and 0 < shares.sum() < np.inf
     require(is_valid, f"give {len(models)} weights, one for each model, and none negative")
     parts = [NgramModel.of(model) for model in models]
-    mixture, numbers = NgramModel([], []), []
+    mixture = NgramModel([], [])
+    numbers = []
     for part in parts:
         found = mixture.find(part.words)
         # Two words of this part may not both stand for one of the mixture.
@@ -123,7 +146,8 @@ def interpolate(models: Sequence[Source], weights: Sequence[float] | None = None
         found[new] = len(mixture.words) + np.arange(len(new))
         mixture = NgramModel(mixture.words + [part.words[n] for n in new], [])
         numbers.append(found)
-    size, rows = len(mixture.words), [part.ngrams() for part in parts]
+    size = len(mixture.words)
+    rows = [part.ngrams() for part in parts]
     for length in range(1, max(part.order for part in parts) + 1):
         listed = np.concatenate(
             [n[r[length - 1]] for n, r in zip(numbers, rows) if len(r) >= length]
@@ -156,7 +180,8 @@ def _losses(model: NgramModel) -> list[Array]:
     for length, ngrams in enumerate(rows[1:], 2):
         own, lower, left, left_below = _masses(model, length, ngrams)
         history = model.levels[length - 1].keys // size
-        left, left_below = left[history] + 1e-30, left_below[history] + 1e-30
+        left = left[history] + 1e-30
+        left_below = left_below[history] + 1e-30
         new_backoff = np.log((left + own) / (left_below + lower))
         change = own * (np.log(lower / own) + new_backoff) + left * (
             new_backoff - np.log(left / left_below)
@@ -175,7 +200,19 @@ def _losses(model: NgramModel) -> list[Array]:
 
 
 def prune(model: Source, *, threshold: float | None = None, size: int | None = None) -> NgramModel:
-    """Drop the n-grams that matter least: by a `threshold` such as 1e-8, or to at most `size`."""
+    """Drop the n-grams that matter least. Every word keeps its 1-gram.
+
+    Args:
+        model: A model, or its file.
+        threshold: The relative rise in perplexity, such as 1e-8, that an n-gram must prevent.
+        size: The most n-grams to keep, in place of a threshold.
+
+    Returns:
+        The smaller model.
+
+    Raises:
+        InputError: Unless exactly one limit is given, or if `size` is below the number of words.
+    """
     if (threshold is None) == (size is None):
         raise InputError("give either a threshold or a size to prune to")
     whole = NgramModel.of(model)
@@ -199,7 +236,19 @@ def prune(model: Source, *, threshold: float | None = None, size: int | None = N
 def limit_vocabulary(
     model: Source, *, vocabulary: Iterable[str] | None = None, max_words: int | None = None
 ) -> NgramModel:
-    """Keep only the words of `vocabulary`, or the `max_words` likeliest, or both."""
+    """Drop words from a model, along with the n-grams that have them.
+
+    Args:
+        model: A model, or its file.
+        vocabulary: The words that may stay.
+        max_words: How many of the likeliest words stay, besides <s>, </s> and <unk>.
+
+    Returns:
+        The smaller model, whose probabilities sum to 1 again.
+
+    Raises:
+        InputError: If neither limit is given, or no word would stay.
+    """
     require(
         vocabulary is not None or max_words is not None, "give a vocabulary or a number of words"
     )

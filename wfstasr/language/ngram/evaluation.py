@@ -16,11 +16,21 @@ from wfstasr.language.ngram.model import KENLM_MAGIC, START, UNKNOWN, NgramModel
 from wfstasr.language.ngram.text import BOUNDARY, Corpus, Text
 
 _NO_UNKNOWN = -100.0  # KenLM's log10 probability of an unknown word, if the model has no <unk>
-_BLOCK_TOKENS = 1 << 20
+_BLOCK_WORDS = 1 << 20
 
 
 class KenModel:
-    """A model that KenLM has opened. It can score text, but cannot be edited or decoded with."""
+    """A model that KenLM has opened. It can score and rescore, but not be edited or decoded with.
+
+    Args:
+        path: A KenLM binary file.
+
+    Attributes:
+        model: The `kenlm.Model`.
+
+    Raises:
+        InputError: If KenLM is not installed, or cannot read the file.
+    """
 
     def __init__(self, path: FilePath) -> None:
         kenlm = import_extra("kenlm", "kenlm", f"{path}: a KenLM binary model")
@@ -35,7 +45,7 @@ class KenModel:
             ) from None
 
     def spelling(self, word: str) -> str:
-        """The word in the letter case that the model has it in, if any."""
+        """Return the word in the model's letter case, or unchanged if the model lacks it."""
         spellings = (word, lower_case(word), word.upper(), word.replace("i", "İ").upper())
         return next((spelling for spelling in spellings if spelling in self.model), word)
 
@@ -48,7 +58,17 @@ LanguageModel = NgramModel | KenModel
 
 
 def read(model: LanguageModel | FilePath) -> LanguageModel:
-    """Open an ARPA file, a Sphinx .lm.bin or .DMP, a KenLM binary, or "default"."""
+    """Open a language model of any format, in order to score text.
+
+    Args:
+        model: An ARPA file, a Sphinx .lm.bin or .DMP, a KenLM binary, "default" or an open model.
+
+    Returns:
+        A `KenModel` for a KenLM binary, and an `NgramModel` for any other file.
+
+    Raises:
+        InputError: If the file is malformed.
+    """
     if isinstance(model, LanguageModel):
         return model
     return KenModel(model) if is_kenlm_binary(model) else NgramModel.read(model)
@@ -57,7 +77,7 @@ def read(model: LanguageModel | FilePath) -> LanguageModel:
 def _ken_scores(lm: KenModel, corpus: Corpus) -> tuple[Array, Array]:
     spellings = list(map(lm.spelling, corpus.words))
     spellings[BOUNDARY] = "\n"
-    sentences = " ".join([spellings[token] for token in corpus.tokens[1:-1].tolist()]).split("\n")
+    sentences = " ".join([spellings[item] for item in corpus.tokens[1:-1].tolist()]).split("\n")
     scores = [
         (p, unknown) for sentence in sentences for p, _, unknown in lm.model.full_scores(sentence)
     ]
@@ -65,18 +85,19 @@ def _ken_scores(lm: KenModel, corpus: Corpus) -> tuple[Array, Array]:
     return table[:, 0], table[:, 1] > 0
 
 
-def token_scores(lm: LanguageModel, corpus: Corpus) -> tuple[Array, Array]:
+def word_scores(lm: LanguageModel, corpus: Corpus) -> tuple[Array, Array]:
     """The log10 probability of each word and sentence end, and whether the model lacks it."""
     require(len(corpus.tokens) > 1, "there are no words in the text")
     if isinstance(lm, KenModel):
         return _ken_scores(lm, corpus)
     start, unknown = lm.find([START, UNKNOWN])
-    words, positions = lm.find(corpus.words)[corpus.tokens[1:]], corpus.positions()
+    words = lm.find(corpus.words)[corpus.tokens[1:]]
+    positions = corpus.positions()
     is_unknown = (words < 0) | (words == unknown)
     words[is_unknown] = unknown
     scores = []
-    for first in range(0, len(words), _BLOCK_TOKENS):
-        place = np.arange(first, min(first + _BLOCK_TOKENS, len(words)))[:, None]
+    for first in range(0, len(words), _BLOCK_WORDS):
+        place = np.arange(first, min(first + _BLOCK_WORDS, len(words)))[:, None]
         back = np.arange(lm.order)[::-1]
         before_start = np.where(back == positions[place] + 1, start, -1)
         ngrams = np.where(
@@ -88,7 +109,14 @@ def token_scores(lm: LanguageModel, corpus: Corpus) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Perplexity:
-    """Unknown words are left out of the perplexity, and sentence ends are counted in it."""
+    """How well a model predicts a text. It prints as a short report.
+
+    Attributes:
+        perplexity: The perplexity of the known words and the sentence ends.
+        sentences: The number of sentences.
+        words: The number of words, known or not.
+        unknown_words: How many of those the model lacks.
+    """
 
     perplexity: float
     sentences: int
@@ -97,7 +125,7 @@ class Perplexity:
 
     @property
     def oov_rate(self) -> float:
-        """In percent."""
+        """The percentage of the words that the model lacks."""
         return 100 * self.unknown_words / self.words
 
     def __str__(self) -> str:
@@ -109,8 +137,27 @@ class Perplexity:
 
 
 def perplexity(lm: LanguageModel | FilePath, *texts: Text, raw: bool = False) -> Perplexity:
+    """Measure how well a model predicts some text.
+
+    Args:
+        lm: A model, or anything that `read` takes.
+        *texts: Files, or lists of sentences.
+        raw: Whether to keep the text's letter case and punctuation.
+
+    Returns:
+        The perplexity, and the counts of sentences, words and unknown words.
+
+    Raises:
+        InputError: If a file is bad, or the text has no word that the model knows.
+
+    Example:
+        >>> from wfstasr import ngram
+        >>> found = ngram.perplexity("lm/home.arpa", ["Turn on the zither."])
+        >>> found.words, found.oov_rate
+        (4, 25.0)
+    """
     corpus = Corpus.read(*texts, raw=raw)
-    scores, is_unknown = token_scores(read(lm), corpus)
+    scores, is_unknown = word_scores(read(lm), corpus)
     is_word = corpus.tokens[1:] != BOUNDARY
     require(not is_unknown.all(), "the model has none of the text's words")
     value = 10 ** min(-float(scores[~is_unknown].mean()), 300)
@@ -122,10 +169,22 @@ def perplexity(lm: LanguageModel | FilePath, *texts: Text, raw: bool = False) ->
 def sentence_scores(
     lm: LanguageModel | FilePath, *texts: Text, raw: bool = False
 ) -> list[tuple[str, float]]:
-    """Each sentence as it was understood, with its log10 probability. Unknown words are <unk>."""
+    """Score each sentence of some text. Unknown words are scored as <unk>.
+
+    Args:
+        lm: A model, or anything that `read` takes.
+        *texts: Files, or lists of sentences.
+        raw: Whether to keep the text's letter case and punctuation.
+
+    Returns:
+        Each sentence as it was understood, with its log10 probability.
+
+    Raises:
+        InputError: If a file is bad, or the text has no words.
+    """
     corpus = Corpus.read(*texts, raw=raw)
-    scores, _ = token_scores(read(lm), corpus)
+    scores, _ = word_scores(read(lm), corpus)
     totals = np.add.reduceat(scores, np.flatnonzero(corpus.tokens[:-1] == BOUNDARY))
     spellings = ["\n", *corpus.words[1:]]
-    sentences = " ".join([spellings[token] for token in corpus.tokens[1:-1].tolist()]).split(" \n ")
+    sentences = " ".join([spellings[item] for item in corpus.tokens[1:-1].tolist()]).split(" \n ")
     return list(zip(sentences, totals.tolist()))

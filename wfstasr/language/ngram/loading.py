@@ -53,7 +53,10 @@ def _openings(g: Fst, is_start: Array) -> Array:
 
 
 def _without_marks(g: Fst) -> Fst:
-    """G with ε for Kaldi's #0, a start state for <s> and final costs for </s>, as none is said."""
+    """Turn Kaldi's #0 into ε, <s> into a start state and </s> into final costs.
+
+    Nobody says these marks, so they must not reach the lexicon.
+    """
     symbols = [symbol.lower() for symbol in g.output_symbols or ()]
     labels = g.arcs["output"]
     is_backoff = np.array([bool(_DISAMBIGUATION.fullmatch(s)) for s in symbols], bool)[labels]
@@ -70,7 +73,9 @@ def _without_marks(g: Fst) -> Fst:
     np.minimum.at(final, sources[is_end], ends["cost"] + _ending_costs(g)[ends["next"]])
     openings = _openings(g, is_start)
     is_kept = ~(is_start | is_end)
-    start, sources, arcs = g.start, sources[is_kept], arcs[is_kept]
+    start = g.start
+    sources = sources[is_kept]
+    arcs = arcs[is_kept]
     if len(openings):
         start = len(final)
         final = np.append(final, np.inf)
@@ -114,7 +119,7 @@ def _read_g(path: FilePath) -> Fst:
 
 
 def read_lm(source: NgramModel | Fst | FilePath) -> Fst:
-    """G, from an n-gram model or from an OpenFst file such as Kaldi's G.fst.
+    """Read G from an n-gram model, or from an OpenFst file such as Kaldi's G.fst.
 
     Whatever made it, its labels are only words and ε, and its unigram state is UNIGRAM_STATE.
     """

@@ -16,7 +16,9 @@ from wfstasr.formats.files import FilePath, open_bytes
 from wfstasr.formats.sphinx_lm import MAGICS as SPHINX_MAGICS
 from wfstasr.formats.sphinx_lm import read_sphinx_lm
 
-START, END, UNKNOWN = "<s>", "</s>", "<unk>"
+START = "<s>"
+END = "</s>"
+UNKNOWN = "<unk>"
 NEVER = -99.0  # the log10 probability that ARPA files give to what cannot happen
 KENLM_MAGIC = b"mmap lm "
 
@@ -53,7 +55,21 @@ class Level(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class NgramModel(WordList):
-    """Values are log10. The history of every n-gram is itself an n-gram of the model."""
+    """A back-off n-gram language model.
+
+    Make one with `read` or `wfstasr.ngram.train`. All values are log10, as in ARPA files, and the
+    history of every n-gram is itself an n-gram of the model.
+
+    Attributes:
+        words: The vocabulary. A word's number is its place in this list.
+        levels: The n-grams of each order, from the 1-grams up.
+
+    Example:
+        >>> import wfstasr
+        >>> model = wfstasr.NgramModel.read("lm/home.arpa")
+        >>> "kitchen" in model.words
+        True
+    """
 
     words: list[str]
     levels: list[Level]
@@ -66,11 +82,23 @@ class NgramModel(WordList):
 
     @classmethod
     def of(cls, source: "NgramModel | FilePath") -> "NgramModel":
+        """Return `source` if it is a model already, and otherwise `read` it."""
         return source if isinstance(source, NgramModel) else cls.read(source)
 
     @classmethod
     def read(cls, path: FilePath) -> "NgramModel":
-        """Read an ARPA file, which may be compressed, a Sphinx .lm.bin or .DMP, or "default"."""
+        """Read a model from a file.
+
+        Args:
+            path: An ARPA file, which may be compressed, a Sphinx .lm.bin or .DMP, or "default" for
+                the English model.
+
+        Returns:
+            The model.
+
+        Raises:
+            InputError: If the file is malformed, or is a KenLM binary.
+        """
         path = lm_file(path)
         magic = magic_of(Path(path))
         require(
@@ -86,6 +114,11 @@ class NgramModel(WordList):
 
     @classmethod
     def from_arpa(cls, arpa: Arpa) -> "NgramModel":
+        """Return the model of a parsed ARPA file, with any missing histories added.
+
+        Raises:
+            InputError: If an n-gram is listed twice.
+        """
         words = [w.lower() if w.lower() in (START, END) else w for w in arpa.words]
         if len(set(words)) < len(words):
             index = {word: number for number, word in enumerate(words)}
@@ -122,10 +155,11 @@ class NgramModel(WordList):
 
     @property
     def order(self) -> int:
+        """The length of the longest n-grams."""
         return len(self.levels)
 
     def ngrams(self) -> list[Array]:
-        """Each level's n-grams, as rows of word numbers."""
+        """Return each level's n-grams, as an array [n-gram, position] of word numbers."""
         rows = [np.zeros((1, 0), np.int32)]
         for level in self.levels:
             history, word = np.divmod(level.keys, len(self.words))
@@ -133,12 +167,23 @@ class NgramModel(WordList):
         return rows[1:]
 
     def write(self, path: FilePath) -> None:
-        """Write an ARPA file, compressed if its name ends in .gz, .xz or .bz2."""
+        """Write the model as an ARPA file.
+
+        Args:
+            path: The file, which is compressed if its name ends in .gz, .xz or .bz2.
+        """
         orders = [Ngrams(rows, *level[1:]) for rows, level in zip(self.ngrams(), self.levels)]
         write_arpa(path, Arpa(self.words, orders))
 
     def index(self, ngrams: Array) -> Array:
-        """Where each row of word ids stands in its level, or -1."""
+        """Look up n-grams of one length.
+
+        Args:
+            ngrams: Word numbers [n-gram, position], no longer than the model's order.
+
+        Returns:
+            An array [n-gram] of their places in their level, with -1 for any that is not listed.
+        """
         if not ngrams.shape[1]:
             return np.zeros(len(ngrams), np.int64)
         index = ngrams[:, 0].astype(np.int64)
@@ -148,9 +193,14 @@ class NgramModel(WordList):
         return index
 
     def log_probabilities(self, ngrams: Array, otherwise: float = NEVER) -> Array:
-        """log10 P(last word | those before) for rows of word ids, where -1 is no word.
+        """Score the last word of each n-gram after those before it, backing off as needed.
 
-        `otherwise` stands in for the unigram probability of a last word that is -1.
+        Args:
+            ngrams: Word numbers [n-gram, position], where -1 is no word of the model.
+            otherwise: The log10 unigram probability of a last word that is -1.
+
+        Returns:
+            An array [n-gram] of log10 probabilities.
         """
         ngrams = ngrams[:, -self.order :]
         total = np.zeros(len(ngrams), np.float32)

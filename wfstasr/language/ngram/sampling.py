@@ -14,10 +14,15 @@ _ATTEMPTS = 200
 
 
 class _Sampler:
+    """Draws the next word of many sentences at once, from cumulative sums of probabilities."""
+
     def __init__(self, model: NgramModel, seed: int | None) -> None:
-        self.model, self.random, size = model, np.random.default_rng(seed), len(model.words)
+        self.model = model
+        self.random = np.random.default_rng(seed)
+        size = len(model.words)
         self.start, self.end = model.find([START, END])
-        self.first, self.mass = [], []
+        self.first = []
+        self.mass = []
         for level, histories in zip(
             model.levels, [1, *(len(level.keys) for level in model.levels)]
         ):
@@ -27,8 +32,11 @@ class _Sampler:
 
     def words_after(self, histories: Array) -> Array:
         """`histories` has, for each sentence, the index of its last 0, 1, ... words, or -1."""
-        length, size = histories.shape[1] - 1, len(self.model.words)
-        keys, mass, history = self.model.levels[length].keys, self.mass[length], histories[:, -1]
+        length = histories.shape[1] - 1
+        size = len(self.model.words)
+        keys = self.model.levels[length].keys
+        mass = self.mass[length]
+        history = histories[:, -1]
         low, high = mass[self.first[length][history]], mass[self.first[length][history + 1]]
         can_back_off = (
             length > 0 and from_log10(self.model.levels[length - 1].backoff[history]) > 1e-30
@@ -49,33 +57,47 @@ class _Sampler:
         return words
 
     def sentences(self, count: int) -> list[str]:
-        model, size = self.model, len(self.model.words)
+        model = self.model
+        size = len(self.model.words)
         histories = np.full((count, model.order), -1)
         histories[:, 0], histories[:, 1:2] = 0, self.start
         alive = np.arange(count)
         owners: list[Array] = []
-        tokens: list[Array] = []
-        while len(alive) and len(tokens) < MAX_WORDS:
+        drawn: list[Array] = []
+        while len(alive) and len(drawn) < MAX_WORDS:
             words = self.words_after(histories)
             goes_on = words != self.end
-            alive, words, histories = alive[goes_on], words[goes_on], histories[goes_on]
+            alive = alive[goes_on]
+            words = words[goes_on]
+            histories = histories[goes_on]
             owners.append(alive)
-            tokens.append(words)
+            drawn.append(words)
             for length in range(model.order - 1, 0, -1):
                 histories[:, length] = find(
                     model.levels[length - 1].keys, histories[:, length - 1] * size + words
                 )
         owner = np.concatenate(owners)
         spelled = [
-            model.words[n]
-            for n in np.concatenate(tokens)[np.argsort(owner, kind="stable")].tolist()
+            model.words[n] for n in np.concatenate(drawn)[np.argsort(owner, kind="stable")].tolist()
         ]
         bounds = offsets(np.bincount(owner, minlength=count)).tolist()
         return [" ".join(spelled[bounds[n] : bounds[n + 1]]) for n in range(count)]
 
 
 def sample(model: NgramModel | FilePath, count: int, *, seed: int | None = None) -> Iterator[str]:
-    """Sentences drawn from the model. It may draw an empty one."""
+    """Draw random sentences from a model.
+
+    Args:
+        model: A model, or its file.
+        count: How many sentences to draw.
+        seed: A number that makes the draw repeatable.
+
+    Returns:
+        An iterator over the sentences. One may be empty, and none has over 1,000 words.
+
+    Raises:
+        InputError: If the file is bad, or the count or the seed is negative.
+    """
     require(count >= 0 and (seed or 0) >= 0, "the count and the seed cannot be negative")
     sampler = _Sampler(NgramModel.of(model), seed)
     return (

@@ -36,10 +36,10 @@ _NORMALISED = re.compile("[^\u0e33\u0eb3\u0587]+")
 _TURKIC_SHARE = 0.2  # of the spellings with any kind of i, those with ı or İ
 
 
-def _without_symbols(token: str) -> str:
-    kept = token
-    if not token.isalpha():
-        kept = pattern(_STOP).sub("! ", pattern(INVISIBLE).sub("", token)).translate(_PLAIN)
+def _without_symbols(item: str) -> str:
+    kept = item
+    if not item.isalpha():
+        kept = pattern(_STOP).sub("! ", pattern(INVISIBLE).sub("", item)).translate(_PLAIN)
     kept = _NORMALISED.sub(lambda run: unicodedata.normalize("NFKC", run[0]), kept)
     return kept if kept.isalpha() else pattern(_SYMBOL).sub(" ", kept)
 
@@ -69,14 +69,14 @@ def _lowering_for(spellings: Collection[str]) -> Callable[[str], str]:
     return lower
 
 
-def spoken_words(token: str, lower: Callable[[str], str] = lower_case) -> list[str]:
+def spoken_words(item: str, lower: Callable[[str], str] = lower_case) -> list[str]:
     """The words in a run of non-space characters, in lower case, with END where a sentence ends."""
-    if token.isalpha() and token.isascii():
-        return [lower(token)]
-    if token.lower() == UNKNOWN:
+    if item.isalpha() and item.isascii():
+        return [lower(item)]
+    if item.lower() == UNKNOWN:
         return [UNKNOWN]
     words = []
-    for word, stop in _WORD_OR_STOP.findall(token if token.isascii() else _without_symbols(token)):
+    for word, stop in _WORD_OR_STOP.findall(item if item.isascii() else _without_symbols(item)):
         if word != "I." and word.lower() != word.upper() and _INITIALS.fullmatch(word.lower()):
             words.append(lower(word))
             continue
@@ -110,14 +110,19 @@ class _Numbering(dict[str, int]):
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """`tokens` begins and ends with BOUNDARY, and has one between sentences. `words[0]` is END."""
+    """A text as numbers.
+
+    Attributes:
+        words: The distinct words. The first is END, whose number is BOUNDARY.
+        tokens: The text's word numbers, with a BOUNDARY at each end and between sentences.
+    """
 
     words: list[str]
     tokens: Array
 
     @classmethod
     def read(cls, *texts: Text, raw: bool = False) -> "Corpus":
-        """Unless `raw`, case and punctuation are dropped. A line's end always ends a sentence."""
+        """Read texts. Unless `raw`, case and punctuation go. A line's end ends a sentence."""
         spellings = _Numbering({END: BOUNDARY})
         parts = [np.zeros(1, np.int32)]
         for block in (block for text in texts for block in _blocks(text)):
@@ -126,17 +131,19 @@ class Corpus:
         # Each distinct spelling is cleaned up once, however often it occurs.
         words = _Numbering({END: BOUNDARY})
         lower = lower_case if raw else _lowering_for(spellings)
-        cleaned = [
-            [END] if s.lower() in (START, END) else [s] if raw else spoken_words(s, lower)
-            for s in spellings
-        ]
+        cleaned = []
+        for spelling in spellings:
+            if spelling.lower() in (START, END):
+                cleaned.append([END])
+            else:
+                cleaned.append([spelling] if raw else spoken_words(spelling, lower))
         numbers = np.array([words[word] for group in cleaned for word in group], np.int32)
         first = offsets(np.array(list(map(len, cleaned))))
-        tokens = np.concatenate([numbers[members(first, part)[1]] for part in parts])
-        is_empty_sentence = np.append(False, (tokens[1:] == BOUNDARY) & (tokens[:-1] == BOUNDARY))
-        return cls(list(words), tokens[~is_empty_sentence])
+        items = np.concatenate([numbers[members(first, part)[1]] for part in parts])
+        is_empty_sentence = np.append(False, (items[1:] == BOUNDARY) & (items[:-1] == BOUNDARY))
+        return cls(list(words), items[~is_empty_sentence])
 
     def positions(self) -> Array:
-        """For each token but the first, how many words of its sentence come before it."""
+        """For each item but the first, how many words of its sentence come before it."""
         index = np.arange(len(self.tokens) - 1, dtype=np.int32)
         return index - np.maximum.accumulate(index * (self.tokens[:-1] == BOUNDARY))

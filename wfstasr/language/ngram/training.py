@@ -27,7 +27,10 @@ class _Counts(NamedTuple):
 
 
 def _discounts(counts: Array) -> Array:
-    """For counts of 0, 1, 2 and more. A small text may leave the usual estimates undefined."""
+    """Estimate the discounts for counts of 0, 1, 2 and more.
+
+    A small text may leave the usual estimates undefined, and then gets fixed ones.
+    """
     seen = np.bincount(np.minimum(counts, 5), minlength=6)[1:5]
     if seen.all():
         k = np.arange(1, 4)
@@ -68,28 +71,32 @@ SMOOTHINGS: dict[str, Callable[[Array, Total, int], tuple[Array, Array]]] = {
 }
 
 
-def _count(tokens: Array, positions: Array, size: int, start: int, order: int) -> list[_Counts]:
-    """`tokens` are the predicted words, ENDs included, at these positions in their sentences."""
+def _count(items: Array, positions: Array, size: int, start: int, order: int) -> list[_Counts]:
+    """Count the n-grams of each order.
+
+    `items` are the predicted words, ENDs included, and `positions` their places in their sentences.
+    """
     every = np.arange(size)
-    levels = [_Counts(every, np.bincount(tokens, minlength=size), 0 * every, every == start)]
-    ending_here = tokens  # the index of the latest level's n-gram that ends at each token
+    levels = [_Counts(every, np.bincount(items, minlength=size), 0 * every, every == start)]
+    ending_here = items  # the index of the latest level's n-gram that ends at each item
     for length in range(2, order + 1):
         places = np.flatnonzero(positions >= length - 2).astype(np.int32)
         history = ending_here[places - 1].astype(np.int64)
         if length == 2:
             history[positions == 0] = start
-        keys = history * size + tokens[places]
+        keys = history * size + items[places]
         del history
         by_key = np.argsort(keys)
         keys, places = keys[by_key], places[by_key]
         del by_key
         is_new = changes(keys)
         firsts = np.flatnonzero(is_new)
-        counts, keys = np.diff(firsts, append=len(keys)), keys[firsts]
+        counts = np.diff(firsts, append=len(keys))
+        keys = keys[firsts]
         levels.append(
             _Counts(keys, counts, ending_here[places[firsts]], levels[-1].opens[keys // size])
         )
-        ending_here = np.zeros(len(tokens), np.int32)
+        ending_here = np.zeros(len(items), np.int32)
         ending_here[places] = np.cumsum(is_new, dtype=np.int32) - 1
     return [level for level in levels if len(level.keys)]
 
@@ -101,7 +108,8 @@ def _estimate(
     model, size = NgramModel(words, []), len(words)
     lower = np.array([1 / (size - 1)])  # START is never predicted
     for level, above in zip(levels, [*levels[1:], None]):
-        counts, history = level.counts, level.keys // size
+        counts = level.counts
+        history = level.keys // size
         if above and smoothing == "kneser-ney":  # the number of words that the n-gram follows
             counts = np.where(level.opens, counts, np.bincount(above.suffix, minlength=len(counts)))
         elif above and smoothing == "laplace":  # its unseen words are all equally likely
@@ -125,8 +133,9 @@ def _estimate(
 def train_on(
     corpus: Corpus, order: int, smoothing: str, vocabulary: list[str], extra_discount: float = 0
 ) -> NgramModel:
-    """`vocabulary` has the words to keep, which should include UNKNOWN if it lacks any.
+    """Estimate a model from a corpus that has been read.
 
+    `vocabulary` has the words to keep, and should include UNKNOWN if it lacks any of the corpus's.
     `extra_discount` moves Kneser-Ney's discounts this share of the way to their greatest values.
     """
     require(1 <= order <= MAX_ORDER, f"the order must be from 1 to {MAX_ORDER}, not {order}")
@@ -146,7 +155,27 @@ def train(
     max_words: int | None = None,
     raw: bool = False,
 ) -> NgramModel:
-    """Train on files or lists of sentences. Words left out of the vocabulary become <unk>."""
+    """Estimate an n-gram model from text.
+
+    Args:
+        *texts: Files, or lists of sentences.
+        order: The length of the longest n-grams.
+        smoothing: "kneser-ney", "witten-bell", "laplace" or "maximum-likelihood".
+        vocabulary: The model's words, by default those of the text. Any others become <unk>.
+        max_words: How many of the commonest words to keep.
+        raw: Whether to keep the text's letter case and punctuation.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: If a file or an option is bad, or the text has no words.
+
+    Example:
+        >>> from wfstasr import ngram
+        >>> ngram.train(["Lights on.", "Lights off!"], order=2)
+        <NgramModel: 6 1-grams, 5 2-grams>
+    """
     corpus = Corpus.read(*texts, raw=raw)
     names = ", ".join(str(text) for text in texts if not isinstance(text, list | tuple))
     require(len(corpus.tokens) > 1, f"{names or 'the text'}: there are no words in it")

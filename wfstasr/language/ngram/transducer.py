@@ -12,11 +12,12 @@ _COST_PER_LOG10 = np.float32(-np.log(10))
 
 
 def with_unknown_word(g: Fst, cost: float) -> Fst:
-    """G with <unk> as a unigram of this cost, in place of any n-grams that it had for it."""
+    """Return G with <unk> as a unigram of this cost, in place of any n-grams for it."""
     symbols = g.output_symbols or [EPSILON]
     is_unknown = np.array([word.lower() == UNKNOWN for word in symbols])
     symbols = symbols if UNKNOWN in symbols else [*symbols, UNKNOWN]
-    kept, label = ~is_unknown[g.arcs["output"]], symbols.index(UNKNOWN)
+    kept = ~is_unknown[g.arcs["output"]]
+    label = symbols.index(UNKNOWN)
     arc = fst_arcs(int(cost < np.inf), input=label, output=label, cost=cost, next=UNIGRAM_STATE)
     sources = np.append(np.full(len(arc), UNIGRAM_STATE, np.int32), g.sources[kept])
     arcs = join_records([arc, g.arcs.compress(kept)])
@@ -36,17 +37,17 @@ def _plain_fst(model: NgramModel) -> Fst:
     start_word, end_word = (model.words.index(w) if w in model.words else -1 for w in (START, END))
     # Per state: its back-off state and cost. Per n-gram: its key by state, where it leads,
     # and the back-off cost of the histories skipped on the way. State 0 is the empty history.
-    fallback, fallback_cost = np.zeros(1, np.int64), np.zeros(1, np.float32)
-    keys, targets, skipped = (
-        np.zeros(0, np.int64),
-        np.zeros(0, np.int32),
-        np.zeros(0, np.float32),
-    )
+    fallback = np.zeros(1, np.int64)
+    fallback_cost = np.zeros(1, np.float32)
+    keys = np.zeros(0, np.int64)
+    targets = np.zeros(0, np.int32)
+    skipped = np.zeros(0, np.float32)
     state_of_history = np.zeros(1, np.int64)
     for length, level in enumerate(model.levels, 1):
         history, word = np.divmod(level.keys, size)
         source = state_of_history[history]
-        target, cost = np.zeros(len(word), np.int32), np.zeros(len(word), np.float32)
+        target = np.zeros(len(word), np.int32)
+        cost = np.zeros(len(word), np.float32)
         pending = np.arange(len(word) if length > 1 else 0)
         shorter = source[pending]
         while len(pending):  # each n-gram's longest suffix in the model
@@ -63,7 +64,8 @@ def _plain_fst(model: NgramModel) -> Fst:
             fallback_cost = np.append(fallback_cost, cost[is_history])
             target[is_history], cost[is_history] = state_of_history[is_history], 0
         keys = np.append(keys, source * size + word)
-        targets, skipped = np.append(targets, target), np.append(skipped, cost)
+        targets = np.append(targets, target)
+        skipped = np.append(skipped, cost)
 
     log_probability = np.concatenate([level.log_probability for level in model.levels])
     costs = _COST_PER_LOG10 * log_probability
@@ -81,10 +83,8 @@ def _plain_fst(model: NgramModel) -> Fst:
     start = targets[start_word] if start_word >= 0 else 0
     if start_word >= 0 and skipped[start_word]:  # <s> has a back-off weight but no n-grams
         arcs = np.append(arcs, fst_arcs(1, cost=skipped[start_word], next=start))
-        start, sources, final = (
-            len(final),
-            np.append(sources, len(final)),
-            np.append(final, np.inf),
-        )
+        start = len(final)
+        sources = np.append(sources, start)
+        final = np.append(final, np.inf)
     symbols = [EPSILON, *model.words]
     return Fst.from_arcs(start, sources, arcs, final, symbols, symbols)

@@ -24,7 +24,7 @@ class Chunked(NamedTuple):
 
 
 def chunked(first: Array, symbols: Array, longest: int) -> tuple[Chunked, list[tuple[int, ...]]]:
-    """Also returns the symbols of each chunk."""
+    """Number the chunks of up to `longest` symbols. Return them, and each chunk's symbols."""
     owner, index = members(first, np.arange(len(first) - 1))
     chunk = np.full((len(symbols) + len(first) - 1, longest + 1), _NO_CHUNK, np.uint32)
     chunk[:, 0] = _EMPTY
