@@ -8,6 +8,7 @@ from wfstasr._core.options import SearchOptions
 from wfstasr._core.storable import storable
 from wfstasr.acoustic.adaptation import Adaptation
 from wfstasr.acoustic.phones import PLACES
+from wfstasr.acoustic.prediction import Predictor
 from wfstasr.acoustic.scoring import Scorer
 from wfstasr.acoustic.units import MAX_PHONE_STATES, Units
 from wfstasr.features.pipeline import FeaturePipeline
@@ -74,6 +75,11 @@ class AcousticModel:
     def phones(self) -> list[str]:
         """The names of the phones or letters that a lexicon for this model is written in."""
         return self.units.phones
+
+    @property
+    def predictor(self) -> Predictor | None:
+        """The scorer, if its scores depend on what was said so far, as a transducer's do."""
+        return self.scorer if isinstance(self.scorer, Predictor) else None
 
     @cached_property
     def pdf_count(self) -> int:

@@ -128,6 +128,14 @@ class Units(ABC):
         return None
 
     @property
+    def written_languages(self) -> tuple[str, ...] | None:
+        """The languages of a model that writes text as people do, or None for any other.
+
+        Such a model's words are spelled as `letters.py` says, and also as they are spoken.
+        """
+        return None
+
+    @property
     @abstractmethod
     def width(self) -> int:
         """The most states that a phone has."""

@@ -12,10 +12,12 @@ from wfstasr._core.options import SearchOptions
 from wfstasr._core.progress import log
 from wfstasr._core.words import caseless
 from wfstasr.acoustic.model import AcousticModel
+from wfstasr.decoding.hypothesis_search import HypothesisSearch
 from wfstasr.decoding.pool import DecoderPool
-from wfstasr.decoding.search import Search
+from wfstasr.decoding.search import Search, Wanted
+from wfstasr.decoding.searchable import Encodings, Searchable
 from wfstasr.decoding.stages import Outputs, Stage, stages_for
-from wfstasr.decoding.viterbi_search import Searchable, ViterbiSearch
+from wfstasr.decoding.viterbi_search import ViterbiSearch
 from wfstasr.errors import some_of
 from wfstasr.graph.added_words import add_words
 from wfstasr.graph.background import background_graph
@@ -49,6 +51,7 @@ class Engine:
     """Starts the searches of one graph, and knows the stages for their results.
 
     Threads may share it. The `stages` default to those that the graph and the outputs call for.
+    `repeats` says that the same audio will be searched again, so that its encoding is kept.
 
     Raises:
         InputError: If the graph cannot give the `outputs`.
@@ -60,27 +63,36 @@ class Engine:
         outputs: Outputs,
         resources: Resources | None = None,
         stages: list[Stage] | None = None,
+        repeats: bool = False,
     ) -> None:
         self.graph = graph
         self.outputs = outputs
         self._resources = resources or Resources(graph.model, graph.lexicon)
-        self._searchable = Searchable(graph, None, self._resources.pool)
+        self._searchable = Searchable(
+            graph, None, self._resources.pool, encodings=Encodings() if repeats else None
+        )
         self._rescorer = Rescorer(graph, outputs.second_lm) if outputs.second_lm else None
         self.stages = stages or stages_for(graph, outputs, self._rescorer, {})
         self._biased: LRUCache[object, Engine] = LRUCache(_KEPT_LISTS)
         self._lock = threading.Lock()
 
-    def search(self, options: SearchOptions, id: str, offset: int = 0) -> Search:
-        """Start the search of an utterance that begins `offset` frames into its recording."""
-        is_judged = self.outputs.confidence or self.graph.follows_grammar
-        return ViterbiSearch(
-            self._searchable,
-            options,
-            id,
-            offset,
-            lattice_beam=options.lattice_beam if self.outputs.use_lattice else 0,
-            background=self._resources.background if is_judged else None,
-        )
+    def search(
+        self, options: SearchOptions, id: str, offset: int = 0, is_cut: bool = False
+    ) -> Search:
+        """Start the search of an utterance that begins `offset` frames into its recording.
+
+        `is_cut` says whether endpoints are going to cut it out of a longer one.
+        """
+        outputs = self.outputs
+        beam = options.lattice_beam if outputs.use_lattice else 0
+        is_judged = outputs.confidence or self.graph.follows_grammar
+        if predictor := self.graph.model.predictor:
+            wanted = Wanted(beam, outputs.nbest, is_judged, gs_words=self._rescorer is not None)
+            return HypothesisSearch(
+                self._searchable, predictor, options, wanted, id, offset, is_cut
+            )
+        background = self._resources.background if is_judged else None
+        return ViterbiSearch(self._searchable, options, id, offset, beam, background)
 
     def first_pass(self, options: SearchOptions, offset: int = 0) -> Search:
         """Start a quick search, which gives only a path to adapt to the speaker by."""

@@ -4,12 +4,20 @@ import threading
 import weakref
 from collections.abc import Callable
 from itertools import count
+from typing import Protocol, TypeVar, cast
 
 from wfstasr._core.parallel import all_cores
-from wfstasr.search.decoder import Decoder
 
 MOST_IDLE = 32
 _MOST_IDLE_BYTES = 64 << 20  # besides the last decoders of each core, which the next batch needs
+
+
+class Sized(Protocol):
+    @property
+    def size(self) -> int: ...
+
+
+Pooled = TypeVar("Pooled", bound=Sized)
 
 
 class DecoderPool:
@@ -19,19 +27,19 @@ class DecoderPool:
     """
 
     def __init__(self) -> None:
-        self._idle = weakref.WeakKeyDictionary[object, list[tuple[int, Decoder]]]()
+        self._idle = weakref.WeakKeyDictionary[object, list[tuple[int, Sized]]]()
         self._tickets = count()
         self._lock = threading.Lock()
         # An utterance takes one decoder for its graph and one for the background.
         self._always_kept = 2 * all_cores()
 
-    def take(self, key: object, make: Callable[[], Decoder]) -> Decoder:
+    def take(self, key: object, make: Callable[[], Pooled]) -> Pooled:
         with self._lock:
             if idle := self._idle.get(key):
-                return idle.pop()[1]
+                return cast(Pooled, idle.pop()[1])
         return make()
 
-    def give_back(self, key: object, decoder: Decoder) -> None:
+    def give_back(self, key: object, decoder: Sized) -> None:
         with self._lock:
             self._idle.setdefault(key, []).append((next(self._tickets), decoder))
             if sum(map(len, self._idle.values())) > self._always_kept:

@@ -30,6 +30,23 @@ class Draft:
     ranking: list[Hypothesis] | None = None
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """What a search is to give besides its best path.
+
+    Attributes:
+        lattice_beam: The beam of the draft's lattice, or 0 for none.
+        sentences: How many distinct sentences that lattice should have.
+        evidence: Whether the draft has evidence.
+        gs_words: Whether words must be G's, even where the model writes its own.
+    """
+
+    lattice_beam: float = 0
+    sentences: int = 0
+    evidence: bool = False
+    gs_words: bool = False
+
+
 class Search(ABC):
     """The search of one utterance. One thread may use it at a time.
 

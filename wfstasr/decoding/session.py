@@ -31,8 +31,8 @@ class Session:
     def _frame_seconds(self) -> float:
         return self.engine.graph.model.frame_seconds
 
-    def search(self, id: str, offset: int = 0) -> Search:
-        return self.engine.search(self.options, id, offset)
+    def search(self, id: str, offset: int = 0, is_cut: bool = False) -> Search:
+        return self.engine.search(self.options, id, offset, is_cut)
 
     def finish(self, search: Search) -> Result:
         """End a search, and take its best path through the stages."""
@@ -53,7 +53,7 @@ class Session:
     def _decode_long(self, id: str, recording: Recording) -> Result:
         segmenter = Segmenter(self.endpoints, self._frame_seconds)
         segments = []
-        for search in segmenter.all_of(recording.scores(), partial(self.search, id)):
+        for search in segmenter.all_of(recording.scores(), partial(self.search, id, is_cut=True)):
             if not search.trailing_pause()[1]:
                 search.abandon()
             elif (result := self.finish(search)).guess:

@@ -30,7 +30,7 @@ class _Open:
     def begin(self, offset: int) -> Search:
         """An utterance keeps the session that it began with."""
         self.session = self.sessions.next()
-        return self.session.search(_ID, offset)
+        return self.session.search(_ID, offset, is_cut=self.session.endpoints.pause is not None)
 
     def _drop(self, search: Search) -> None:
         """Forget a search in which nobody spoke."""

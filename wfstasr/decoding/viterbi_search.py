@@ -1,43 +1,18 @@
 """The search for scores that depend on the frame alone."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
 from wfstasr._core.arrays import Array
 from wfstasr._core.options import SearchOptions
 from wfstasr.acoustic.adaptation import PAUSE
-from wfstasr.decoding.pool import DecoderPool
 from wfstasr.decoding.search import Draft, Search
-from wfstasr.graph.graph import Graph
-from wfstasr.language.hotwords.automaton import Automaton
+from wfstasr.decoding.searchable import Searchable
 from wfstasr.lattice.confidence import Evidence
 from wfstasr.lattice.lattice import Lattice
 from wfstasr.results.reading import read_path
 from wfstasr.results.result import Result
-from wfstasr.search.decoder import Decoder
-
-
-@dataclass(frozen=True, eq=False)
-class Searchable:
-    """A graph with any hotwords. Its decoders stay in the pool for as long as it lives."""
-
-    graph: Graph
-    hotwords: Automaton | None
-    pool: DecoderPool
-
-    def take(self, options: SearchOptions, lattice_beam: float = 0) -> Decoder:
-        decoder = self.pool.take(self, self._new_decoder)
-        decoder.start(options, lattice_beam)
-        return decoder
-
-    def _new_decoder(self) -> Decoder:
-        model = self.graph.model
-        return Decoder(self.graph.hclg.searchable(self.hotwords), model.pdf_count, model.units)
-
-    def give_back(self, decoder: Decoder) -> None:
-        self.pool.give_back(self, decoder)
 
 
 class ViterbiSearch(Search):

@@ -16,8 +16,8 @@ from wfstasr.errors import LimitError
 from wfstasr.graph.graph import Graph
 from wfstasr.language.hotwords.automaton import SPACE, Automaton, automaton_nodes
 from wfstasr.language.hotwords.lists import Hotwords, scaled
-from wfstasr.lexicon.guessing import unpronounceable
-from wfstasr.lexicon.spelled import Speller
+from wfstasr.lexicon.guessing import Pronouncer, unpronounceable
+from wfstasr.lexicon.spelled import Speller, pronouncer_for
 
 MAX_GUESSED = 20_000  # guessing a pronunciation takes a few milliseconds
 _MOST_SPELLINGS = 8
@@ -79,12 +79,16 @@ class Biaser:
     graph: Graph
 
     @cached_property
-    def _speller(self) -> Speller | None:
+    def _speller(self) -> Pronouncer | None:
         """The graph's speller, if it has one. Matching letters frees hotwords from G's words."""
         tokens = self.graph.model.units.alphabet
         lexicon = self.graph.lexicon
         if tokens and lexicon is not None and self.graph.spelled_label:
-            return Speller(lexicon, tokens)
+            return (
+                pronouncer_for(self.graph.model, lexicon)
+                if tokens.spells
+                else Speller(lexicon, tokens)
+            )
         return None
 
     @cached_property
@@ -125,7 +129,7 @@ class Biaser:
         return words
 
     def _by_letters(
-        self, speller: Speller, hotwords: Hotwords, bonus: float
+        self, speller: Pronouncer, hotwords: Hotwords, bonus: float
     ) -> dict[tuple[int, ...], float]:
         """Return the reward for each way to spell each phrase."""
         tokens = self.graph.model.units.alphabet

@@ -262,21 +262,37 @@ class Lattice:
         Raises:
             InputError: If this lattice lacks one of them.
         """
-        paths = [self.path_of(hypothesis.text) for hypothesis in hypotheses]
-        last = sum(len(path) - 1 for path in paths) + 1
-        times = np.full(last + 1, self.times[-1])
-        times[0] = self.times[0]
+        paths = []
+        for hypothesis in hypotheses:
+            arcs = self.path_of(hypothesis.text)
+            arcs["graph"][0] += hypothesis.graph_cost - arcs["graph"].sum()
+            paths.append((arcs, self.times[arcs["target"]]))
+        return Lattice.of_paths(paths, float(self.times[0]), self.words, self.lm_weight)
+
+    @classmethod
+    def of_paths(
+        cls, paths: Sequence[tuple[Array, Array]], start: float, words: list[str], lm_weight: float
+    ) -> "Lattice":
+        """Return a lattice of paths that share only their first and their last node.
+
+        Args:
+            paths: Each path's arcs, which are numbered here, and the time at which each arc ends.
+            start: The time of the first node.
+            words, lm_weight: The lattice's.
+        """
+        last = sum(len(arcs) - 1 for arcs, _ in paths) + 1
+        times = np.full(last + 1, start, np.float64)
         used = 1
-        for path, hypothesis in zip(paths, hypotheses):
-            inner = used + np.arange(len(path) - 1)
-            times[inner] = self.times[path["target"][:-1]]
-            path["source"] = np.append(0, inner)
-            path["target"] = np.append(inner, last)
-            path["graph"][0] += hypothesis.graph_cost - path["graph"].sum()
+        for arcs, ends in paths:
+            inner = used + np.arange(len(arcs) - 1)
+            arcs["source"] = np.append(0, inner)
+            arcs["target"] = np.append(inner, last)
+            times[arcs["target"]] = ends
             used += len(inner)
-        arcs = np.concatenate(paths)
-        arcs = arcs.take(np.argsort(arcs["source"], kind="stable"))
-        return dataclasses.replace(self, arcs=arcs, times=times)
+        joined = np.concatenate([arcs for arcs, _ in paths])
+        return cls(
+            joined.take(np.argsort(joined["source"], kind="stable")), times, words, lm_weight
+        )
 
     def pruned(self, beam: float) -> "Lattice":
         """Return a lattice with only the arcs of the good paths.

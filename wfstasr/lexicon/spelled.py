@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import chain
 
+from wfstasr.acoustic.letters import word_letters
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.tokens import Tokens
+from wfstasr.language.written import spoken_forms
 from wfstasr.lexicon.g2p.model import Guess
 from wfstasr.lexicon.guessing import G2pSource, Pronouncer
 from wfstasr.lexicon.lexicon import MAX_PHONES_PER_WORD, Lexicon
@@ -61,9 +63,28 @@ class Speller(Pronouncer):
         ]
 
 
+class TextSpeller(Pronouncer):
+    """Spells words for a model that writes text: as they are written, and as they are spoken."""
+
+    guesses = False
+
+    def __init__(self, lexicon: Lexicon, languages: tuple[str, ...]) -> None:
+        super().__init__(lexicon)
+        self._languages = languages
+
+    def _ways(self, word: str) -> list[Guess]:
+        forms = [word] if word.isalpha() else [word, *spoken_forms(word, self._languages)]
+        spellings = dict.fromkeys(map(word_letters, forms))
+        return [(tuple(each), 1.0) for each in spellings if 0 < len(each) <= MAX_PHONES_PER_WORD]
+
+    def guess(self, words: Sequence[str], count: int = 3, least: float = 0.2) -> list[list[Guess]]:
+        """Every way counts, whatever `count` is, since each may be that of another language."""
+        return list(map(self._ways, words))
+
+
 def pronouncer_for(model: AcousticModel, lexicon: Lexicon, g2p: G2pSource = None) -> Pronouncer:
     """A model that writes letters spells its words, unless the user gives a G2P model."""
-    alphabet = model.units.alphabet
-    if alphabet and alphabet.spells and g2p is None:
-        return Speller(lexicon, alphabet)
-    return Pronouncer(lexicon, g2p)
+    alphabet, languages = model.units.alphabet, model.units.written_languages
+    if g2p is not None or not alphabet or not alphabet.spells:
+        return Pronouncer(lexicon, g2p)
+    return Speller(lexicon, alphabet) if languages is None else TextSpeller(lexicon, languages)

@@ -18,6 +18,10 @@ from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.recording import FirstPass, Recording
 from wfstasr.decoding.batches import Handler, Work, after, run_batch
 from wfstasr.decoding.forcing import Sentence, Vocabulary, force, forced_pass
+from wfstasr.decoding.hypothesis_search import HypothesisSearch
+from wfstasr.decoding.pool import DecoderPool
+from wfstasr.decoding.search import Wanted
+from wfstasr.decoding.searchable import Searchable
 from wfstasr.decoding.workers import Recipe, SharedFile
 from wfstasr.errors import InputError, option
 from wfstasr.formats.files import FilePath, each_path
@@ -25,6 +29,7 @@ from wfstasr.formats.transcript_finder import Transcripts
 from wfstasr.formats.utterances import Utterance
 from wfstasr.graph.build import Builder, RulesSource
 from wfstasr.graph.graph import Graph
+from wfstasr.graph.hclg import StaticHclg
 from wfstasr.lexicon.g2p.model import G2P
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.lexicon import Lexicon
@@ -56,6 +61,33 @@ def _misfit(model: AcousticModel, path: Path, bests: Array) -> str | None:
     if not path.is_final:
         return "it has more words than the audio has room for, or very different ones"
     return None
+
+
+def _by_frames(
+    id: str, graph: Graph, sentence: Sentence, recording: Recording
+) -> tuple[Result, str | None]:
+    """The aligned words, and why they do not fit if they do not."""
+    path, bests = force(graph.model, sentence, recording)
+    result = read_path(id, path, graph, graph.model.defaults.lm_weight, len(bests))
+    return result, _misfit(graph.model, path, bests)
+
+
+def _by_hypotheses(
+    id: str, graph: Graph, sentence: Sentence, recording: Recording
+) -> tuple[Result, str | None]:
+    """The same for a model that writes text, whose own best text is the yardstick."""
+    model = graph.model
+    assert model.predictor
+    own = dataclasses.replace(graph, hclg=StaticHclg(sentence.network))
+    searchable = Searchable(own, None, DecoderPool(), is_one_sentence=True)
+    options = model.defaults.changed(word_penalty=0)
+    search = HypothesisSearch(searchable, model.predictor, options, Wanted(), id)
+    search.advance(recording.scores())
+    excess, result = search.excess(), search.close().result
+    if not result.reached_final:
+        return result, "the model has no way to write its words for this audio"
+    most = model.units.alignment.most_deficit * len(result.text)
+    return result, "its words do not sound like the audio" if excess > most else None
 
 
 def _heard(
@@ -107,14 +139,13 @@ class _Alignment(Work):
         model = self.hearing.model
         words = self._said.words(utterance)
         sentence = vocabulary.sentence(words, model.units.alignment.sampled_pdfs)
-        path, bests = force(model, sentence, _heard(self.hearing, utterance, sentence, speaker))
-        result = read_path(
-            utterance.id, path, vocabulary.graph, model.defaults.lm_weight, len(bests)
-        )
-        if not (misfit := _misfit(model, path, bests)):
+        recording = _heard(self.hearing, utterance, sentence, speaker)
+        forced = _by_hypotheses if model.predictor else _by_frames
+        result, misfit = forced(utterance.id, vocabulary.graph, sentence, recording)
+        if not misfit:
             return result
         problem = f"the transcript does not fit the audio: {misfit}"
-        require(path.is_final, f"{problem}; correct it")
+        require(result.reached_final, f"{problem}; correct it")
         require(self._settings.force, f"{problem}; correct it, or add {option('force')}")
         return dataclasses.replace(result, warning=problem)
 
@@ -257,6 +288,7 @@ class Aligner:
             InputError: If the input is bad or too long, or a word cannot be pronounced.
         """
         model, words = self.model, plain_words(text)
+        require(not model.predictor, "a model that writes text has no sum over all its paths")
         sentence = Vocabulary(self._builder, [words]).sentence(words)
         recording = _heard(
             Hearing(model, scores), utterance_of(source, model, sample_rate), sentence

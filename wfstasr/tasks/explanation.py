@@ -154,7 +154,7 @@ class _Trial:
         self._graph = graph = session.engine.graph
         self._options = session.options
         self._session = dataclasses.replace(
-            session, engine=Engine(graph, Outputs(confidence=False))
+            session, engine=Engine(graph, Outputs(confidence=False), repeats=True)
         )
         hearing = Hearing(graph.model, scores)
         recording = hearing.hear(utterance, self._session.first_pass)

@@ -213,7 +213,7 @@ def tune(
     trials: dict[SearchOptions, Trial] = {}
     # Confidences and lattices change no word, but rescoring and minimum risk do.
     outputs = dataclasses.replace(own.engine.outputs, confidence=False, lattices=False)
-    session = dataclasses.replace(own, engine=Engine(graph, outputs))
+    session = dataclasses.replace(own, engine=Engine(graph, outputs, repeats=True))
     with tempfile.TemporaryFile() as file:
         scoring = _Scoring(session, Hearing(graph.model, scores, per_speaker), file)
         results = run_batch(scoring, utterances_of(listed, graph.model, allow_commands), jobs)

@@ -1,0 +1,89 @@
+"""A graph with any hotwords, and the pooled memory for searching it."""
+
+import threading
+from dataclasses import dataclass, field
+
+import xxhash
+from cachetools import LRUCache
+
+from wfstasr._core.arrays import Array
+from wfstasr._core.options import SearchOptions
+from wfstasr.acoustic.prediction import Prediction, Predictor
+from wfstasr.decoding.pool import DecoderPool
+from wfstasr.graph.graph import Graph
+from wfstasr.language.hotwords.automaton import Automaton
+from wfstasr.search.decoder import Decoder
+from wfstasr.search.walker import Walker
+
+_MOST_ENCODED_BYTES = 2 << 30
+
+
+class Encodings:
+    """Keeps encoded windows, for a caller that searches the same audio again and again."""
+
+    def __init__(self) -> None:
+        self._kept: LRUCache[bytes, Prediction] = LRUCache(
+            _MOST_ENCODED_BYTES, getsizeof=lambda prediction: prediction.size
+        )
+        self._lock = threading.Lock()
+
+    def of(self, predictor: Predictor, samples: Array) -> Prediction:
+        key = xxhash.xxh3_128_digest(samples.tobytes())
+        with self._lock:
+            prediction = self._kept.get(key)
+        if prediction is None:
+            prediction = predictor.begin(samples)
+            with self._lock:
+                self._kept[key] = prediction
+        return prediction
+
+
+class _Walkers:
+    """The key under which the pool keeps a graph's walkers, apart from its decoders."""
+
+
+@dataclass(frozen=True, eq=False)
+class Searchable:
+    """Its decoders and walkers stay in the pool for as long as it lives.
+
+    Attributes:
+        is_one_sentence: Whether the graph is that of a transcript.
+        encodings: Where encoded windows are kept, if they are.
+    """
+
+    graph: Graph
+    hotwords: Automaton | None
+    pool: DecoderPool
+    is_one_sentence: bool = False
+    encodings: Encodings | None = None
+    _walkers: _Walkers = field(default_factory=_Walkers)
+
+    def _new_decoder(self) -> Decoder:
+        units = self.graph.model.units
+        # A predictor's rows are audio, and only its letters ever reach a decoder.
+        width = units.pdf_count if self.graph.model.predictor else self.graph.model.pdf_count
+        return Decoder(self.graph.hclg.searchable(self.hotwords), width, units)
+
+    def take_idle(self) -> Decoder:
+        return self.pool.take(self, self._new_decoder)
+
+    def take(self, options: SearchOptions, lattice_beam: float = 0) -> Decoder:
+        decoder = self.take_idle()
+        decoder.start(options, lattice_beam)
+        return decoder
+
+    def give_back(self, decoder: Decoder) -> None:
+        self.pool.give_back(self, decoder)
+
+    def take_walker(self) -> Walker:
+        return self.pool.take(
+            self._walkers, lambda: Walker(self.graph.hclg.searchable(self.hotwords))
+        )
+
+    def give_back_walker(self, walker: Walker, options: SearchOptions) -> None:
+        """A walker cannot forget states, so it is dropped once it has passed the bound."""
+        if walker.size <= options.graph_memory * 1e6:
+            self.pool.give_back(self._walkers, walker)
+
+    def encoded(self, predictor: Predictor, samples: Array) -> Prediction:
+        return self.encodings.of(predictor, samples) if self.encodings else predictor.begin(samples)

@@ -1,0 +1,292 @@
+"""The beam over hypotheses, for scores that depend on what was said so far.
+
+The hypotheses that are furthest behind take their next step together, in one call of the network.
+Costs are in the units of the beam: G's cost, plus the acoustic cost divided by the LM weight.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wfstasr._core.arrays import Array
+from wfstasr._core.options import SearchOptions
+from wfstasr.acoustic.prediction import Prediction, Predictor
+from wfstasr.search.text import Text, TextReader
+
+TOKEN = np.dtype([("token", "i4"), ("start", "f8"), ("end", "f8"), ("cost", "f8")])
+_MOST_AT_A_POSITION = 10  # tokens, after which a transducer is made to move on
+_TRIED_FOR_EACH_KEPT = 2
+
+_Row = tuple[Array, int, int]  # one hypothesis's part of `Moves`
+
+
+@dataclass(slots=True, eq=False)
+class _Node:
+    """The network's state after some tokens, which is computed when it is first needed.
+
+    The nodes of the model's own best path remember their moves and their children, so that a
+    search with G takes over whatever work the two have in common.
+    """
+
+    parent: "_Node | None"
+    token: int
+    state: Any = None
+    rows: dict[int, _Row] = field(default_factory=dict)
+    children: "dict[int, _Node]" = field(default_factory=dict)
+
+
+class _Written(NamedTuple):
+    """A link in the chain of a hypothesis's tokens. `cost` includes the blanks before it."""
+
+    before: "_Written | None"
+    token: int
+    position: int
+    steps: int
+    cost: float
+
+
+class Said(NamedTuple):
+    """A hypothesis between two windows, or after the last.
+
+    Attributes:
+        tokens: TOKEN records, with times in seconds from the start of the utterance.
+        acoustic_cost: Minus the log probability of its steps, and of those of equal texts.
+    """
+
+    tokens: Array
+    acoustic_cost: float
+    text: Text
+
+
+class _Prefix(NamedTuple):
+    cost: float
+    acoustic_cost: float
+    text: Text
+    node: _Node
+    scored: _Node  # the last node that had its moves computed
+    written: _Written | None
+    token_count: int  # those of earlier windows included
+    unwritten_cost: float  # of the blanks since its last token
+    repeats: int  # tokens at its position
+    earlier: Array
+
+
+class Window:
+    """Searches one encoded window, as often as is wanted.
+
+    Args:
+        seconds: The time of its start within the utterance.
+    """
+
+    def __init__(self, predictor: Predictor, prediction: Prediction, seconds: float) -> None:
+        self.prediction = prediction
+        self._predictor = predictor
+        self._seconds = seconds
+        self._root = _Node(None, predictor.blank, prediction.start)
+        self._own: tuple[Array, float, float] | None = None
+
+    def _rows(self, nodes: list[_Node], position: int) -> list[_Row]:
+        distinct = list(dict.fromkeys(node for node in nodes if position not in node.rows))
+        if new := [node for node in distinct if node.state is None]:
+            parents = [node.parent.state for node in new if node.parent]
+            states = self.prediction.extend(parents, [node.token for node in new])
+            for node, state in zip(new, states, strict=True):
+                node.state, node.parent = state, None
+        found: dict[_Node, _Row] = {}
+        if distinct:
+            moves = self.prediction.moves([node.state for node in distinct], position)
+            steps = moves.token_steps.tolist(), moves.blank_steps.tolist()
+            found = dict(zip(distinct, zip(moves.log_probabilities, *steps)))
+        return [found.get(node) or node.rows[position] for node in nodes]
+
+    def _tokens(self, written: _Written | None, scored: _Node) -> Array:
+        links = []
+        while written:
+            links.append(written[1:])
+            written = written.before
+        tokens = np.zeros(len(links), TOKEN)
+        if links:
+            token, positions, steps, tokens["cost"] = map(np.array, zip(*reversed(links)))
+            times = self._seconds + self.prediction.times(scored.state, token, positions, steps)
+            tokens["token"], (tokens["start"], tokens["end"]) = token, times.T
+        return tokens
+
+    def own_best(self, remembers: bool) -> tuple[Array, float, float]:
+        """The model's greedy TOKEN records, their acoustic cost, and its mean for each step."""
+        if self._own:
+            return self._own
+        node = scored = self._root
+        written, position, repeats, count, total, unwritten = None, 0, 0, 0, 0.0, 0.0
+        while position < self.prediction.length:
+            (row,), scored = self._rows([node], position), node
+            if remembers:
+                node.rows[position] = row
+            token, count = int(row[0].argmax()), count + 1
+            total, unwritten = total - float(row[0][token]), unwritten - float(row[0][token])
+            steps = _steps(row, token == self._predictor.blank, repeats)
+            if token != self._predictor.blank:
+                written, unwritten = _Written(written, token, position, steps, unwritten), 0.0
+                node = _Node(scored, token)
+                if remembers:
+                    scored.children[token] = node
+            position, repeats = position + steps, 0 if steps else repeats + 1
+        self._own = self._tokens(written, scored), total, total / max(count, 1)
+        return self._own
+
+    def search(
+        self,
+        starts: list[Said],
+        reader: TextReader,
+        options: SearchOptions,
+        is_closed: bool,
+        must_end: bool,
+        wanted: int,
+    ) -> list[Said]:
+        """Take hypotheses through the window, and return up to `wanted` of them, the best first.
+
+        Args:
+            is_closed: Whether G allows so little that it should propose tokens too.
+            must_end: Whether only hypotheses that end a sentence of G are kept.
+        """
+        beam = _Beam(self._predictor, reader, options, self.prediction.length, is_closed, must_end)
+        for tokens, acoustic, text in starts:
+            cost, root = text.cost + acoustic / options.lm_weight, self._root
+            beam.add(0, _Prefix(cost, acoustic, text, root, root, None, len(tokens), 0, 0, tokens))
+        while (position := beam.first_position()) < self.prediction.length:
+            if prefixes := beam.take(position):
+                rows = self._rows([prefix.node for prefix in prefixes], position)
+                beam.expand(position, prefixes, rows)
+        return [
+            Said(
+                np.append(prefix.earlier, self._tokens(prefix.written, prefix.scored)),
+                prefix.acoustic_cost,
+                prefix.text,
+            )
+            for prefix in beam.take(self.prediction.length, wanted)
+        ]
+
+
+def _steps(row: _Row, is_blank: bool, repeats: int) -> int:
+    _, token_steps, blank_steps = row
+    if is_blank:
+        return blank_steps
+    return token_steps or int(repeats + 1 >= _MOST_AT_A_POSITION)
+
+
+def _best_of(log_probabilities: Array, tokens: Array, count: int) -> list[int]:
+    if len(tokens) > count:
+        tokens = tokens[np.argpartition(log_probabilities[tokens], -count)[-count:]]
+    return list(tokens.tolist())
+
+
+class _Beam:
+    """The open hypotheses by position. At each, there is one for each text."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        reader: TextReader,
+        options: SearchOptions,
+        length: int,
+        is_closed: bool,
+        must_end: bool,
+    ) -> None:
+        self._predictor = predictor
+        self._reader = reader
+        self._options = options
+        self._length = length
+        self._is_closed = is_closed
+        self._must_end = must_end
+        self._waiting: dict[int, dict[tuple[int, bytes, bool], _Prefix]] = {}
+
+    def first_position(self) -> int:
+        return min(self._waiting, default=self._length)
+
+    def _finished(self, prefix: _Prefix) -> _Prefix:
+        text = self._reader.closed(prefix.text, prefix.token_count - 1)
+        text = self._reader.ended(text) if self._must_end else text
+        return prefix._replace(cost=prefix.cost + text.cost - prefix.text.cost, text=text)
+
+    def add(self, position: int, prefix: _Prefix) -> float:
+        """Returns its cost, which is infinite if it cannot go on."""
+        if position >= self._length:
+            position, prefix = self._length, self._finished(prefix)
+        if not prefix.cost < math.inf:
+            return math.inf
+        here = self._waiting.setdefault(position, {})
+        key = prefix.text.key, prefix.text.undecoded, not prefix.text.chunk
+        if rival := here.get(key):
+            # The likelier way to write the text goes on, with the probability of both.
+            acoustic = -float(np.logaddexp(-rival.acoustic_cost, -prefix.acoustic_cost))
+            best = rival if rival.cost <= prefix.cost else prefix
+            cost = best.text.cost + acoustic / self._options.lm_weight
+            prefix = best._replace(cost=cost, acoustic_cost=acoustic)
+        here[key] = prefix
+        return prefix.cost
+
+    def take(self, position: int, count: int | None = None) -> list[_Prefix]:
+        """Remove the hypotheses at the first position, and return those that survive pruning.
+
+        They compete with those that are further on, whose costs can only have grown.
+        """
+        here = sorted(self._waiting.pop(position, {}).values(), key=lambda prefix: prefix.cost)
+        ahead = [prefix.cost for there in self._waiting.values() for prefix in there.values()]
+        costs = sorted(ahead + [prefix.cost for prefix in here])
+        count = count or self._options.max_active
+        cutoff = min(costs[0] + self._options.beam, costs[:count][-1]) if costs else 0
+        return [prefix for prefix in here[:count] if prefix.cost <= cutoff]
+
+    def _candidates(self, prefix: _Prefix, log_probabilities: Array) -> list[int]:
+        """The tokens that are worth trying, with the blank."""
+        options, walker = self._options, self._reader.walker
+        count = _TRIED_FOR_EACH_KEPT * options.max_active
+        least = log_probabilities.max() - options.beam * options.lm_weight
+        tokens = _best_of(log_probabilities, np.flatnonzero(log_probabilities > least), count)
+        if walker and self._is_closed:
+            text = prefix.text
+            for reading in (
+                text.readings or self._reader.closed(text, prefix.token_count - 1).readings
+            ):
+                proposed = walker.proposals(reading.walk, *self._predictor.spellings)
+                tokens += _best_of(log_probabilities, proposed, count)
+        return list({self._predictor.blank, *tokens})
+
+    def expand(self, position: int, prefixes: list[_Prefix], rows: list[_Row]) -> None:
+        """Try each hypothesis's likely steps, the likeliest first, until they leave the beam."""
+        weight, blank, pieces = (
+            self._options.lm_weight,
+            self._predictor.blank,
+            self._predictor.pieces,
+        )
+        steps = []
+        for number, (prefix, row) in enumerate(zip(prefixes, rows)):
+            tokens = self._candidates(prefix, row[0])
+            for token, score in zip(tokens, row[0][tokens].tolist()):
+                steps.append((prefix.cost - score / weight, number, token, -score))
+        best, room = math.inf, _TRIED_FOR_EACH_KEPT * self._options.max_active
+        for estimate, number, token, cost in sorted(steps):
+            if not estimate < best + self._options.beam or not room:
+                break
+            prefix, row = prefixes[number], rows[number]
+            moved = _steps(row, token == blank, prefix.repeats)
+            acoustic, unwritten = prefix.acoustic_cost + cost, prefix.unwritten_cost + cost
+            after = prefix._replace(
+                cost=estimate, acoustic_cost=acoustic, scored=prefix.node, unwritten_cost=unwritten,
+                repeats=0 if moved else prefix.repeats + 1,
+            )  # fmt: skip
+            if token != blank:
+                text = self._reader.after(prefix.text, pieces[token], prefix.token_count)
+                if text.cost == math.inf:
+                    continue
+                after = after._replace(
+                    cost=text.cost + acoustic / weight,
+                    text=text,
+                    node=prefix.node.children.get(token) or _Node(prefix.node, token),
+                    written=_Written(prefix.written, token, position, moved, unwritten),
+                    token_count=prefix.token_count + 1,
+                    unwritten_cost=0.0,
+                )
+            if (reached := self.add(position + moved, after)) < math.inf:
+                best, room = min(best, reached), room - 1
