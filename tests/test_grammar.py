@@ -114,7 +114,7 @@ def test_particular_grammars(rules, accepted, refused):
 def test_self_embedding_needs_a_depth():
     rules = "public <r> = a <s> b | <NULL>; <s> = <r>;"
     with pytest.raises(
-        wfstasr.InputError, match=r":3:\d+: the cycle <r> -> <s> -> <r> is self-embedding.*--depth"
+        wfstasr.InputError, match=r":3:\d+: the cycle <r> -> <s> -> <r> is self-embedding.*depth="
     ):
         jsgf(rules)
     assert compiled_language(jsgf(rules, depth=1)) == {(), ("a", "b")}

@@ -208,7 +208,7 @@ def test_a_truncated_binary_lm_is_refused(tmp_path):
 )
 def test_ordinary_text_is_understood(written, meant):
     corpus = Corpus.read([written])
-    assert " ".join(corpus.words[t] for t in corpus.tokens[1:-1]).replace(" </s> ", "|") == meant
+    assert " ".join(corpus.words[t] for t in corpus.items[1:-1]).replace(" </s> ", "|") == meant
 
 
 def test_interpolation_finds_the_weights_that_made_the_text():

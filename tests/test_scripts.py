@@ -64,7 +64,7 @@ def test_lookup_ignores_case_but_not_spelling(word, listed, found):
 )
 def test_text_for_a_language_model_is_read_in_every_script(written, meant):
     corpus = Corpus.read([written])
-    assert " ".join(corpus.words[t] for t in corpus.tokens[1:-1]).replace(" </s> ", "|") == meant
+    assert " ".join(corpus.words[t] for t in corpus.items[1:-1]).replace(" </s> ", "|") == meant
 
 
 def test_a_vocabulary_in_capitals_keeps_the_words_of_the_text():

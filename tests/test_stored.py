@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wfstasr
-from wfstasr.formats.files import write_atomically
 from wfstasr.formats.openfst import decode_fst
+from wfstasr.formats.outputs import write_atomically
 
 
 def resealed(data):

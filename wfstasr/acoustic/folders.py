@@ -20,7 +20,8 @@ from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.version1 import upgrade_model
 from wfstasr.errors import InputError
 from wfstasr.formats import stored
-from wfstasr.formats.files import FilePath, read_text, remove_leftovers, write_atomically
+from wfstasr.formats.files import FilePath, read_text
+from wfstasr.formats.outputs import remove_leftovers, write_atomically
 from wfstasr.formats.record import note_output, note_replaced, recording
 
 FORMAT_VERSION = 1  # of wfstasr.json

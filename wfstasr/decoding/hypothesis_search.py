@@ -15,7 +15,7 @@ from wfstasr.acoustic.prediction import FRAME_SECONDS, Predictor
 from wfstasr.decoding.search import Draft, Search, Wanted
 from wfstasr.decoding.searchable import Searchable
 from wfstasr.features.activity import quietest_cut
-from wfstasr.language.grammar.networks import GARBAGE_WORD
+from wfstasr.language.grammar.fragments import GARBAGE_WORD
 from wfstasr.lattice.confidence import Evidence
 from wfstasr.lattice.hypothesis_fit import HypothesisComparison
 from wfstasr.lattice.lattice import ARC, Lattice

@@ -9,8 +9,8 @@ from wfstasr.decoding.endpoints import Segmenter
 from wfstasr.decoding.library import Sessions
 from wfstasr.decoding.search import Search
 from wfstasr.errors import InputError
+from wfstasr.language.grammar.fragments import GARBAGE_WORD
 from wfstasr.language.grammar.grammar import GrammarSource
-from wfstasr.language.grammar.networks import GARBAGE_WORD
 from wfstasr.language.sources import LanguageSource, LmSource
 from wfstasr.results.result import Result, Word
 

@@ -12,10 +12,6 @@ from typing import BinaryIO
 from xopen import xopen
 
 from wfstasr.errors import InputError, LimitError, option
-from wfstasr.formats.outputs import remove_leftovers as remove_leftovers
-from wfstasr.formats.outputs import reserve as reserve
-from wfstasr.formats.outputs import reserve_word_table as reserve_word_table
-from wfstasr.formats.outputs import write_atomically as write_atomically
 from wfstasr.formats.record import FilePath as FilePath
 from wfstasr.formats.record import note_input
 

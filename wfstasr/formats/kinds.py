@@ -52,7 +52,7 @@ _BY_SUFFIX = {
     Kind.MODEL: (".mdl", ".mat", ".conf", ".params"),
     Kind.PROGRAM: (".py", ".sh", ".toml", ".yaml", ".yml", ".ipynb"),
 }
-TRANSCRIPT_SUFFIXES = (".txt", ".lab")
+TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
 _AUDIO = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".sph", ".WAV")
 _LEXICON_NAMES = ("lexicon.txt", "lexiconp.txt")
 # These names mean something only beside the other files of their folder.

@@ -8,8 +8,9 @@ from wfstasr._core.words import plain_words
 from wfstasr.errors import InputError, option
 from wfstasr.formats.files import FilePath, read_text
 from wfstasr.formats.ids import as_field
+from wfstasr.formats.kinds import TRANSCRIPT_SUFFIXES
 from wfstasr.formats.transcripts import read_transcripts
-from wfstasr.formats.utterances import TRANSCRIPT_SUFFIXES, Utterance
+from wfstasr.formats.utterances import Utterance
 
 
 def _texts_in(table: FilePath) -> dict[str, str]:

@@ -19,10 +19,10 @@ from wfstasr.formats.audio import Audio, Part
 from wfstasr.formats.entries import TableLine, suffix_of
 from wfstasr.formats.files import FilePath, decode_text, read_table, run_command, table_of
 from wfstasr.formats.ids import Origin, path_text, place_of, unique_ids
+from wfstasr.formats.kinds import TRANSCRIPT_SUFFIXES
 
 Loader = Callable[[], Audio | Array]
 
-TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
 _MATRIX = entries.HTK_SUFFIXES | {".npy", ".npz", ".ark"}
 _AUDIO = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".sph", ".caf"}
 # Listed so that a folder's recordings in these formats are reported, not passed over.

@@ -18,7 +18,7 @@ from wfstasr.graph.background import used_phones
 from wfstasr.graph.hcl import own_hcl
 from wfstasr.graph.labels import Labels, label_costs
 from wfstasr.graph.lookahead import GrammarSide, LexiconSide, grammar_side
-from wfstasr.language.grammar.networks import GARBAGE_WORD
+from wfstasr.language.grammar.fragments import GARBAGE_WORD
 from wfstasr.language.ngram.model import UNKNOWN
 from wfstasr.lexicon.guessing import Pronouncer, unpronounceable
 from wfstasr.lexicon.lexicon import Lexicon

@@ -17,8 +17,9 @@ from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.tokens import FREE, SPELLED, WILDCARDS
 from wfstasr.errors import InputError, option
 from wfstasr.formats import openfst, stored
-from wfstasr.formats.files import FilePath, reserve_word_table, write_atomically
+from wfstasr.formats.files import FilePath
 from wfstasr.formats.kinds import Kind
+from wfstasr.formats.outputs import reserve_word_table, write_atomically
 from wfstasr.graph.hclg import Hclg, StaticHclg
 from wfstasr.graph.labels import Labels, label_costs
 from wfstasr.graph.openfst import hclg_to_fst, imported, kaldi_defaults, read_hclg

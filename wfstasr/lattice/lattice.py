@@ -16,7 +16,7 @@ from wfstasr.errors import InputError
 from wfstasr.formats.dot import Diagram
 from wfstasr.formats.files import FilePath
 from wfstasr.graph.graph import Graph
-from wfstasr.language.grammar.networks import GARBAGE_WORD
+from wfstasr.language.grammar.fragments import GARBAGE_WORD
 from wfstasr.lattice.nbest import best_sentences
 from wfstasr.lattice.word_arcs import Spelling, word_arcs
 from wfstasr.lattice.writing import lattice_fst, write_lattice

@@ -7,9 +7,10 @@ from typing import Protocol
 import numpy as np
 
 from wfstasr._core.arrays import Array, distinct, require
-from wfstasr.formats.files import FilePath, write_atomically
+from wfstasr.formats.files import FilePath
 from wfstasr.formats.kinds import Kind
 from wfstasr.formats.openfst import Fst, encode_fst, fst_arcs
+from wfstasr.formats.outputs import write_atomically
 
 
 class Writable(Protocol):

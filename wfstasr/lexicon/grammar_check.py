@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import combinations, islice, product
 
 from wfstasr.errors import some_of
+from wfstasr.language.grammar.fragments import DICTATION_WORD, GARBAGE_WORD
 from wfstasr.language.grammar.grammar import Grammar
-from wfstasr.language.grammar.networks import DICTATION_WORD, GARBAGE_WORD
 from wfstasr.language.grammar.sampling import perplexity, sample
 from wfstasr.lexicon.guessing import Pronouncer
 from wfstasr.lexicon.lexicon import Lexicon

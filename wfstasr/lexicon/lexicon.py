@@ -15,8 +15,9 @@ from wfstasr._core.words import WordList
 from wfstasr.acoustic.phones import Place, placed
 from wfstasr.errors import InputError, LimitError, some_of
 from wfstasr.formats.dictionary import Entry, Line, read_word_lines, to_entries
-from wfstasr.formats.files import FilePath, write_atomically
+from wfstasr.formats.files import FilePath
 from wfstasr.formats.kinds import Kind
+from wfstasr.formats.outputs import write_atomically
 from wfstasr.lexicon.alphabets import PhoneReader, nfc
 
 MAX_PHONES_PER_WORD = 250

@@ -2,8 +2,8 @@
 
 import dataclasses
 
+from wfstasr.language.grammar.fragments import GARBAGE_WORD
 from wfstasr.language.grammar.grammar import Grammar
-from wfstasr.language.grammar.networks import GARBAGE_WORD
 from wfstasr.language.grammar.parsing import Parse
 from wfstasr.language.grammar.tags import Meaning, meanings
 from wfstasr.lattice.confidence import Evidence

@@ -14,7 +14,7 @@ from wfstasr.errors import InputError, LimitError, option
 from wfstasr.formats.openfst import EPSILON as EPSILON_SYMBOL
 from wfstasr.formats.openfst import Fst, fst_arcs
 from wfstasr.language.grammar import structure
-from wfstasr.language.grammar.networks import CALL, END, START, WORD, Arc, RuleArcs
+from wfstasr.language.grammar.fragments import CALL, END, START, WORD, Arc, RuleArcs
 from wfstasr.language.grammar.tree import VOID, Node
 
 MAX_ARCS = 2_000_000

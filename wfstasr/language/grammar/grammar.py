@@ -17,7 +17,7 @@ from wfstasr.formats.openfst import Fst
 from wfstasr.language.grammar import machines, reading, tree
 from wfstasr.language.grammar.compiler import MAX_ARCS_WITH_NGRAMS, Compiler, calls_of
 from wfstasr.language.grammar.document import PLAIN, Document
-from wfstasr.language.grammar.networks import DICTATION_WORD
+from wfstasr.language.grammar.fragments import DICTATION_WORD
 from wfstasr.language.grammar.parsing import Parse, Parser
 from wfstasr.language.grammar.phrase_lists import phrase_list, placed_lines
 from wfstasr.language.grammar.plain_tags import as_literal

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from wfstasr._core.words import CaselessIndex, caseless
-from wfstasr.language.grammar.networks import (
+from wfstasr.language.grammar.fragments import (
     CALL,
     DICTATION_WORD,
     END,

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 
 from wfstasr._core.arrays import require
+from wfstasr.language.grammar.fragments import END, GARBAGE_WORD
 from wfstasr.language.grammar.grammar import Grammar
-from wfstasr.language.grammar.networks import END, GARBAGE_WORD
 
 _MOST_STEPS = 20_000
 

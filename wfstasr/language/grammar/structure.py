@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from wfstasr.language.grammar.networks import CALL, END, START, WORD, Arc
+from wfstasr.language.grammar.fragments import CALL, END, START, WORD, Arc
 from wfstasr.language.grammar.tree import Node
 
 Key = TypeVar("Key")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from wfstasr.errors import InputError
-from wfstasr.language.grammar.networks import GARBAGE_WORD
+from wfstasr.language.grammar.fragments import GARBAGE_WORD
 from wfstasr.language.grammar.numbers import value_of
 from wfstasr.language.grammar.parsing import LITERAL, SCRIPT, Parse, TagSpan
 from wfstasr.language.grammar.plain_tags import Scalar, assignments, value_of_literal

@@ -77,7 +77,7 @@ def read(model: LanguageModel | FilePath) -> LanguageModel:
 def _ken_scores(lm: KenModel, corpus: Corpus) -> tuple[Array, Array]:
     spellings = list(map(lm.spelling, corpus.words))
     spellings[BOUNDARY] = "\n"
-    sentences = " ".join([spellings[item] for item in corpus.tokens[1:-1].tolist()]).split("\n")
+    sentences = " ".join([spellings[item] for item in corpus.items[1:-1].tolist()]).split("\n")
     scores = [
         (p, unknown) for sentence in sentences for p, _, unknown in lm.model.full_scores(sentence)
     ]
@@ -87,11 +87,11 @@ def _ken_scores(lm: KenModel, corpus: Corpus) -> tuple[Array, Array]:
 
 def word_scores(lm: LanguageModel, corpus: Corpus) -> tuple[Array, Array]:
     """The log10 probability of each word and sentence end, and whether the model lacks it."""
-    require(len(corpus.tokens) > 1, "there are no words in the text")
+    require(len(corpus.items) > 1, "there are no words in the text")
     if isinstance(lm, KenModel):
         return _ken_scores(lm, corpus)
     start, unknown = lm.find([START, UNKNOWN])
-    words = lm.find(corpus.words)[corpus.tokens[1:]]
+    words = lm.find(corpus.words)[corpus.items[1:]]
     positions = corpus.positions()
     is_unknown = (words < 0) | (words == unknown)
     words[is_unknown] = unknown
@@ -158,7 +158,7 @@ def perplexity(lm: LanguageModel | FilePath, *texts: Text, raw: bool = False) ->
     """
     corpus = Corpus.read(*texts, raw=raw)
     scores, is_unknown = word_scores(read(lm), corpus)
-    is_word = corpus.tokens[1:] != BOUNDARY
+    is_word = corpus.items[1:] != BOUNDARY
     require(not is_unknown.all(), "the model has none of the text's words")
     value = 10 ** min(-float(scores[~is_unknown].mean()), 300)
     return Perplexity(
@@ -184,7 +184,7 @@ def sentence_scores(
     """
     corpus = Corpus.read(*texts, raw=raw)
     scores, _ = word_scores(read(lm), corpus)
-    totals = np.add.reduceat(scores, np.flatnonzero(corpus.tokens[:-1] == BOUNDARY))
+    totals = np.add.reduceat(scores, np.flatnonzero(corpus.items[:-1] == BOUNDARY))
     spellings = ["\n", *corpus.words[1:]]
-    sentences = " ".join([spellings[item] for item in corpus.tokens[1:-1].tolist()]).split(" \n ")
+    sentences = " ".join([spellings[item] for item in corpus.items[1:-1].tolist()]).split(" \n ")
     return list(zip(sentences, totals.tolist()))

@@ -114,11 +114,11 @@ class Corpus:
 
     Attributes:
         words: The distinct words. The first is END, whose number is BOUNDARY.
-        tokens: The text's word numbers, with a BOUNDARY at each end and between sentences.
+        items: The text's word numbers, with a BOUNDARY at each end and between sentences.
     """
 
     words: list[str]
-    tokens: Array
+    items: Array
 
     @classmethod
     def read(cls, *texts: Text, raw: bool = False) -> "Corpus":
@@ -145,5 +145,5 @@ class Corpus:
 
     def positions(self) -> Array:
         """For each item but the first, how many words of its sentence come before it."""
-        index = np.arange(len(self.tokens) - 1, dtype=np.int32)
-        return index - np.maximum.accumulate(index * (self.tokens[:-1] == BOUNDARY))
+        index = np.arange(len(self.items) - 1, dtype=np.int32)
+        return index - np.maximum.accumulate(index * (self.items[:-1] == BOUNDARY))

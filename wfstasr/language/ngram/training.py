@@ -143,7 +143,7 @@ def train_on(
     words = list(dict.fromkeys([END, START, *vocabulary]))
     index = {word: number for number, word in enumerate(words)}
     numbers = np.array([index.get(word, index.get(UNKNOWN)) for word in corpus.words], np.int32)
-    levels = _count(numbers[corpus.tokens[1:]], corpus.positions(), len(words), index[START], order)
+    levels = _count(numbers[corpus.items[1:]], corpus.positions(), len(words), index[START], order)
     return _estimate(words, levels, smoothing, extra_discount)
 
 
@@ -178,9 +178,9 @@ def train(
     """
     corpus = Corpus.read(*texts, raw=raw)
     names = ", ".join(str(text) for text in texts if not isinstance(text, list | tuple))
-    require(len(corpus.tokens) > 1, f"{names or 'the text'}: there are no words in it")
+    require(len(corpus.items) > 1, f"{names or 'the text'}: there are no words in it")
     require(max_words is None or max_words > 0, "max_words must be at least 1")
-    frequency = dict(zip(corpus.words, np.bincount(corpus.tokens).tolist()))
+    frequency = dict(zip(corpus.words, np.bincount(corpus.items).tolist()))
     words = corpus.words if vocabulary is None else list(vocabulary)
     if vocabulary is not None and not raw:
         found = map(CaselessIndex(corpus.words).find, words)
