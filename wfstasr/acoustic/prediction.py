@@ -16,6 +16,7 @@ import numpy as np
 from wfstasr._core.arrays import Array
 from wfstasr.acoustic.letters import letters_of
 from wfstasr.acoustic.scoring import Scorer, Scoring
+from wfstasr.errors import InputError
 from wfstasr.features.activity import Activity
 from wfstasr.features.frontend import SampleFrontend
 from wfstasr.features.pipeline import FeaturePipeline, WindowMap
@@ -119,6 +120,17 @@ class Predictor(Scorer):
     @abstractmethod
     def begin(self, samples: Array) -> Prediction:
         """Encode a window of at least one frame of samples, at RATE and with full scale 1."""
+
+    def text_costs(self, samples: Array, texts: Sequence[str]) -> Array:
+        """Minus the log probability, in nats, that the samples say each of some texts.
+
+        The samples are at RATE, and may be longer than a window. Letter case and punctuation
+        do not count, since other models' texts have none.
+
+        Raises:
+            InputError: If the model cannot score given texts.
+        """
+        raise InputError("this model cannot score given texts; rescore with a Whisper model")
 
     def within(self, frames: Array, first: int, end: int) -> Array:
         return next(self.scoring().push(frames))[first:end]
