@@ -8,6 +8,8 @@ from .acoustic.combining import combined_model as combined_model
 from .acoustic.ctc import ctc_model as ctc_model
 from .acoustic.families import Family as Family
 from .acoustic.families import ModelRequest as ModelRequest
+from .acoustic.families import NamedModel as NamedModel
+from .acoustic.families import models as models
 from .acoustic.families import register_family as register_family
 from .acoustic.hybrid import hybrid_model as hybrid_model
 from .acoustic.load import load_model as load_model

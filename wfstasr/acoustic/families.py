@@ -10,6 +10,7 @@ from wfstasr._core.storable import add_provider
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.errors import InputError
 
+PRECISIONS = ("int8", "float32")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -21,11 +22,13 @@ class ModelRequest:
         name: The path or name as it was given.
         language: The language to choose, for a model that has several.
         is_path: Whether it was given as a path object, which cannot be a name on a hub.
+        precision: "int8" or "float32", for a network that is prepared. None leaves the choice open.
     """
 
     name: str
     language: str | None = None
     is_path: bool = False
+    precision: str | None = None
 
     @property
     def path(self) -> Path:
@@ -52,6 +55,27 @@ class ModelRequest:
 
 
 @dataclass(frozen=True)
+class NamedModel:
+    """A model with a short name, as `wfstasr models` lists it.
+
+    Attributes:
+        name: The short name, which `model=` takes.
+        source: Its name on the Hugging Face hub, or None for the built-in model.
+        megabytes: The size of its download.
+        languages: What it hears, such as "English" or "99 languages".
+        licence: Its licence, such as "CC-BY-4.0".
+        description: What sets it apart, in a few words.
+    """
+
+    name: str
+    source: str | None
+    megabytes: int
+    languages: str
+    licence: str
+    description: str = ""
+
+
+@dataclass(frozen=True)
 class Family:
     """How the models of one family are loaded.
 
@@ -59,10 +83,12 @@ class Family:
         description: What a user can give for it, such as "a Sphinx folder with mdef".
         load: Returns the model, or None if the request is not for one of this family. It raises an
             InputError for a model that is this family's, but damaged.
+        models: Those of its models that have short names. `load` gets their full names.
     """
 
     description: str
     load: Callable[[ModelRequest], AcousticModel | None]
+    models: tuple[NamedModel, ...] = ()
 
 
 _families: list[Family | str] = []
@@ -84,6 +110,17 @@ def families() -> Iterator[Family]:
     """The families in the order of their registration."""
     for family in _families:
         yield importlib.import_module(family).FAMILY if isinstance(family, str) else family
+
+
+def models() -> list[NamedModel]:
+    """List the models that have short names.
+
+    Example:
+        >>> import wfstasr
+        >>> {model.name: model.source for model in wfstasr.models()}["parakeet"]
+        'nvidia/parakeet-ctc-0.6b'
+    """
+    return [model for family in families() for model in family.models]
 
 
 register_family("wfstasr.acoustic.gmm")

@@ -1,46 +1,70 @@
 """Loading a model of any family."""
 
 import os
+from pathlib import Path
 
 from wfstasr._core.arrays import require
 from wfstasr.acoustic.english import english_folder
-from wfstasr.acoustic.families import ModelRequest, families
+from wfstasr.acoustic.families import PRECISIONS, ModelRequest, families, models
 from wfstasr.acoustic.folders import load_stored
 from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.preparation import find_files
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath
 
 ModelSource = AcousticModel | FilePath | None
 
 
-def load_model(model: ModelSource = None, *, language: str | None = None) -> AcousticModel:
+def _full_name(model: FilePath | None) -> FilePath:
+    """Return what a short name stands for. A folder of that name comes first."""
+    if isinstance(model, str) and "/" not in model and not Path(model).is_dir():
+        named = (each for family in families() for each in family.models if each.name == model)
+        if found := next(named, None):
+            model = found.source
+    return english_folder() / "en-us" if model is None else model
+
+
+def load_model(
+    model: ModelSource = None, *, language: str | None = None, precision: str | None = None
+) -> AcousticModel:
     """Load an acoustic model.
 
     Args:
-        model: The folder of a trained, Kaldi or Sphinx model, or a Hugging Face model's folder or
-            name. The default is the built-in English model. A loaded model is returned as it is.
+        model: A short name that `models` lists, the folder of a trained, Kaldi or Sphinx model, or
+            a Hugging Face model's folder or name. The default is the built-in English model. A
+            loaded model is returned as it is.
         language: The adapter of an MMS model, such as "fra". The default is the model's own.
+        precision: What a Hugging Face model's network computes in: "int8" or "float32". The default
+            is int8 on a CPU, and float32 on a GPU.
 
     Raises:
-        InputError: If there is no such model, or it is damaged or not supported.
+        InputError: If there is no such model, or it cannot be fetched, is damaged or is not
+            supported.
 
     Example:
         >>> import wfstasr
         >>> wfstasr.load_model()
         <AcousticModel en-us: 42 phones, 5126 pdfs>
     """
+    require(precision in (None, *PRECISIONS), "the precision must be 'int8' or 'float32'")
     if isinstance(model, AcousticModel):
+        require(not precision, "a model that is loaded already takes no precision; leave it out")
         require(not language, "a model that is loaded already takes no language; leave it out")
         return model
-    name = english_folder() / "en-us" if model is None else model
-    request = ModelRequest(os.fspath(name), language, is_path=not isinstance(name, str))
+    name = _full_name(model)
+    request = ModelRequest(os.fspath(name), language, not isinstance(name, str), precision)
     if loaded := load_stored(request):
         return loaded
     for family in families():
         if loaded := family.load(request):
             return loaded
+    if files := find_files(request):
+        raise files.unsupported(f"its type is '{files.model_type}'")
     problem = (
         "this is not an acoustic model" if request.path.exists() else "there is no such folder"
     )
     *others, last = (family.description for family in families())
-    raise InputError(f"{request.path}: {problem}; give {', '.join(others)}, or {last}")
+    names = ", ".join(each.name for each in models())
+    raise InputError(
+        f"{request.path}: {problem}; give {', '.join(others)}, {last}, or one of the names {names}"
+    )

@@ -1,4 +1,4 @@
-"""`wfstasr build`, `wfstasr export` and `wfstasr cache`."""
+"""`wfstasr build`, `wfstasr export`, `wfstasr models` and `wfstasr cache`."""
 
 import argparse
 import logging
@@ -23,6 +23,18 @@ def build(options: argparse.Namespace) -> None:
 def export(options: argparse.Namespace) -> None:
     """write a graph for OpenFst or Kaldi"""
     wfstasr.Graph.load(options.graph).export(options.output)
+
+
+def list_models(options: argparse.Namespace) -> None:
+    """list the models that --model takes by a short name"""
+    rows = [("NAME", "DOWNLOAD", "LANGUAGES", "LICENCE", "SOURCE", "")]
+    for model in wfstasr.models():
+        size = f"{model.megabytes:,} MB" if model.source else "none"
+        source = model.source or "built in"
+        rows.append((model.name, size, model.languages, model.licence, source, model.description))
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def list_cache(options: argparse.Namespace) -> None:
@@ -50,6 +62,8 @@ def add_commands(commands: Commands) -> None:
         "-o", "--output", metavar="OUT", required=True,
         help="a .fst file, or a folder for HCLG.fst and words.txt",
     )  # fmt: skip
+
+    add_command(commands, "models", list_models)
 
     group = add_group(commands, "cache", "list or clear the compiled parts kept on disk")
     add_command(group, "list", list_cache)

@@ -18,7 +18,13 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--model",
         metavar="M",
-        help="a trained, Kaldi or Sphinx folder, or a Hugging Face CTC model (default: English)",
+        help="a name that `wfstasr models` lists, a model's folder, or a Hugging Face model "
+        "(default: english)",
+    )
+    add(
+        "--precision",
+        choices=("int8", "float32"),
+        help="of a Hugging Face model (default: int8 on a CPU, float32 on a GPU)",
     )
     add("--language", metavar="CODE", help="the adapter of an MMS model, such as fra")
     add("--tokens", metavar="F", help="a CTC model's tokens, for --scores or --network")
@@ -73,6 +79,7 @@ def model_of(options: argparse.Namespace) -> "ModelSource":
     given_options(
         options, ("combine_weights", "combine_rule"), "" if options.combine else "--combine"
     )
+    given_options(options, ("precision",), "" if options.model else "--model")
     output = {"output": options.network_output} if options.network_output else {}
     if options.tokens:
         if model:
@@ -80,9 +87,9 @@ def model_of(options: argparse.Namespace) -> "ModelSource":
         model = wfstasr.ctc_model(
             options.tokens, options.network, language=options.language, **ctc, **output
         )
-    elif options.language:
-        model = wfstasr.load_model(model, language=options.language)
-    elif is_hybrid or options.combine:
+    elif options.language or options.precision:
+        model = wfstasr.load_model(model, language=options.language, precision=options.precision)
+    if is_hybrid or options.combine:
         if model is None and getattr(options, "graph", None):
             model = wfstasr.Graph.load(options.graph).model
         if is_hybrid:

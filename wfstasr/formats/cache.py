@@ -1,10 +1,13 @@
 """Compiled parts, kept on disk under the hash of what they were made from."""
 
+import atexit
 import contextlib
 import dataclasses
 import functools
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +24,8 @@ from wfstasr.formats.record import note_input, recording
 
 FORMAT = stored.Format("cached", 1, is_temporary=True)
 MAX_BYTES = 4 << 30  # past this, the parts used longest ago are removed
+MAX_NETWORK_BYTES = 16 << 30  # prepared networks have a bound of their own, as one may be 4 GB
+_NETWORK = "network"
 _PART = re.compile(r"\.?(?P<kind>[a-z0-9]+)-(?P<source>.*)-[0-9a-f]{32}\.wfstasr(?P<rest>\..+)?")
 
 _PACKAGE = Path(__file__).parents[1]
@@ -36,8 +41,8 @@ class Entry:
     Attributes:
         kind: What it is, such as "lm".
         source: The name of what it was made from.
-        path: Its file.
-        size: The size of that file, in bytes.
+        path: Its file, or the folder of a prepared network.
+        size: Its size, in bytes.
         last_used: When it was last used, in seconds since the epoch.
     """
 
@@ -66,16 +71,54 @@ def entries() -> list[Entry]:
         with contextlib.suppress(FileNotFoundError):  # another process may be clearing
             status = path.stat()
             if not match["rest"]:
-                found.append(
-                    Entry(match["kind"], match["source"], path, status.st_size, status.st_mtime)
-                )
+                files = path.iterdir() if path.is_dir() else [path]
+                size = sum(file.stat().st_size for file in files)
+                found.append(Entry(match["kind"], match["source"], path, size, status.st_mtime))
     return sorted(found, key=lambda entry: entry.last_used)
+
+
+def _remove(path: Path) -> None:
+    """Remove a part. A folder is renamed first, so that nobody finds only some of its files."""
+    if path.is_dir():
+        with contextlib.suppress(FileNotFoundError):  # another process may be removing it
+            shutil.rmtree(path.rename(path.with_name(f"{path.name}.{os.getpid()}.old")))
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _trim(networks: bool) -> None:
+    """Remove the oldest networks, or the oldest other parts, until they are within their bound."""
+    kept = [entry for entry in entries() if (entry.kind == _NETWORK) == networks]
+    bound = MAX_NETWORK_BYTES if networks else MAX_BYTES
+    while len(kept) > 1 and sum(entry.size for entry in kept) > bound:
+        _remove(kept.pop(0).path)
+
+
+def _path_of(kind: str, source: object, key: str) -> Path:
+    name = re.sub(r"[^\w.+-]", "_", Path(str(source)).name, flags=re.ASCII)[:60]
+    return folder() / f"{kind}-{name}-{key}.wfstasr"
+
+
+def _locked(path: Path, stack: contextlib.ExitStack) -> bool:
+    """Hold a part's lock until the stack closes. If the cache cannot be written, say so instead."""
+    import filelock
+
+    try:
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        stack.enter_context(filelock.FileLock(path.with_name(f".{path.name}.lock")))
+    except OSError as error:
+        log.warning(
+            f"cannot use the cache ({describe(error)}); "
+            "set WFSTASR_CACHE to a folder that can be written"
+        )
+        return False
+    return True
 
 
 def clear() -> None:
     """Remove every part. Processes that have one open keep using it."""
     for _, path in _files():
-        path.unlink(missing_ok=True)
+        _remove(path)
 
 
 def content_hash(path: FilePath) -> str | None:
@@ -135,9 +178,7 @@ def _save(path: Path, part: object) -> None:
     """Store a part, and remove the oldest others until the cache is within its bound."""
     with recording(apart=True):
         stored.save(path, part, FORMAT)
-    kept = entries()
-    while len(kept) > 1 and sum(entry.size for entry in kept) > MAX_BYTES:
-        kept.pop(0).path.unlink(missing_ok=True)
+    _trim(networks=False)
 
 
 def shared_copy(part: object) -> Path:
@@ -168,19 +209,9 @@ def cached(
     key = stored.fingerprint(kind, code_hash(), *contents)
     if (part := _load(key, cls, base)) is not None:
         return part
-    import filelock
-
-    name = re.sub(r"[^\w.+-]", "_", Path(str(source)).name, flags=re.ASCII)[:60]
-    path = folder() / f"{kind}-{name}-{key}.wfstasr"
+    path = _path_of(kind, source, key)
     with contextlib.ExitStack() as stack:
-        try:
-            folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-            stack.enter_context(filelock.FileLock(path.with_name(f".{path.name}.lock")))
-        except OSError as error:
-            log.warning(
-                f"cannot use the cache ({describe(error)}); "
-                "set WFSTASR_CACHE to a folder that can be written"
-            )
+        if not _locked(path, stack):
             return make()
         part = _load(key, cls, base)  # the process that held the lock may have made it
         if part is not None:
@@ -195,3 +226,42 @@ def cached(
         except OSError as error:
             log.warning(f"cannot write to the cache ({describe(error)})")
         return part
+
+
+def _found_folder(key: str) -> Path | None:
+    found = next(folder().glob(f"{_NETWORK}-*-{key}.wfstasr"), None)
+    if found:
+        with contextlib.suppress(OSError):
+            os.utime(found)
+    return found
+
+
+def cached_folder(source: str, fill: Callable[[Path], None], *ingredients: Any) -> Path:
+    """Return a folder of networks that `fill` has written, now or before, for these ingredients.
+
+    Unlike other parts, these outlast changes to this package, so the ingredients must include a
+    version of `fill`. The folder gets its name only when it is whole.
+    """
+    key = stored.fingerprint(_NETWORK, *ingredients)
+    if found := _found_folder(key):
+        return found
+    path = _path_of(_NETWORK, source, key)
+    with contextlib.ExitStack() as stack:
+        if not _locked(path, stack):
+            path = Path(tempfile.mkdtemp(prefix="wfstasr-"))
+            atexit.register(shutil.rmtree, path, ignore_errors=True)
+            fill(path)
+            return path
+        if found := _found_folder(key):  # the process that held the lock may have made it
+            return found
+        unfinished = path.with_name(f".{path.name}.unfinished")
+        _remove(unfinished)  # a process that was killed may have left one
+        stack.callback(_remove, unfinished)
+        unfinished.mkdir()
+        fill(unfinished)
+        for file in unfinished.iterdir():
+            with file.open("rb+") as stream:
+                os.fsync(stream.fileno())  # or else a power cut could leave it named but empty
+        unfinished.rename(path)
+    _trim(networks=True)
+    return path

@@ -3,7 +3,7 @@
 Besides the loader, it offers what training needs.
 """
 
-from wfstasr.acoustic.families import Family
+from wfstasr.acoustic.families import Family, NamedModel
 from wfstasr.acoustic.gmm.fmllr import Fmllr, Sums, best_map, mapped
 from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures, linear_form
 from wfstasr.acoustic.gmm.kaldi import model_from_kaldi, pdf_table
@@ -16,7 +16,11 @@ from wfstasr.acoustic.gmm.statistics import (
     streams_of,
 )
 
-FAMILY = Family("a Kaldi folder with final.mdl and tree, a Sphinx folder with mdef", load_gmm)
+_ENGLISH = NamedModel("english", None, 0, "English", "BSD-2-Clause", "GMM; the default")
+
+FAMILY = Family(
+    "a Kaldi folder with final.mdl and tree, a Sphinx folder with mdef", load_gmm, (_ENGLISH,)
+)
 
 __all__ = [
     "FAMILY",

@@ -1,0 +1,45 @@
+"""Opening ONNX Runtime sessions, on a GPU if there is one."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from wfstasr._core.extras import import_extra
+from wfstasr.errors import InputError, first_line
+
+_CPU = "CPUExecutionProvider"
+_GPUS = ("CUDAExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
+
+
+def _runtime() -> Any:
+    return import_extra("onnxruntime", "neural", "a neural model")
+
+
+def _gpus() -> list[str]:
+    return [name for name in _GPUS if name in _runtime().get_available_providers()]
+
+
+def chosen_precision(wanted: str | None) -> str:
+    """Return the precision that was asked for, or else float32 on a GPU and int8 on a CPU."""
+    return wanted or ("float32" if _gpus() else "int8")
+
+
+def open_session(path: Path, on_gpu: bool = True) -> Any:
+    """Open an ONNX file, with as many threads as OMP_NUM_THREADS says, or else one a core.
+
+    Args:
+        path: The file. Its weights may be in other files of its folder.
+        on_gpu: Whether to use a GPU if there is one. Those have no kernels for our int8 products.
+    """
+    runtime = _runtime()
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4  # errors are raised, and need not be printed too
+    threads = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.enable_mem_pattern = False  # a pattern serves only inputs of one length
+    providers = [*(_gpus() if on_gpu else ()), _CPU]
+    try:
+        return runtime.InferenceSession(str(path), options, providers)
+    except Exception as error:  # onnxruntime's errors share no other base
+        raise InputError(f"{path}: cannot load the network ({first_line(error)})") from None
