@@ -7,7 +7,7 @@ from itertools import chain
 from wfstasr.acoustic.letters import word_letters
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.tokens import Tokens
-from wfstasr.language.written import spoken_forms
+from wfstasr.language.written import is_read_by_letters, spoken_forms
 from wfstasr.lexicon.g2p.model import Guess
 from wfstasr.lexicon.guessing import G2pSource, Pronouncer
 from wfstasr.lexicon.lexicon import MAX_PHONES_PER_WORD, Lexicon
@@ -77,7 +77,9 @@ class TextSpeller(Pronouncer):
         self._languages = languages
 
     def _ways(self, word: str) -> list[Guess]:
-        forms = [word] if word.isalpha() else [word, *spoken_forms(word, self._languages)]
+        forms = [word] if is_read_by_letters(word) else []
+        if not (len(word) == 1 and word.isalpha()):  # a word such as "m" is a letter, not a unit
+            forms += spoken_forms(word, self._languages)
         spellings = dict.fromkeys(map(word_letters, forms))
         return [(tuple(each), 1.0) for each in spellings if 0 < len(each) <= MAX_PHONES_PER_WORD]
 

@@ -9,13 +9,13 @@ import math
 from typing import NamedTuple
 
 from wfstasr._core.words import pattern
-from wfstasr.acoustic.letters import SEPARATOR, SPACE, letters_of, word_letters
-from wfstasr.language.written import may_have_forms, spoken_forms
+from wfstasr.acoustic.letters import SPACE, letters_of, word_letters
+from wfstasr.language.written import is_read_by_letters, may_have_forms, spoken_forms
 from wfstasr.search.walker import NOWHERE, Walker
 
 _SPACE = bytes([SPACE])
 _MOST_READINGS = 6
-_LONGEST_WRITTEN_FORM = 24  # in characters
+_BETWEEN_CHUNKS = r"([\s\p{Dash}_]+)"  # a slash parts words, but "1/2" is one chunk
 _UNREAD_COST = 3.0  # a guess at what G will charge for a chunk that only its spoken forms can read
 
 
@@ -72,7 +72,7 @@ class TextReader:
         self.walker = walker
         self.languages = languages
         self._word_penalty = word_penalty
-        self._parts = pattern(f"({SEPARATOR}+)").split
+        self._parts = pattern(_BETWEEN_CHUNKS).split
         self.start = Text()
         if walker:
             first = (Reading(walker.start_cost, walker.start, None),)
@@ -99,7 +99,7 @@ class TextReader:
         key = _keyed(text.key, _SPACE) if has_letters else text.key
         if not self.walker:
             return Text(key, cost=text.cost + (self._word_penalty if has_letters else 0))
-        readings = list(text.readings)
+        readings = list(text.readings) if is_read_by_letters(text.chunk) else []
         for form in spoken_forms(text.chunk, self.languages):
             letters = word_letters(form)
             readings += self._spell(text.before_chunk, letters, text.first_token, last_token)
@@ -118,11 +118,13 @@ class TextReader:
         if self.walker:
             cost = min((reading.cost for reading in readings), default=math.inf)
             guess = text.before_chunk[0].cost + _UNREAD_COST
-            is_short = len(chunk) <= _LONGEST_WRITTEN_FORM
-            if guess < cost and is_short and may_have_forms(chunk, self.languages):
+            if guess < cost and may_have_forms(chunk, self.languages):
                 cost = guess
         first = text.first_token if text.chunk else token
-        return Text(_keyed(text.key, letters), readings, text.before_chunk, chunk, first, b"", cost)
+        key = _keyed(text.key, letters)
+        if letters and not is_read_by_letters(chunk):
+            key = _keyed(key, b"\xff")  # no letter has this number, so "2.5" differs from "25"
+        return Text(key, readings, text.before_chunk, chunk, first, b"", cost)
 
     def after(self, text: Text, piece: bytes, token: int) -> Text:
         """The text after a piece, which is its token number `token`. Its cost may be infinite."""
@@ -131,7 +133,7 @@ class TextReader:
         for number, part in enumerate(self._parts(characters)):
             if text.cost == math.inf:
                 break
-            if number % 2 and part.endswith("-") and (not text.chunk or len(part) > 1):
+            if number % 2 and part.endswith(("-", "−")) and (not text.chunk or len(part) > 1):
                 # A dash that begins a chunk may be a minus sign.
                 text = self.closed(text, max(token - 1, text.first_token))
                 text = self._longer(text, "-", token) if text.cost < math.inf else text

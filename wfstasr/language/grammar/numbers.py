@@ -11,7 +11,7 @@ SCALES = {"trillion": 10**12, "billion": 10**9, "million": 10**6, "thousand": 10
 _ORDINALS = {"one": "first", "two": "second", "three": "third", "five": "fifth", "eight": "eighth"}
 _ORDINALS |= {"nine": "ninth", "twelve": "twelfth"}
 CURRENCIES = {"$": ("dollar", "dollars"), "£": ("pound", "pounds"), "€": ("euro", "euros")}
-_MOST_DIGITS = 15  # longer numbers are read digit by digit
+MOST_DIGITS = 15  # longer numbers are read digit by digit
 
 NUMBER = r"[$£€]?\d+(?:,\d{3})*(?:[.:]\d+)?(?:(?i:st|nd|rd|th|'?s)(?![a-z]))?"
 _PARTS = re.compile(r"([$£€]?)([\d,]+)(?:([.:])(\d+))?(.*)")
@@ -34,34 +34,37 @@ def ordinal_of(word: str) -> str:
     return _ORDINALS.get(word) or re.sub("y$", "ie", word) + "th"
 
 
-def _plural_of(word: str) -> str:
+def plural_of(word: str) -> str:
     return re.sub("y$", "ie", word) + ("es" if word == "six" else "s")
 
 
-def _digits(text: str) -> list[str]:
+def digit_names(text: str) -> list[str]:
     return [UNITS[int(digit)] for digit in text]
 
 
-def _last_two(number: int) -> list[str]:
+def last_two(number: int) -> list[str]:
     return ["oh", *cardinal(number)] if number < 10 else cardinal(number)
 
 
-def _whole_readings(text: str) -> list[list[str]]:
+def whole_readings(text: str) -> list[list[str]]:
     digits = text.replace(",", "")
-    if len(digits) > _MOST_DIGITS or (int(digits[0]) == 0 and len(digits) > 1):
-        return [_digits(digits), ["oh" if word == "zero" else word for word in _digits(digits)]]
+    if len(digits) > MOST_DIGITS or (int(digits[0]) == 0 and len(digits) > 1):
+        return [
+            digit_names(digits),
+            ["oh" if word == "zero" else word for word in digit_names(digits)],
+        ]
     number = int(digits)
     readings = [cardinal(number)]
     if 100 < number < 10_000 and number % 1000 and "," not in text:  # as years and models are read
         pair = [
             *cardinal(number // 100),
-            *(_last_two(number % 100) if number % 100 else ["hundred"]),
+            *(last_two(number % 100) if number % 100 else ["hundred"]),
         ]
         readings.insert(0 if 1100 <= number < 2100 and not 2000 < number < 2010 else 1, pair)
     if number > 100 and number % 100:
         readings.append([*cardinal(number - number % 100), "and", *cardinal(number % 100)])
     if len(digits) > 2 and "," not in text:
-        readings.append(_digits(digits))
+        readings.append(digit_names(digits))
     return readings
 
 
@@ -70,24 +73,24 @@ def readings(text: str) -> list[list[str]]:
     parts = _PARTS.fullmatch(text.lower())
     assert parts
     currency, whole, separator, fraction, ending = parts.groups()
-    found = _whole_readings(whole)
+    found = whole_readings(whole)
     if separator == ":" and len(fraction) == 2:
-        found = [found[0] + (_last_two(int(fraction)) if int(fraction) else ["o'clock"])]
+        found = [found[0] + (last_two(int(fraction)) if int(fraction) else ["o'clock"])]
     elif currency:
         cents = cardinal(int(fraction)) if fraction and len(fraction) == 2 and int(fraction) else []
         unit = CURRENCIES[currency][whole != "1"]
         found = (
-            [[*found[0], "point", *_digits(fraction), unit]]
+            [[*found[0], "point", *digit_names(fraction), unit]]
             if fraction and len(fraction) != 2
             else [[*r, unit, *cents] for r in found[:2]]
         )
     elif separator:
-        found = [[*found[0], "point", *_digits(fraction)]]
+        found = [[*found[0], "point", *digit_names(fraction)]]
     if ending:
         if ending.endswith("s"):
             *before, last = found[0]
-            return [[*before, _plural_of(last)]]
-        *before, last = cardinal(int(whole.replace(",", "")[:_MOST_DIGITS]))
+            return [[*before, plural_of(last)]]
+        *before, last = cardinal(int(whole.replace(",", "")[:MOST_DIGITS]))
         return [[*before, ordinal_of(last)]]
     return found
 
