@@ -48,7 +48,7 @@ SAID = {
         OK!: okay
         MP3: mp three
         #1: number one
-        example.com: example dot com""",
+        x.com: x dot com""",
     "fr": """21: vingt et un, vingt et une
         70: soixante-dix, septante
         80%: quatre-vingts pour cent, quatre-vingts pourcent

@@ -1,10 +1,9 @@
 """All the ways in which English says a number that is written in digits."""
 
 import re
-from itertools import product
 
 from wfstasr.language.grammar import numbers
-from wfstasr.language.written.signs import names_of
+from wfstasr.language.written.signs import joined, names_of
 
 MINUS = ("minus", "negative")
 _SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
@@ -13,10 +12,6 @@ _MONTHS = (
     "january february march april may june july august september october november december"
 ).split()
 _WHOLE = r"[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+"
-
-
-def _joined(*choices: list[str] | tuple[str, ...]) -> list[str]:
-    return [" ".join(choice).strip() for choice in product(*choices)]
 
 
 def _digit_by_digit(digits: str) -> list[str]:
@@ -38,9 +33,7 @@ def _amounts(whole: str) -> list[str]:
     if 1000 < number < 10_000 and number // 100 % 10:
         hundreds = [" ".join([*numbers.cardinal(number // 100), "hundred"])]
         rest = [" ".join(numbers.cardinal(number % 100))]
-        found += (
-            _joined(hundreds, rest) + _joined(hundreds, ["and"], rest) if number % 100 else hundreds
-        )
+        found += joined(hundreds, ["", "and"], rest) if number % 100 else hundreds
     if number >= 100:
         found += [start + each[4:] for each in found if each[:4] == "one " for start in ("a ", "")]
     return list(dict.fromkeys(found))
@@ -70,36 +63,36 @@ def _decimals(whole: str, fraction: str) -> list[str]:
     after = _digit_by_digit(fraction)
     if len(fraction) == 2 and fraction[0] != "0":
         after += _amounts(fraction)
-    found = _joined(before, ["point"], after)
+    found = joined(before, ["point"], after)
     if fraction == "5":
-        found += _joined(before, ["and a half"]) if whole.strip("0") else ["half", "a half"]
+        found += joined(before, ["and a half"]) if whole.strip("0") else ["half", "a half"]
     return found
 
 
 def _times(hours: str, minutes: str) -> list[str]:
     hour, minute = _amounts(hours), int(minutes)
     if not minute:
-        return _joined(hour, ["", "o'clock", "hundred"])
-    found = _joined(hour, [" ".join(numbers.last_two(minute))])
+        return joined(hour, ["", "o'clock", "hundred"])
+    found = joined(hour, [" ".join(numbers.last_two(minute))])
     if minute < 10:
-        found += _joined(hour, _digit_by_digit(minutes))
+        found += joined(hour, _digit_by_digit(minutes))
     nearest = min(minute, 60 - minute)
     spans = {15: ["quarter", "a quarter"], 30: ["half"]}.get(nearest)
     if minute < 60 and int(hours) <= 12 and nearest % 5 == 0:
         to = ["past"] if minute <= 30 else ["to"]
         hour = hour if minute <= 30 else _amounts(str(int(hours) % 12 + 1))
-        found += _joined(spans or _amounts(str(nearest)), to, hour)
+        found += joined(spans or _amounts(str(nearest)), to, hour)
     return found
 
 
 def _fractions(above: str, below: str) -> list[str]:
     parts = _PARTS_OF_A_WHOLE.get(int(below)) or _ordinals(below)
     if int(above) == 1:  # "and" joins it to a whole number that came before
-        found = _joined(["one", "a", "an", ""], parts)
+        found = joined(["one", "a", "an", ""], parts)
     else:
-        found = _joined(_amounts(above), [re.sub("f$", "ve", part) + "s" for part in parts])
+        found = joined(_amounts(above), [re.sub("f$", "ve", part) + "s" for part in parts])
     between = ["", "over", "out of", "slash"]
-    return found + _joined(["and"], found) + _joined(_amounts(above), between, _amounts(below))
+    return found + joined(["and"], found) + joined(_amounts(above), between, _amounts(below))
 
 
 def _dates(parts: list[str]) -> list[str]:
@@ -109,9 +102,9 @@ def _dates(parts: list[str]) -> list[str]:
     for month, day in (parts[:2], parts[1::-1]):
         if 1 <= int(month) <= 12 and 1 <= int(day) <= 31:
             name = [_MONTHS[int(month) - 1]]
-            found += _joined(name, ["", "the"], _ordinals(day), years)
-            found += _joined(["", "the"], _ordinals(day), ["of"], name, years)
-    return [" ".join(each.split()) for each in found]
+            found += joined(name, ["", "the"], _ordinals(day), years)
+            found += joined(["", "the"], _ordinals(day), ["of"], name, years)
+    return found
 
 
 def plain(digits: str) -> list[str]:
@@ -148,13 +141,13 @@ def money(digits: str, currency: str, ending: str) -> list[str]:
     units = names_of(currency, "en")
     price = re.fullmatch(rf"({_WHOLE})(?:\.([0-9]{{2}}))?", digits)
     if ending or not price:
-        return _joined(plain(digits), [_SCALES.get(ending, ending)], units)
+        return joined(plain(digits), [_SCALES.get(ending, ending)], units)
     whole, cents = _amounts(price[1]), int(price[2] or 0)
-    found = _joined([*whole, "a"] if price[1] == "1" else whole, units)
+    found = joined([*whole, "a"] if price[1] == "1" else whole, units)
     if not cents:
-        return found + _joined(whole, ["bucks"]) if currency == "$" else found
+        return found + joined(whole, ["bucks"]) if currency == "$" else found
     small = _amounts(str(cents))
-    coins = _joined(small, ["pence", "p"] if currency == "£" else ["cents", "cent"])
-    found = _joined(found, [*small, *coins, *_joined(["and"], coins)])
-    found += _joined(whole, [" ".join(numbers.last_two(cents))]) + _joined(plain(digits)[:1], units)
+    coins = joined(small, ["pence", "p"] if currency == "£" else ["cents", "cent"])
+    found = joined(found, [*small, *coins, *joined(["and"], coins)])
+    found += joined(whole, [" ".join(numbers.last_two(cents))]) + joined(plain(digits)[:1], units)
     return found if price[1].strip("0") else coins + found

@@ -2,9 +2,8 @@
 
 import re
 from functools import cache, lru_cache
-from itertools import product
 
-from wfstasr.language.written.signs import names_of
+from wfstasr.language.written.signs import joined, names_of
 
 _MOST_DIGITS = 12
 # These are the converters for the languages whose codes differ, or that count in several ways.
@@ -98,10 +97,6 @@ def _named(number: int | float, language: str, kind: str = "cardinal") -> tuple[
     return tuple(dict.fromkeys(found))
 
 
-def _joined(*choices: list[str] | tuple[str, ...]) -> list[str]:
-    return [" ".join(choice).strip() for choice in product(*choices)]
-
-
 def _extra_word(longer: tuple[str, ...], *known: tuple[str, ...]) -> list[str]:
     """Find the word that a name has beyond those of its parts."""
     parts = {word for names in known for name in names for word in name.split()}
@@ -139,8 +134,8 @@ def _whole(digits: str, language: str) -> list[str]:
 
 def _fractions(above: str, below: str, language: str) -> list[str]:
     if (above, below) == ("1", "2"):
-        return _joined(["", *_named(1, language)], _HALVES.get(language, ()))
-    return _joined(_whole(above, language)[:1], _whole(below, language)[:1])
+        return joined(["", *_named(1, language)], _HALVES.get(language, ()))
+    return joined(_whole(above, language)[:1], _whole(below, language)[:1])
 
 
 def plain(digits: str, language: str) -> list[str]:
@@ -155,12 +150,12 @@ def plain(digits: str, language: str) -> list[str]:
     if sign in ".,":
         after_point = _digit_by_digit(second, language) if second[0] == "0" else after
         after_point = [*after_point, *_digit_by_digit(second, language)]
-        found += _joined(before[:1], _points(language), after_point)
+        found += joined(before[:1], _points(language), after_point)
     if sign in ".:" and len(first) <= 2 and len(second) == 2:
         links = ["", *_HOURS.get(language, ())]
         if second == "30" and language in ("es", "it", "pt"):
             after += _HALVES[language]
-        found += _joined(before, links, after if int(second) else [""])
+        found += joined(before, links, after if int(second) else [""])
     return found
 
 
@@ -178,10 +173,10 @@ def inflected(digits: str, ending: str, language: str) -> list[str]:
 def money(digits: str, currency: str, language: str) -> list[str]:
     """The ways to say a sum."""
     units = names_of(currency, language)
-    found = _joined(plain(digits, language), units)
+    found = joined(plain(digits, language), units)
     if price := re.fullmatch("([0-9.,]+)[.,]([0-9]{2})", digits):
         whole = plain(price[1], language)
         cents = _named(int(price[2]), language)[:1] if int(price[2]) else ("",)
         links = {"es": ["", "con"], "it": ["", "e"], "pt": ["", "e"]}.get(language, [""])
-        found = _joined(whole, [*units, ""], links, cents) + found
+        found = joined(whole, [*units, ""], links, cents) + found
     return found

@@ -1,7 +1,9 @@
 """The names of signs, units and abbreviations in each language."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
+from itertools import product
 
 # An entry is its spellings, a colon and their names. Brackets hold letters that may be left out.
 _TABLES = {
@@ -81,6 +83,11 @@ _TABLES = {
     "el": "%: τοις εκατό; ° °c: βαθμός, βαθμοί, βαθμούς; €: ευρώ; $: δολάριο, δολάρια",
 }
 _OPTIONAL = re.compile(r"\(([^)]*)\)")
+
+
+def joined(*choices: Sequence[str]) -> list[str]:
+    """Every phrase that takes one of each list of choices. An empty choice adds nothing."""
+    return [" ".join(filter(None, choice)) for choice in product(*choices)]
 
 
 @cache
