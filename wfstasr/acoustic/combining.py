@@ -11,7 +11,7 @@ from wfstasr._core.storable import storable
 from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.scores import log_softmax
-from wfstasr.acoustic.scoring import Reach, Scorer
+from wfstasr.acoustic.scoring import Reach, Scorer, Scoring
 from wfstasr.errors import InputError
 from wfstasr.features.pipeline import FeaturePipeline
 
@@ -54,6 +54,10 @@ class Combination(Scorer):
     @property
     def reach(self) -> Reach:
         return Reach(*map(max, zip(*(stream.reach for stream in self.streams))))
+
+    def scoring(self, is_live: bool = False) -> Scoring:
+        scorings = (stream.scoring(is_live) for stream in self.streams)
+        return max(scorings, key=lambda scoring: scoring.holds_speech_back).like(self)
 
     def within(self, frames: Array, first: int, end: int) -> Array:
         if self.share_features:

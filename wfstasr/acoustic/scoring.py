@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from wfstasr._core.arrays import Array
+from wfstasr._core.options import EndpointRules
 
 _GIVEN_BLOCK = 1 << 17  # in numbers, so that any copy of a block stays in the processor's cache
 
@@ -92,6 +93,9 @@ class _Columns(Scorer):
     def within(self, frames: Array, first: int, end: int) -> Array:
         return self._whole.within(frames, first, end)[:, self._pdfs]
 
+    def scoring(self, is_live: bool = False) -> "Scoring":
+        return self._whole.scoring(is_live).like(self)
+
 
 @dataclass(frozen=True)
 class GivenScores(Scorer):
@@ -111,12 +115,30 @@ class GivenScores(Scorer):
 class Scoring:
     """Scores one recording. Blocks begin at fixed frames, so how frames arrive changes no score."""
 
+    #: Whether sentences may wait for their scores, so that partial results need `provisional`.
+    holds_speech_back = False
+
     def __init__(self, scorer: Scorer, is_live: bool = False) -> None:
         self._scorer = scorer
+        self._is_live = is_live
         self._reach = scorer.reach
         self._block = (is_live and self._reach.live_block) or self._reach.block
         self._frames = np.zeros((0, scorer.dimension), np.float32)
         self._first = 0
+
+    def like(self, scorer: Scorer) -> "Scoring":
+        """A new scoring of this kind, for a scorer that wraps this one's."""
+        return Scoring(scorer, self._is_live)
+
+    def expect(self, rules: EndpointRules, silent_pdfs: Array) -> None:
+        """Learn, before any frames, how a stream is cut and which pdfs its pauses have."""
+
+    def provisional(self, is_rationed: bool = True) -> Array:
+        """Rough scores for the first of the frames that are held back.
+
+        They cost time, so unless `is_rationed` is off, a call may give the same array as the last.
+        """
+        return np.zeros((0, self._scorer.pdf_count), np.float32)
 
     def push(self, frames: Array, is_last: bool = False) -> Iterator[Array]:
         """The scores that these frames complete. Read them all before the next call."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from wfstasr._core.arrays import Array, require
+from wfstasr._core.options import EndpointRules
 from wfstasr.acoustic.adaptation import RecentSpeaker
 from wfstasr.acoustic.frames import FrameReader
 from wfstasr.features.extractor import Extractor
@@ -36,6 +37,19 @@ class ScoreStream:
     def adapts(self) -> bool:
         """Whether each stretch of the scores must be followed by `again` or `skip`."""
         return self._speaker is not None
+
+    @property
+    def holds_speech_back(self) -> bool:
+        """Whether partial results need `provisional`."""
+        return self._scoring.holds_speech_back
+
+    def expect(self, rules: EndpointRules, silent_pdfs: Array) -> None:
+        """See `Scoring.expect`."""
+        self._scoring.expect(rules, silent_pdfs)
+
+    def provisional(self, is_rationed: bool = True) -> Array:
+        """See `Scoring.provisional`."""
+        return self._scoring.provisional(is_rationed)
 
     def _scores(self, frames: Array, is_last: bool = False) -> Iterator[Array]:
         if self._speaker:

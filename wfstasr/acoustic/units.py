@@ -123,6 +123,11 @@ class Units(ABC):
         return NO_BLANK
 
     @property
+    def silent_pdfs(self) -> Array:
+        """The blank, and then the other pdfs that write no letter. It is empty without a blank."""
+        return np.zeros(0, np.int64)
+
+    @property
     def alphabet(self) -> Tokens | None:
         """The letters of units that write text, and so can hear words that no lexicon has."""
         return None

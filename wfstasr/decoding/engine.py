@@ -100,7 +100,11 @@ class Engine:
             beam=_FIRST_PASS_BEAM * options.beam,
             max_active=min(options.max_active, _FIRST_PASS_ACTIVE),
         )
-        return ViterbiSearch(self._searchable, quick, "", offset)
+        return self.bare_search(quick, offset)
+
+    def bare_search(self, options: SearchOptions, offset: int) -> Search:
+        """Start a search of frames' scores that gives only its best path."""
+        return ViterbiSearch(self._searchable, options, "", offset)
 
     @cached_property
     def _biaser(self) -> Biaser:

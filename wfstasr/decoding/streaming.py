@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from types import TracebackType
 
+import numpy as np
+
 from wfstasr._core.arrays import Array
 from wfstasr.acoustic.stream import ScoreStream
 from wfstasr.decoding.endpoints import Segmenter
 from wfstasr.decoding.library import Sessions
+from wfstasr.decoding.provisional import ProvisionalSearch
 from wfstasr.decoding.search import Search
 from wfstasr.errors import InputError
 from wfstasr.language.grammar.fragments import GARBAGE_WORD
@@ -17,6 +20,10 @@ from wfstasr.results.result import Result, Word
 _ID = "stream"
 
 
+def _spoken(words: list[Word]) -> list[Word]:
+    return [word for word in words if word.end > word.start and word.word != GARBAGE_WORD]
+
+
 class _Open:
     """All that a stream holds until it is finished or closed."""
 
@@ -24,13 +31,44 @@ class _Open:
         self.sessions = sessions
         self.scores = scores
         self.session = sessions.next()
-        self.frame_seconds = self.session.engine.graph.model.frame_seconds
+        model = self.session.engine.graph.model
+        self.frame_seconds = model.frame_seconds
         self.segmenter = Segmenter(self.session.endpoints, self.frame_seconds)
+        scores.expect(self.session.endpoints, model.units.silent_pdfs)
+        self._provisional = None
+        if scores.holds_speech_back:
+            self._provisional = ProvisionalSearch(self.frame_seconds)
+        self._speaking: Search | None = None  # a search whose speech is all still held back
 
     def begin(self, offset: int) -> Search:
         """An utterance keeps the session that it began with."""
         self.session = self.sessions.next()
+        return self._search_from(offset)
+
+    def _search_from(self, offset: int) -> Search:
         return self.session.search(_ID, offset, is_cut=self.session.endpoints.pause is not None)
+
+    def push(self, chunk: Array | bytes) -> list[Result]:
+        blocks = self.scores.push(chunk)
+        if not self._provisional:
+            return self.results(self.segmenter.push(blocks, self.begin))
+        try:
+            return self.results(self.segmenter.push(self._provisional.noted(blocks), self.begin))
+        finally:
+            self._provisional.forget_before(self.segmenter.search)
+
+    def words_so_far(self) -> list[Word]:
+        """The open utterance's best words, with those of any speech that is held back."""
+        search = self.segmenter.search
+        if self._provisional and len(rows := self.scores.provisional()):
+            return self._provisional.words(self.session, search, self.segmenter.frame_count, rows)
+        return search.so_far().words if search else []
+
+    def _holds_speech(self) -> bool:
+        if not self._provisional:
+            return False
+        best = self.scores.provisional(is_rationed=False).argmax(axis=1)
+        return not np.isin(best, self.session.engine.graph.model.units.silent_pdfs).all()
 
     def _drop(self, search: Search) -> None:
         """Forget a search in which nobody spoke."""
@@ -44,11 +82,22 @@ class _Open:
         that the caller has seen the result. If it has heard only silence, it is begun again.
         """
         search = self.segmenter.search
-        if not search or self.session.endpoints.pause is None:
+        latest = self.sessions.next()
+        if latest == self.session:
             return
-        if self.sessions.next() != self.session and not search.trailing_pause()[1]:
-            for silent in self.segmenter.end():
-                self._drop(silent)
+        if search and self.session.endpoints.pause is None:
+            return
+        if search and (search is self._speaking or search.trailing_pause()[1]):
+            return
+        if self._holds_speech():
+            self._speaking = search or self._search_from(self.segmenter.frame_count)
+            self.segmenter.search = self._speaking
+            return
+        for silent in self.segmenter.end():
+            self._drop(silent)
+        self.session = latest
+        if self._provisional:
+            self._provisional.forget_before(None)
 
     def _last_pass(self, search: Search) -> Search:
         """The stream's own search is the first pass of a model that adapts to the speaker."""
@@ -128,8 +177,7 @@ class Stream:
     @property
     def partial(self) -> list[Word]:
         """The best words so far of the utterance in progress. Later speech may change them."""
-        words = self._search.so_far().words if self._search else []
-        return [word for word in words if word.end > word.start and word.word != GARBAGE_WORD]
+        return _spoken(self._open.words_so_far()) if self._open else []
 
     @property
     def stable(self) -> list[Word]:
@@ -137,9 +185,8 @@ class Stream:
         if not self._open or not self._search:
             return []
         settled = (self._search.offset + self._search.settled_frames()) * self._open.frame_seconds
-        return [
-            word for word in self.partial if word.end <= settled + 1e-6 and word.end < self.seconds
-        ]
+        words = _spoken(self._search.so_far().words)
+        return [word for word in words if word.end <= settled + 1e-6 and word.end < self.seconds]
 
     def use(self, *, lm: LmSource = None, grammar: GrammarSource | None = None) -> None:
         """Give this stream alone another G, from its next utterance on.
@@ -166,7 +213,7 @@ class Stream:
         """
         state = self._require_open()
         state.follow_changes()
-        return state.results(state.segmenter.push(state.scores.push(chunk), state.begin))
+        return state.push(chunk)
 
     def finish(self) -> list[Result]:
         """End the stream, and return the utterances that were still open."""

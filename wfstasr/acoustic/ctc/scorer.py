@@ -18,7 +18,8 @@ from wfstasr.acoustic.networks import (
     output_rows,
     torch_device,
 )
-from wfstasr.acoustic.scoring import Reach, Scorer
+from wfstasr.acoustic.scoring import Scorer, Scoring
+from wfstasr.acoustic.stretches import StretchScoring
 
 _SHORTEST_SECONDS = 0.16  # convolutions fail on less than their own width
 
@@ -71,11 +72,8 @@ class SampleScorer(Scorer):
         require(0 < self.dimension <= self.rate, "the network's frames are out of range")
         require(self.output in OUTPUTS, f"the output must be one of {', '.join(OUTPUTS)}")
 
-    @property
-    def reach(self) -> Reach:
-        """Attention takes memory by the square of the length, so long audio goes in windows."""
-        second = self.rate // self.dimension
-        return Reach(4 * second, second, 1, 30 * second, second)
+    def scoring(self, is_live: bool = False) -> Scoring:
+        return StretchScoring(self, self.dimension / self.rate)
 
     def within(self, frames: Array, first: int, end: int) -> Array:
         samples = frames.reshape(-1)

@@ -15,7 +15,7 @@ from wfstasr.acoustic.calibration import Calibration
 from wfstasr.acoustic.ctc.calibration import token_calibration
 from wfstasr.acoustic.ctc.hl import build_hl
 from wfstasr.acoustic.ctc.transducers import ctc_parts
-from wfstasr.acoustic.phones import PLACES, Place, placed
+from wfstasr.acoustic.phones import PLACES, Place, base_of, place_of, placed
 from wfstasr.acoustic.tokens import FREE, GARBAGE, UNKNOWN, Tokens
 from wfstasr.acoustic.units import (
     INPUT_LABEL,
@@ -84,6 +84,18 @@ class CtcUnits(Units):
     @property
     def blank(self) -> int:
         return self.tokens.blank
+
+    @cached_property
+    def silent_pdfs(self) -> Array:
+        space = {self.tokens.space}
+        silent = [n for n, spelling in enumerate(self.tokens.spellings) if set(spelling) <= space]
+        return np.array(sorted(silent, key=lambda n: n != self.blank))
+
+    @cached_property
+    def is_pause(self) -> Array:
+        """A blank is a pause within a word too, as a piece may not say that its word has ended."""
+        states = np.arange(self.phone_state_count)
+        return (place_of(states) == Place.PAUSE) | (base_of(states) == self.blank)
 
     @cached_property
     def input_labels(self) -> Array:
