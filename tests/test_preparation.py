@@ -1,12 +1,29 @@
 """Hugging Face models are prepared once, and then give what Transformers gives."""
 
 import json
+import re
+import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+import soundfile
 from conftest import KITCHEN, extra
 
+import wfstasr
+from wfstasr.acoustic.preparation import Builder, open_session
+from wfstasr.acoustic.preparation.builder import quantized
+
+SPEECH = soundfile.read(KITCHEN, dtype="float32")[0]
 PIECES = ["<unk>", "▁a", "▁b", "c", "▁", "<pad>"]
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("WFSTASR_CACHE", str(folder))
+    return folder
 
 
 def tiny_parakeet(folder, dtype="float32", shard="1GB", **settings):
@@ -55,19 +72,179 @@ def logits_of(model, extractor, samples):
     ],
 )  # fmt: skip
 def test_parakeet_gives_the_logits_of_transformers(tmp_path, settings):
-    from wfstasr.acoustic.conformer import LogMel
-    from wfstasr.acoustic.ctc import parakeet
-    from wfstasr.acoustic.preparation import ModelFiles, prepare
-
     model, extractor = tiny_parakeet(tmp_path, **settings)
-    files = ModelFiles(str(tmp_path))
-    import soundfile
-
-    speech = soundfile.read(KITCHEN, dtype="float32")[0]
     for precision, tolerance in [("float32", 1e-3), ("int8", 0.15)]:
-        network = prepare(files, "x", precision, parakeet.build).session("network")
+        loaded = wfstasr.load_model(tmp_path, precision=precision)
+        assert loaded.frame_seconds == 0.08
         for length in (1280, 12_800, 20_001):
-            ours = network.run(None, {"features": LogMel.of(files)(speech[-length:])})[0]
+            ours = loaded.scorer.network(SPEECH[None, -length:])
             assert ours.shape[1] == -(-(length // 160) // 8)
-            theirs = logits_of(model, extractor, speech[-length:])[:, : ours.shape[1]]
+            theirs = logits_of(model, extractor, SPEECH[-length:])[:, : ours.shape[1]]
             np.testing.assert_allclose(ours, theirs, atol=tolerance)
+
+
+def test_parakeet_takes_more_audio_than_its_table_of_positions_covers(tmp_path):
+    tiny_parakeet(tmp_path)
+    logits = wfstasr.load_model(tmp_path).scorer.network(np.resize(SPEECH, (1, 800 * 1280)))
+    assert logits.shape == (1, 800, len(PIECES)) and np.isfinite(logits).all()
+
+
+def tiny_kin(folder, kind):
+    torch, transformers = extra("torch"), extra("transformers")
+    extra("onnx"), extra("onnxruntime")
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=4, hidden_size=32, num_hidden_layers=1, num_attention_heads=2,
+        intermediate_size=32, num_conv_pos_embeddings=4, num_conv_pos_embedding_groups=1,
+        initializer_range=0.15,
+    )  # fmt: skip
+    extractor = transformers.SeamlessM4TFeatureExtractor()
+    if kind != "wav2vec2-bert":
+        config.conv_dim = [4] * len(config.conv_dim)
+        extractor = transformers.Wav2Vec2FeatureExtractor(do_normalize=kind != "hubert")
+    model = transformers.AutoModelForCTC.from_config(config).eval()
+    model.save_pretrained(folder)
+    extractor.save_pretrained(folder)
+    (folder / "vocab.json").write_text('{"<pad>": 0, "|": 1, "a": 2, "b": 3}')
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "Wav2Vec2CTCTokenizer"}')
+    return model, extractor
+
+
+@pytest.mark.parametrize(
+    "kind", ["wav2vec2", "hubert", "wavlm", "data2vec-audio", "wav2vec2-bert", "wav2vec2-conformer"]
+)
+def test_the_kin_of_wav2vec2_give_the_logits_of_transformers(tmp_path, kind, own_cache):
+    samples = SPEECH[-24_880:]
+    theirs = logits_of(*tiny_kin(tmp_path, kind), samples)
+    for precision, tolerance in [("float32", 2e-3), ("int8", 0.2)]:
+        ours = wfstasr.load_model(tmp_path, precision=precision).scorer.network(samples[None])
+        np.testing.assert_allclose(ours, theirs, atol=tolerance)
+    assert len(list(own_cache.glob("*/network.onnx"))) == 2
+
+
+def test_a_model_that_cannot_be_traced_runs_in_pytorch(tmp_path, monkeypatch):
+    theirs = logits_of(*tiny_kin(tmp_path, "wav2vec2"), SPEECH)
+    monkeypatch.setattr(extra("torch").onnx, "export", lambda *_, **__: 1 / 0)
+    ours = wfstasr.load_model(tmp_path).scorer.network(SPEECH[None])
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+def test_decoding_imports_no_pytorch_and_nor_does_preparing_parakeet(tmp_path):
+    tiny_parakeet(tmp_path / "one")
+    tiny_kin(tmp_path / "two", "wav2vec2")
+    wfstasr.build_graph(model=tmp_path / "two", grammar=["a", "b"]).save(tmp_path / "graph")
+    program = (
+        "import sys, wfstasr\n"
+        f"wfstasr.Recognizer(model={str(tmp_path / 'one')!r}).decode({str(KITCHEN)!r})\n"
+        f"wfstasr.Recognizer(graph={str(tmp_path / 'graph')!r}).decode({str(KITCHEN)!r})\n"
+        "assert not {'torch', 'transformers'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_int8_products_are_exact_where_pairs_of_them_could_saturate(tmp_path):
+    extra("onnx"), extra("onnxruntime")
+    weight = np.ones((40, 64), np.float32) * np.linspace(-1, 1, 40, dtype=np.float32)[:, None]
+    net = Builder(tmp_path / "data", "int8")
+    net.output(net.linear(net.input("x", ["row", 64]), weight), "y")
+    net.save("n")
+    (product,) = open_session(tmp_path / "n.onnx").run(None, {"x": np.ones((5, 64), np.float32)})
+    np.testing.assert_allclose(product[0], weight.sum(axis=1), rtol=0.01)
+    rounded, _ = quantized(np.random.default_rng(0).standard_normal((300, 64), np.float32))
+    assert np.abs(rounded[::2].astype(int) + rounded[1::2]).max() * 255 < 2**15
+
+
+def test_a_model_is_prepared_again_only_when_its_content_changes(tmp_path, cli):
+    tiny_parakeet(tmp_path / "model")
+    shutil.copytree(tmp_path / "model", tmp_path / "copy")
+    assert "preparing" in "".join(cli("decode", KITCHEN, "--model", tmp_path / "model")[2])
+    assert "preparing" not in "".join(cli("decode", KITCHEN, "--model", tmp_path / "copy")[2])
+    tiny_parakeet(tmp_path / "copy", dtype="float16")
+    cli("decode", KITCHEN, "--model", tmp_path / "copy", "--precision", "float32")
+    wfstasr.load_model(tmp_path / "copy", precision="int8")
+    networks = [entry.source for entry in wfstasr.cache.entries() if entry.kind == "network"]
+    assert sorted(networks) == ["copy.float32", "copy.int8", "model.int8"]
+    cli("cache", "clear")
+    assert not list(wfstasr.cache.folder().iterdir())
+
+
+def test_an_interrupted_preparation_leaves_nothing(own_cache):
+    def fill(folder):
+        (folder / "half").write_text("written")
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        wfstasr.cache.cached_folder("model", fill, "key")
+    assert not list(own_cache.rglob("half")) and not wfstasr.cache.entries()
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Stand in for the hub, which has the model in tmp_path/origin. Lists the files asked for."""
+    library = extra("huggingface_hub")
+    repository = tmp_path / "hub/models--some--model"
+    snapshot = repository / "snapshots" / ("a" * 40)
+    asked = []
+
+    def download(name, file, revision=None):
+        asked.append(file)
+        if name != "some/model":
+            raise library.errors.LocalEntryNotFoundError("no connection")
+        if not (tmp_path / "origin" / file).exists():
+            raise library.errors.EntryNotFoundError(file)
+        snapshot.mkdir(parents=True, exist_ok=True)
+        (repository / "refs").mkdir(exist_ok=True)
+        (repository / "refs/main").write_text(snapshot.name)
+        return shutil.copy(tmp_path / "origin" / file, snapshot)
+
+    monkeypatch.setattr(library, "hf_hub_download", download)
+    monkeypatch.setattr(library.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    return asked
+
+
+def test_a_model_on_the_hub_is_fetched_once(tmp_path, hub):
+    tiny_parakeet(tmp_path / "origin", shard="20KB")
+    wfstasr.load_model("some/model")
+    assert all(file.endswith((".json", ".txt", ".safetensors")) for file in hub)
+    hub.clear()
+    wfstasr.load_model("some/model", precision="float32")
+    assert not hub
+
+
+def test_messages_tell_an_absent_model_from_an_unsupported_one(tmp_path, hub):
+    with pytest.raises(wfstasr.InputError, match=r"other/model: .* cannot be fetched"):
+        wfstasr.load_model("other/model")
+    (tmp_path / "origin").mkdir()
+    (tmp_path / "origin/config.json").write_text('{"model_type": "bert"}')
+    with pytest.raises(wfstasr.InputError, match=r"not supported.*'bert'"):
+        wfstasr.load_model("some/model")
+    assert "model.safetensors" not in hub
+
+
+@pytest.mark.parametrize(
+    "file, change, message",
+    [
+        ("model.safetensors", lambda data: data[:-99], "cut short"),
+        ("model.safetensors", lambda data: b"version https://git-lfs", "LFS"),
+        ("config.json", lambda data: data[:-9], "not whole JSON"),
+        ("config.json", lambda data: data.replace(b'"silu"', b'"tanh"'), "not supported.*tanh"),
+        ("config.json", lambda data: data.replace(b'layers": 2', b'layers": 3'), "lack.*layers.2"),
+    ],
+)
+def test_a_damaged_model_is_named(tmp_path, file, change, message):
+    tiny_parakeet(tmp_path)
+    (tmp_path / file).write_bytes(change((tmp_path / file).read_bytes()))
+    with pytest.raises(wfstasr.InputError, match=message):
+        wfstasr.load_model(tmp_path)
+    assert not wfstasr.cache.entries()
+
+
+def test_short_names_are_listed_and_yield_to_a_folder(tmp_path, cli, monkeypatch):
+    status, table, _ = cli("models")
+    assert status == 0 and re.search(r"parakeet +2,440 MB +English +CC-BY-4.0 +nvidia/", table)
+    assert wfstasr.load_model("english").name == "en-us"
+    with pytest.raises(wfstasr.InputError, match="one of the names english, parakeet"):
+        wfstasr.load_model("parrakeet")
+    tiny_parakeet(tmp_path / "english")
+    monkeypatch.chdir(tmp_path)
+    assert wfstasr.load_model("english").pdf_count == len(PIECES)

@@ -2,9 +2,7 @@
 
 from wfstasr.acoustic.ctc.loading import ctc_model, load_hub_model
 from wfstasr.acoustic.ctc.units import CtcUnits
-from wfstasr.acoustic.families import Family, ModelRequest, NamedModel
-from wfstasr.acoustic.model import AcousticModel
-from wfstasr.acoustic.preparation import find_files
+from wfstasr.acoustic.families import Family, NamedModel
 
 _MODELS = (
     NamedModel(
@@ -16,13 +14,6 @@ _MODELS = (
 )
 
 
-def _load(request: ModelRequest) -> AcousticModel | None:
-    files = find_files(request)
-    if not files or files.model_type in ("whisper", "parakeet_tdt", "parakeet_rnnt"):
-        return None
-    return load_hub_model(request)
-
-
-FAMILY = Family("a Hugging Face CTC model's folder or name", _load, _MODELS)
+FAMILY = Family("a Hugging Face CTC model's folder or name", load_hub_model, _MODELS)
 
 __all__ = ["FAMILY", "CtcUnits", "ctc_model"]

@@ -5,20 +5,19 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from wfstasr._core.arrays import require
 from wfstasr._core.options import SearchOptions
-from wfstasr.acoustic.ctc.scorer import HubNetwork, SampleScorer
+from wfstasr.acoustic.ctc.hub import HubNetwork, is_ctc
+from wfstasr.acoustic.ctc.runnable import probe
+from wfstasr.acoustic.ctc.scorer import SampleScorer
 from wfstasr.acoustic.ctc.units import CtcUnits
 from wfstasr.acoustic.families import ModelRequest
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.networks import (
-    FunctionNetwork,
     NetworkSource,
-    OnnxNetwork,
     load_network,
 )
+from wfstasr.acoustic.preparation import find_files
 from wfstasr.acoustic.tokens import Tokens
 from wfstasr.errors import InputError
 from wfstasr.features.frontend import SampleFrontend
@@ -30,22 +29,10 @@ from wfstasr.formats.tokens import Declaration, read_declaration, read_tokens
 DEFAULTS = SearchOptions(
     beam=20.0, max_active=1000, min_active=0, lm_weight=0.35, lattice_beam=14, hotword_bonus=15
 )
-_PROBE_SAMPLES = 15_360  # a multiple of every usual stride
 
 
 def _without_network(tokens: Tokens, frame_seconds: float, name: str) -> AcousticModel:
     return AcousticModel(CtcUnits(tokens), None, None, frame_seconds, DEFAULTS, name)
-
-
-def _probe(network: OnnxNetwork | FunctionNetwork | HubNetwork) -> tuple[int, int]:
-    """Run a network on noise, to find the samples for each row of its output, and its columns."""
-    noise = np.random.default_rng(0).standard_normal((1, 2 * _PROBE_SAMPLES), np.float32)
-    short, long = (network(noise[:, :size]).shape for size in (_PROBE_SAMPLES, None))
-    require(
-        len(long) > 1 and long[-2] > short[-2],
-        f"the network must turn [1, sample] into [1, frame, token], but it gave the shape {long}",
-    )
-    return round(_PROBE_SAMPLES / (long[-2] - short[-2])), long[-1]
 
 
 def _with_scorer(model: AcousticModel, scorer: SampleScorer) -> AcousticModel:
@@ -116,7 +103,7 @@ def ctc_model(
         return model
     require_rate(sample_rate)
     loaded = load_network(network)
-    size, width = _probe(loaded)
+    size, width = probe(lambda samples: loaded(samples[None]))
     require(
         width == len(names),
         f"{source}: there are {len(names)} tokens, but the network has {width} outputs",
@@ -126,14 +113,11 @@ def ctc_model(
 
 def load_hub_model(request: ModelRequest) -> AcousticModel | None:
     """Load a Hugging Face model, or return None if the request is not for one."""
-    folder = request.folder_with("config.json")
-    if not folder and not request.is_hub_name:
+    files = find_files(request)
+    if not files or not is_ctc(files):
         return None
-    name = str(folder.resolve()) if folder else request.name
-    network, parts = HubNetwork.fetch(name, request.language)
-    size, width = _probe(network)
-    named = {column: token for token, column in parts.columns.items()}
-    names = [named.get(column, f"<unused {column}>") for column in range(width)]
-    tokens = Tokens.of(names, parts.blank, declared=parts.declared)
-    model = _without_network(tokens, size / network.rate, Path(name).name)
-    return _with_scorer(model, SampleScorer(network, width, size, network.rate, "logits"))
+    network, runnable = HubNetwork.of(files, request.language, request.precision)
+    tokens = Tokens.of(runnable.tokens, declared=runnable.declared)
+    size = runnable.frame_samples
+    model = _without_network(tokens, size / network.rate, Path(files.name).name)
+    return _with_scorer(model, SampleScorer(network, len(tokens), size, network.rate, "logits"))

@@ -18,12 +18,13 @@ Only `build` reads weights or imports `onnx`, and nothing here imports PyTorch.
 
 from wfstasr.acoustic.preparation.builder import Builder
 from wfstasr.acoustic.preparation.files import ModelFiles, find_files
-from wfstasr.acoustic.preparation.prepared import Preparation, Prepared, prepare
+from wfstasr.acoustic.preparation.prepared import LazySession, Preparation, Prepared, prepare
 from wfstasr.acoustic.preparation.sessions import chosen_precision, open_session
 from wfstasr.acoustic.preparation.weights import Weights
 
 __all__ = [
     "Builder",
+    "LazySession",
     "ModelFiles",
     "Preparation",
     "Prepared",

@@ -11,7 +11,7 @@ from wfstasr._core.arrays import Array
 from wfstasr._core.extras import import_extra
 
 RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's own operators
-_OPSET = 20
+OPSET = 20
 _IR_VERSION = 9
 _INLINE_BYTES = 1024  # shapes and axes must be inside the file, for the runtime to infer from
 _ALIGNMENT = 4096  # the runtime maps a tensor from its file by whole pages
@@ -64,8 +64,16 @@ class Builder:
 
     def output(self, value: str, name: str, dtype: Any = np.float32) -> None:
         """Make a value the next output."""
-        self._nodes.append(self._onnx.helper.make_node("Identity", [value], [name]))
+        self.rename(value, name)
         self._outputs.append(self._described(name, None, dtype))
+
+    def rename(self, value: str, name: str) -> None:
+        """Give a value one more name."""
+        self.add_node(self._onnx.helper.make_node("Identity", [value], [name]))
+
+    def add_node(self, node: Any) -> None:
+        """Add a node of another network as it is."""
+        self._nodes.append(node)
 
     def constant(self, value: Array | float | Sequence[int]) -> str:
         """Add a constant. Python's integers become int64, and float64 becomes float32."""
@@ -136,6 +144,6 @@ class Builder:
         """Write the network beside its data, under the name that `Prepared.session` takes."""
         helper = self._onnx.helper
         graph = helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants)
-        opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(RUNTIME_DOMAIN, 1)]
+        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(RUNTIME_DOMAIN, 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         self._data_path.with_name(f"{name}.onnx").write_bytes(model.SerializeToString())

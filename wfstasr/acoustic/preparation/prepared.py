@@ -1,11 +1,15 @@
 """Prepared networks, which the cache keeps."""
 
 import itertools
-from collections.abc import Callable
+import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from wfstasr._core.arrays import Array
 from wfstasr._core.progress import log, progress_bar
 from wfstasr.acoustic.preparation.builder import Builder
 from wfstasr.acoustic.preparation.files import ModelFiles
@@ -38,6 +42,12 @@ class Preparation:
         """Begin a network."""
         return Builder(self.folder / f"weights{next(self._numbers)}.data", self.precision)
 
+    @contextmanager
+    def steps(self, count: int) -> Iterator[Callable[[], object]]:
+        """Show progress by steps, for work that does not read `weights`. Yields what takes one."""
+        with progress_bar("preparing", "step", count) as bar:
+            yield bar.update
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -52,6 +62,32 @@ class Prepared:
             return open_session(self.folder / f"{name}.onnx", on_gpu and self.precision != "int8")
         except InputError as error:
             raise InputError(f"{error}; run: wfstasr cache clear") from None
+
+    def json(self, file: str) -> Any:
+        """Read a JSON file that was written beside the networks."""
+        try:
+            return json.loads((self.folder / file).read_bytes())
+        except (OSError, ValueError):
+            raise InputError(f"{self.folder}: it is damaged; run: wfstasr cache clear") from None
+
+
+class LazySession:
+    """A prepared network whose weights are loaded when it is first run, once for all threads."""
+
+    def __init__(self, prepared: Prepared, name: str) -> None:
+        self._prepared = prepared
+        self._name = name
+        self._lock = threading.Lock()
+        self._session: Any = None
+
+    def __call__(self, **inputs: Array) -> list[Array]:
+        with self._lock:
+            if self._session is None:
+                self._session = self._prepared.session(self._name)
+        try:
+            return list(self._session.run(None, inputs))
+        except Exception as error:  # onnxruntime's errors share no other base
+            raise InputError(f"the model's network failed ({first_line(error)})") from None
 
 
 def prepare(
