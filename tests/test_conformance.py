@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import exports
 import numpy as np
 import pytest
 import soundfile
@@ -106,6 +107,12 @@ def ctc_from_scores(folder):
     return of_letters(wfstasr.ctc_model(LETTERS), said("open the door", gap=3), {"scores": True})
 
 
+def of_tones(export):
+    """The networks read each letter from the pitch of a tone."""
+    source = exports.tones("open the door")
+    return of_letters(wfstasr.load_model(export), source, {"sample_rate": 16000})
+
+
 CASES: dict[str, Callable[[Path], Case]] = {
     "Sphinx GMM": lambda folder: in_english(wfstasr.load_model()),
     "adapted GMM": adapted_gmm,
@@ -113,6 +120,8 @@ CASES: dict[str, Callable[[Path], Case]] = {
     "combination": combination,
     "CTC with a network": ctc_with_a_network,
     "CTC from scores": ctc_from_scores,
+    "exported CTC": lambda folder: of_tones(exports.icefall_ctc(folder, hears_tones=True)),
+    "transducer": lambda folder: of_tones(exports.icefall_transducer(folder, hears_tones=True)),
 }
 
 

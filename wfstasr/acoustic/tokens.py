@@ -48,7 +48,8 @@ def _from_hex(tokens: str) -> str:
     return bytes.fromhex(re.sub("<0x|>", "", tokens)).decode(errors="replace")
 
 
-def _blank_column(names: list[str], blank: int | str | None) -> int:
+def blank_column(names: list[str], blank: int | str | None) -> int:
+    """Find the blank: the one that is given, or else one by its usual names."""
     if isinstance(blank, str) and blank in names:
         return names.index(blank)
     if blank is not None:
@@ -155,7 +156,7 @@ class Tokens:
         names = [name or "<blank>" for name in names]
         if twice := [f"'{name}'" for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"some tokens are listed twice: {some_of(twice)}; rename or remove")
-        column = _blank_column(names, blank)
+        column = blank_column(names, blank)
         spoken = [
             n
             for n, name in enumerate(names)
