@@ -64,13 +64,13 @@ def test_nbest_and_reranking():
 
 @given(seed=st.integers(0, 10**6))
 def test_a_wide_beam_finds_the_likeliest_sentence_of_a_grammar(seed):
-    random, pieces = np.random.default_rng(seed), ["", " a", "b", " b", "a"]
+    random, pieces = np.random.default_rng(seed), ["", " 1", "2", " 2", "1"]
     slots = [dict(zip(pieces, random.dirichlet(np.ones(5)))) for _ in range(4)]
-    chances = dict.fromkeys(["a b", "ab", "b a a", "ba b", "aa"], 0.0)
+    chances = dict.fromkeys(["1 2", "12", "2 1 1", "21 2", "11"], 0.0)  # in numbers, spaces count
     for choice in itertools.product(pieces, repeat=len(slots)):
         if (text := "".join(choice).strip()) in chances:
             chances[text] += math.prod(slot[piece] for slot, piece in zip(slots, choice))
-    result = heard(slots, grammar=list(chances), max_active=2000, beam=40, threshold=0)
+    result = heard(slots, ["xx"], grammar=list(chances), max_active=2000, beam=40, threshold=0)
     assert result.acoustic_cost == pytest.approx(-math.log(max(chances.values())), abs=1e-3)
 
 

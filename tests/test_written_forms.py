@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -133,8 +134,43 @@ def test_a_grammar_hears_them(slots, sentence, language):
 
 @pytest.mark.parametrize(
     ("slots", "right", "wrong"),
-    [([" 2", ".", "5"], "2.5", "25"), ([" 25"], "25", "2.5"), ([" -", "5"], "-5", "5")],
+    [
+        ([" 2", ".", "5"], "2.5", "25"),
+        ([" 25"], "25", "2.5"),
+        ([" -", "5"], "-5", "5"),
+        ([" 5", "%"], "five percent", "five"),
+        ([" 5"], "5", "$5"),
+        ([" 1/2"], "half", "12"),
+    ],
 )
 def test_signs_make_another_number(slots, right, wrong):
     assert heard(slots, grammar=[wrong, right]).text == right
     assert not heard(slots, grammar=[wrong]).accepted
+
+
+@pytest.mark.parametrize(
+    ("slots", "sentence"),
+    [
+        ([" Ice", "cream", " please"], "ice cream please"),
+        ([" Icecream", "."], "ice cream"),
+        ([" Ice", " cream", " please"], "icecream please"),
+        ([" e", "-", "mail"], "email"),
+        ([" B", "BC"], "b b c"),
+    ],
+)
+def test_a_grammar_ignores_spaces(slots, sentence):
+    result = heard(slots, grammar=[sentence, "stop"])
+    assert result.text == sentence
+    assert all(a.start < a.end <= b.start for a, b in pairwise(result.words))
+
+
+@pytest.mark.parametrize("written", ["ice cream", "icecream"])
+def test_the_exact_spacing_wins(written):
+    assert heard([" " + written], grammar=["ice cream", "icecream"]).text == written
+
+
+@pytest.mark.parametrize(
+    ("slots", "sentence"), [([" 1", " 5"], "15"), ([" 125"], "12 5"), ([" bad"], "b a d")]
+)
+def test_spaces_count_in_numbers_and_spelling(slots, sentence):
+    assert not heard(slots, ["xx"], grammar=[sentence]).accepted

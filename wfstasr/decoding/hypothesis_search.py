@@ -176,7 +176,9 @@ class HypothesisSearch(Search):
         walker = self._searchable.take_walker() if self._has_g else None
         try:
             languages = self._graph.model.units.written_languages or ()
-            reader = TextReader(walker, languages, self._options.word_penalty)
+            reader = TextReader(
+                walker, languages, self._options.word_penalty, self._graph.follows_grammar
+            )
             self._last = self._search(first, end, is_whole, reader)
         finally:
             if walker:

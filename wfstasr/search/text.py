@@ -6,6 +6,8 @@ through the graph as they come. When it ends, so are its spoken forms, such as "
 
 import codecs
 import math
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from wfstasr._core.words import pattern
@@ -17,6 +19,11 @@ _SPACE = bytes([SPACE])
 _MOST_READINGS = 6
 _BETWEEN_CHUNKS = r"([\s\p{Dash}_]+)"  # a slash parts words, but "1/2" is one chunk
 _UNREAD_COST = 3.0  # a guess at what G will charge for a chunk that only its spoken forms can read
+
+
+# A space that only one of the text and a grammar has costs this, so that the exact words win.
+SPACING_COST = 5.0
+_DIGITS = letters_of("0123456789")
 
 
 class Spelled(NamedTuple):
@@ -57,32 +64,93 @@ class Text(NamedTuple):
     cost: float = 0.0
 
 
+def _best(readings: Iterable[Reading]) -> tuple[Reading, ...]:
+    """The best few readings in order, each of which has another walk."""
+    best: dict[int, Reading] = {}
+    for reading in sorted(readings, key=lambda reading: reading.cost):
+        best.setdefault(reading.walk, reading)
+    return tuple(best.values())[:_MOST_READINGS]
+
+
 def _keyed(key: int, letters: bytes) -> int:
     for letter in letters:
         key = (key * 257 + letter) % 0x1FFFFFFFFFFFFFFF
     return key
 
 
+def _last_letters(spelled: Spelled | None, letters: bytes) -> bytes:
+    """The last two letters of a reading that goes on with `letters`. A space comes before all."""
+    while spelled and len(letters) < 2:
+        letters, spelled = spelled.letters + letters, spelled.before
+    return (_SPACE + letters)[-2:]
+
+
+def _may_part(before: bytes, letter: int, is_capital: bool) -> bool:
+    """Whether a space may be put in. "ABC" may be three words, but neither "abc" nor "123"."""
+    if SPACE in (before[-1], letter) or (before[-1] in _DIGITS and letter in _DIGITS):
+        return False
+    return is_capital or before[0] != SPACE
+
+
 class TextReader:
-    """Takes texts a token further. Without a walker there is no G, and every text costs nothing."""
+    """Takes texts a token further. Without a walker there is no G, and every text costs nothing.
+
+    Args:
+        ignores_spaces: Whether "ice cream" and "icecream" match each other.
+    """
 
     def __init__(
-        self, walker: Walker | None, languages: tuple[str, ...], word_penalty: float
+        self,
+        walker: Walker | None,
+        languages: tuple[str, ...],
+        word_penalty: float,
+        ignores_spaces: bool = False,
     ) -> None:
         self.walker = walker
         self.languages = languages
         self._word_penalty = word_penalty
+        self._ignores_spaces = ignores_spaces
         self._parts = pattern(_BETWEEN_CHUNKS).split
         self.start = Text()
         if walker:
             first = (Reading(walker.start_cost, walker.start, None),)
             self.start = Text(0, first, first, cost=walker.start_cost)
 
+    def _with_spaces(
+        self, reading: Reading, letters: bytes, is_capital: bool
+    ) -> Iterator[tuple[float, int, bytes]]:
+        """The cost, walk and letters of each way to spell them, where spaces may be put in."""
+        assert self.walker
+        spell, ways = self.walker.spell, [(reading.cost, reading.walk, b"", letters)]
+        for cost, walk, done, rest in islice(ways, _MOST_READINGS):  # which grows meanwhile
+            while rest and walk != NOWHERE:
+                letter, rest = rest[:1], rest[1:]
+                more, after = spell(walk, _SPACE + letter)
+                if after != NOWHERE and _may_part(
+                    _last_letters(reading.spelled, done), letter[0], is_capital
+                ):
+                    ways.append((cost + more + SPACING_COST, after, done + _SPACE + letter, rest))
+                more, walk = spell(walk, letter)
+                cost, done = cost + more, done + letter
+            if walk != NOWHERE:
+                yield cost, walk, done
+
     def _spell(
-        self, readings: tuple[Reading, ...], letters: bytes, first_token: int, last_token: int
+        self,
+        readings: tuple[Reading, ...],
+        letters: bytes,
+        first_token: int,
+        last_token: int,
+        is_capital: bool = False,
     ) -> tuple[Reading, ...]:
         if not self.walker or not letters:
             return readings
+        if self._ignores_spaces and letters != _SPACE:
+            return _best(
+                Reading(cost, walk, Spelled(reading.spelled, spaced, first_token, last_token))
+                for reading in readings
+                for cost, walk, spaced in self._with_spaces(reading, letters, is_capital)
+            )
         longer = []
         for cost, walk, spelled in readings:
             more, after = self.walker.spell(walk, letters)
@@ -103,18 +171,21 @@ class TextReader:
         for form in spoken_forms(text.chunk, self.languages):
             letters = word_letters(form)
             readings += self._spell(text.before_chunk, letters, text.first_token, last_token)
-        best: dict[int, Reading] = {}
-        for reading in self._spell(tuple(readings), _SPACE, last_token, last_token):
-            if reading.walk not in best or reading.cost < best[reading.walk].cost:
-                best[reading.walk] = reading
+        ended = list(self._spell(tuple(readings), _SPACE, last_token, last_token))
+        if self._ignores_spaces:  # the next chunk may go on with the word, but not with a number
+            ended += [
+                reading._replace(cost=reading.cost + SPACING_COST)
+                for reading in readings
+                if _last_letters(reading.spelled, b"")[-1] not in _DIGITS
+            ]
         penalty = self._word_penalty if has_letters else 0
-        ranked = sorted(best.values(), key=lambda reading: reading.cost)[:_MOST_READINGS]
-        kept = tuple(reading._replace(cost=reading.cost + penalty) for reading in ranked)
+        kept = tuple(reading._replace(cost=reading.cost + penalty) for reading in _best(ended))
         return Text(key, kept, kept, cost=kept[0].cost if kept else math.inf)
 
     def _longer(self, text: Text, part: str, token: int) -> Text:
         letters, chunk = letters_of(part), text.chunk + part
-        readings, cost = self._spell(text.readings, letters, token, token), text.cost
+        readings = self._spell(text.readings, letters, token, token, chunk.isupper())
+        cost = text.cost
         if self.walker:
             cost = min((reading.cost for reading in readings), default=math.inf)
             guess = text.before_chunk[0].cost + _UNREAD_COST

@@ -91,7 +91,9 @@ def _fractions(above: str, below: str) -> list[str]:
         found = joined(["one", "a", "an", ""], parts)
     else:
         found = joined(_amounts(above), [re.sub("f$", "ve", part) + "s" for part in parts])
-    between = ["", "over", "out of", "slash"]
+    between = ["over", "out of", "slash"]
+    if len(above + below) > 2:  # "24/7" needs no word between, but "one two" is a way to say 12
+        between.append("")
     return found + joined(["and"], found) + joined(_amounts(above), between, _amounts(below))
 
 

@@ -19,8 +19,9 @@ _PIECE = re.compile(
     rf"(?:(?P<after>{_CURRENCY})|(?P<ending>°[cf]?|'s|{_WORD}))?|°[cf]?|{_WORD}|[^\s_,:;!?'-]"
 )
 _FRACTION_SIGN = re.compile("[¼-¾⅐-⅞]")
-# Without its signs, each of these would be another number.
-_SIGNED_NUMBER = re.compile(r"[0-9][.,:][0-9]|^[^\w.]*[-−.][$£€]?[0-9]|[¼-¾⅐-⅞]")
+_UNIT_SIGN = re.compile("[%°$£€]")
+# Without its signs, each of these would be another number or quantity.
+_SIGNED_NUMBER = re.compile(r"[0-9][.,:][0-9]|^[^\w.]*[-−.][$£€]?[0-9]|[¼-¾⅐-⅞%°$£€]")
 
 
 def _regular(chunk: str) -> str:
@@ -34,11 +35,13 @@ def _regular(chunk: str) -> str:
 
 
 def _word_forms(word: str, language: str, is_marked: bool) -> list[str]:
-    """The names of a word or sign, and then the word as it stands."""
+    """The names of a word or sign, and then the word as it stands. Most signs may go unsaid."""
     found = list(names_of(word.replace(".", ""), language, is_marked))
     if language == "en" and ("." in word or "/" in word):
         found.append(word.replace(".", " dot ").replace("/", " slash "))
-    return [*found, re.sub(r"[./]", " ", word) if word[0].isalpha() else ""]
+    if word[0].isalpha():
+        return [*found, re.sub(r"[./]", " ", word)]
+    return found if found and _UNIT_SIGN.match(word) else [*found, ""]
 
 
 def _number_forms(piece: re.Match[str], language: str, has_dot: bool) -> list[str]:
@@ -71,7 +74,8 @@ def _as_written(piece: re.Match[str]) -> str:
         return piece[0]
     digits = re.sub(r"[.,](?=[0-9]{3}(?![0-9]))", "", piece["digits"])
     digits = re.sub("[.,]", " point ", digits).replace(":", " ")
-    return f"{'minus' if piece['minus'] else ''} {digits} {piece['ending'] or ''}"
+    parts = piece["minus"] and "minus", digits, piece["ending"], piece["before"], piece["after"]
+    return " ".join(filter(None, parts))
 
 
 @lru_cache(1 << 12)
@@ -89,7 +93,8 @@ def _forms(chunk: str, languages: tuple[str, ...]) -> tuple[str, ...]:
         ]
         distinct = map(dict.fromkeys, choices)
         found += map(" ".join, islice(product(*distinct), _MOST_FORMS))
-    found.append(" ".join(map(_as_written, pieces)))
+    written = " ".join(map(_as_written, pieces))
+    found.append(_UNIT_SIGN.sub(lambda sign: f" {names_of(sign[0], 'en')[0]} ", written))
     forms = dict.fromkeys(" ".join(form.split()) for form in found)
     own = regular if is_read_by_letters(chunk) else ""
     return tuple(form for form in forms if form and form != own)
@@ -127,5 +132,5 @@ def spoken_forms(chunk: str, languages: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def is_read_by_letters(chunk: str) -> bool:
-    """Whether a chunk means the same without its signs. "2.5" is not "25", nor "-5" "5"."""
+    """Whether a chunk means the same without its signs. "2.5" is not "25", nor "5%" "5"."""
     return chunk.isalpha() or len(chunk) > _LONGEST_CHUNK or not _SIGNED_NUMBER.search(chunk)
