@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 import soundfile
 from conftest import KITCHEN, KITCHEN_TEXT, ROOT, extra
+from scripted import sound
 from spelling import LETTERS, said
+from tiny_whisper import scripted_whisper
 
 import wfstasr
 
@@ -113,6 +115,11 @@ def of_tones(export):
     return of_letters(wfstasr.load_model(export), source, {"sample_rate": 16000})
 
 
+def whisper(folder):
+    model = wfstasr.load_model(scripted_whisper(folder, [" open", " the", " door"]))
+    return of_letters(model, sound(1), {"sample_rate": 16000})
+
+
 CASES: dict[str, Callable[[Path], Case]] = {
     "Sphinx GMM": lambda folder: in_english(wfstasr.load_model()),
     "adapted GMM": adapted_gmm,
@@ -120,6 +127,7 @@ CASES: dict[str, Callable[[Path], Case]] = {
     "combination": combination,
     "CTC with a network": ctc_with_a_network,
     "CTC from scores": ctc_from_scores,
+    "Whisper": whisper,
     "exported CTC": lambda folder: of_tones(exports.icefall_ctc(folder, hears_tones=True)),
     "transducer": lambda folder: of_tones(exports.icefall_transducer(folder, hears_tones=True)),
 }

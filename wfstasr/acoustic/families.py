@@ -125,6 +125,7 @@ def models() -> list[NamedModel]:
 
 register_family("wfstasr.acoustic.gmm")
 register_family("wfstasr.acoustic.transducer")
+register_family("wfstasr.acoustic.attention")
 register_family("wfstasr.acoustic.ctc.exported")  # onnx-asr's folders have a config.json too
 register_family("wfstasr.acoustic.ctc")
 # These are made from other models, and so are only ever loaded from our own files.
