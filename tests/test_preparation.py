@@ -12,8 +12,9 @@ import soundfile
 from conftest import KITCHEN, extra
 
 import wfstasr
-from wfstasr.acoustic.preparation import Builder, open_session
+from wfstasr.acoustic.preparation import Builder, open_session, sessions
 from wfstasr.acoustic.preparation.builder import quantized
+from wfstasr.acoustic.preparation.tracing import add_traced
 
 SPEECH = soundfile.read(KITCHEN, dtype="float32")[0]
 PIECES = ["<unk>", "▁a", "▁b", "c", "▁", "<pad>"]
@@ -152,6 +153,40 @@ def test_int8_products_are_exact_where_pairs_of_them_could_saturate(tmp_path):
     np.testing.assert_allclose(product[0], weight.sum(axis=1), rtol=0.01)
     rounded, _ = quantized(np.random.default_rng(0).standard_normal((300, 64), np.float32))
     assert np.abs(rounded[::2].astype(int) + rounded[1::2]).max() * 255 < 2**15
+
+
+def test_a_trace_with_its_weights_in_other_files_is_copied_whole(tmp_path):
+    """PyTorch writes a model of over 2 GB like this."""
+    onnx = extra("onnx")
+    extra("onnxruntime")
+    weight, offset, rows = np.random.default_rng(0).standard_normal((3, 40, 40), np.float32)
+    nodes = [
+        onnx.helper.make_node("Constant", [], ["c"], value=onnx.numpy_helper.from_array(offset)),
+        onnx.helper.make_node("MatMul", ["input", "w"], ["product"]),
+        onnx.helper.make_node("Add", ["product", "c"], ["traced"]),
+    ]
+    ends = [[onnx.helper.make_tensor_value_info(n, 1, [1, "t", 40])] for n in ("input", "traced")]
+    graph = onnx.helper.make_graph(nodes, "g", *ends, [onnx.numpy_helper.from_array(weight, "w")])
+    path = tmp_path / "trace/t.onnx"
+    path.parent.mkdir()
+    onnx.save(
+        onnx.helper.make_model(graph), path, save_as_external_data=True, convert_attribute=True
+    )
+    net = Builder(tmp_path / "data", "float32")
+    add_traced(net, path)
+    net.save("n")
+    shutil.rmtree(path.parent)
+    (result,) = open_session(tmp_path / "n.onnx").run(None, {"input": rows[None]})
+    np.testing.assert_allclose(result[0], rows @ weight + offset, atol=1e-4)
+
+
+def test_the_precision_is_float32_only_where_a_gpu_works(monkeypatch):
+    runtime = extra("onnxruntime")
+    monkeypatch.setattr(sessions, "_gpus", sessions._gpus.__wrapped__)
+    for provider, precision in [("AbsentExecutionProvider", "int8"), (sessions._CPU, "float32")]:
+        monkeypatch.setattr(sessions, "_GPUS", (provider,))
+        monkeypatch.setattr(runtime, "get_available_providers", lambda p=provider: [p])
+        assert sessions.chosen_precision(None) == precision
 
 
 def test_a_model_is_prepared_again_only_when_its_content_changes(tmp_path, cli):

@@ -1,5 +1,9 @@
 """Opening ONNX Runtime sessions, on a GPU if there is one."""
 
+import contextlib
+import functools
+import importlib
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -8,15 +12,34 @@ from wfstasr._core.extras import import_extra
 from wfstasr.errors import InputError, first_line
 
 _CPU = "CPUExecutionProvider"
-_GPUS = ("CUDAExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
+_CUDA = "CUDAExecutionProvider"
+_GPUS = (_CUDA, "ROCMExecutionProvider", "DmlExecutionProvider")
 
 
 def _runtime() -> Any:
     return import_extra("onnxruntime", "neural", "a neural model")
 
 
+def _works(provider: str) -> bool:
+    """Try a provider, since a build for GPUs lists its own even on a machine that has none."""
+    runtime = _runtime()
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4
+    try:
+        if provider == _CUDA and hasattr(runtime, "preload_dlls"):
+            with contextlib.redirect_stdout(io.StringIO()):  # stdout is for results
+                runtime.preload_dlls()  # this finds the CUDA libraries that pip installed
+        example = importlib.import_module("onnxruntime.datasets").get_example("sigmoid.onnx")
+        session = runtime.InferenceSession(example, options, [provider], enable_fallback=False)
+    except Exception:  # onnxruntime's errors share no other base
+        return False
+    return provider in session.get_providers()
+
+
+@functools.cache
 def _gpus() -> list[str]:
-    return [name for name in _GPUS if name in _runtime().get_available_providers()]
+    listed = _runtime().get_available_providers()
+    return [name for name in _GPUS if name in listed and _works(name)]
 
 
 def chosen_precision(wanted: str | None) -> str:

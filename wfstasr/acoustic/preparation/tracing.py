@@ -43,6 +43,12 @@ def add_traced(net: Builder, path: Path) -> None:
     onnx = import_extra("onnx", "neural", "preparing a model")
     graph = onnx.load(path, load_external_data=False).graph
     tensors = {tensor.name: tensor for tensor in graph.initializer}
+    nodes = []
+    for node in graph.node:  # a large constant's data may be in a file of the trace, like a weight
+        if node.op_type == "Constant" and node.attribute[0].t.external_data:
+            tensors[node.output[0]] = node.attribute[0].t
+        else:
+            nodes.append(node)
 
     def read(name: str) -> Array:
         copy = onnx.TensorProto()  # reading fills a tensor with its data, which must not be kept
@@ -56,9 +62,9 @@ def add_traced(net: Builder, path: Path) -> None:
 
     (axes,) = (each.type.tensor_type.shape.dim for each in graph.input)
     net.input("input", [axis.dim_param or axis.dim_value for axis in axes])
-    linears = [node.output[0] for node in graph.node if is_linear(node)]
+    linears = [node.output[0] for node in nodes if is_linear(node)]
     copied = set()
-    for node in graph.node:
+    for node in nodes:
         if is_linear(node):
             weight = read(node.input[1]).T
             exact = node.output[0] == linears[-1] or min(weight.shape) < _LEAST_ROUNDED
