@@ -251,6 +251,13 @@ def input_options(options: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def add_rescore_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--rescore", metavar="MODEL",
+        help="a larger n-gram model or 'default', a Hugging Face causal LM, or a Whisper model",
+    )  # fmt: skip
+
+
 def add_search_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("search (the defaults are the model's)")
     for field in dataclasses.fields(SearchOptions):

@@ -15,6 +15,7 @@ from wfstasr.cli.common import (
     add_endpoint_options,
     add_hotword_option,
     add_input_options,
+    add_rescore_option,
     add_search_options,
     add_sources,
     input_options,
@@ -115,7 +116,7 @@ def tune(options: argparse.Namespace) -> int:
     if options.plot:
         require_plotting(options.plot)
     tuning = wfstasr.tune(
-        recognizer(options, confidence=False),
+        recognizer(options, confidence=False, rescore=options.rescore),
         options.inputs,
         options.text,
         **input_options(options),
@@ -153,9 +154,6 @@ def _add_decode(commands: Commands) -> argparse.ArgumentParser:
     group = parser.add_argument_group("lattices")
     group.add_argument(
         "--nbest", type=int, default=0, metavar="N", help="list the best sentences, in JSON"
-    )
-    group.add_argument(
-        "--rescore", metavar="LM", help="a larger ARPA, Sphinx or KenLM model, or 'default'"
     )
     group.add_argument(
         "--minimum-risk", action="store_true", help="pick the words with the fewest expected errors"
@@ -203,6 +201,7 @@ def add_commands(commands: Commands) -> None:
     for parser in (_add_decode(commands), _add_tune(commands)):
         add_input_options(parser)
         add_sources(parser)
+        add_rescore_option(parser)
         add_search_options(parser)
         add_endpoint_options(parser)
     _add_score(commands)

@@ -16,6 +16,7 @@ from wfstasr.cli.common import (
     add_command,
     add_endpoint_options,
     add_hotword_option,
+    add_rescore_option,
     add_search_options,
     add_sources,
     recognizer,
@@ -114,7 +115,7 @@ def listen(options: argparse.Namespace) -> None:
     """transcribe a microphone, or raw 16-bit mono samples on stdin, as the speech arrives"""
     if options.partial:
         options.format = "json"
-    asr = recognizer(options, confidence=options.format != "text")
+    asr = recognizer(options, confidence=options.format != "text", rescore=options.rescore)
     # Two seconds of silence make the kernels compile before anyone speaks.
     asr.stream(options.rate, pause=None).feed(bytes(4 * options.rate))
     stream = asr.stream(options.rate, hotwords=options.hotwords)
@@ -143,5 +144,6 @@ def add_commands(commands: Commands) -> None:
     )
     add_hotword_option(parser)
     add_sources(parser)
+    add_rescore_option(parser)
     add_search_options(parser)
     add_endpoint_options(parser)

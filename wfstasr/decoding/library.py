@@ -13,6 +13,7 @@ from wfstasr._core.options import EndpointRules, SearchOptions
 from wfstasr.decoding.engine import Engine, Resources
 from wfstasr.decoding.session import Session
 from wfstasr.decoding.stages import Outputs
+from wfstasr.decoding.taping import Tape, TapedSession
 from wfstasr.decoding.workers import SharedFile
 from wfstasr.errors import InputError, some_of
 from wfstasr.formats.cache import content_hashes
@@ -156,7 +157,8 @@ class Library:
 class Sessions:
     """Gives one caller the session for each of its utterances.
 
-    A caller with a G of its own keeps it. Any other follows the library's current one.
+    A caller with a G of its own keeps it. Any other follows the library's current one. A stream
+    gives its `tape` if a stage listens to the audio.
 
     Raises:
         InputError: If the G or the hotwords are bad. That makes them one error for a whole batch.
@@ -168,8 +170,10 @@ class Sessions:
         source: LanguageSource | None = None,
         hotwords: Hotwords = (),
         endpoints: EndpointRules | None = None,
+        tape: Tape | None = None,
     ) -> None:
         self.library = library
+        self._tape = tape
         self.hotwords = hotwords
         self._own = library.engine_for(source) if source else None
         self._endpoints = endpoints
@@ -198,4 +202,4 @@ class Sessions:
             engine = plain.biased(self.hotwords, options, self.library.builder)
         session = Session(engine, options, endpoints)
         self._last = weakref.ref(plain), session
-        return session
+        return TapedSession.of(session, self._tape) if self._tape else session

@@ -9,10 +9,13 @@ from wfstasr._core.arrays import require
 from wfstasr._core.options import EndpointRules, SearchOptions
 from wfstasr.acoustic.frames import Scores
 from wfstasr.acoustic.hearing import Hearing, Speaker
+from wfstasr.acoustic.model import AcousticModel
 from wfstasr.decoding.batches import Handler, Work
 from wfstasr.decoding.library import Library, Sessions
+from wfstasr.decoding.neural_rescoring import LmRescorer, SpeechRescorer, neural_rescorer
 from wfstasr.decoding.session import Session
 from wfstasr.decoding.stages import Outputs
+from wfstasr.decoding.taping import audio_of, with_audio
 from wfstasr.decoding.workers import Recipe, SharedFile, made_once
 from wfstasr.formats.openfst import Fst
 from wfstasr.formats.utterances import Utterance
@@ -35,7 +38,11 @@ class Decoding(Work):
         return self.hearing.speaker(utterances, repeat(self._next_session().first_pass))
 
     def decode(self, utterance: Utterance, speaker: Speaker | None = None) -> Result:
-        return self._next_session().decode(self.hearing, utterance, speaker)
+        session = self._next_session()
+        if session.engine.outputs.use_audio:
+            audio, utterance = audio_of(utterance)
+            session = with_audio(session, audio)
+        return session.decode(self.hearing, utterance, speaker)
 
     def handler(self, utterances: list[Utterance]) -> Handler:
         return self.decode
@@ -59,11 +66,14 @@ class Recognition(Decoding):
             not isinstance(second, KenModel),
             "workers cannot rescore with KenLM; give the ARPA file",
         )
+        rescore = outputs.rescore
         shared = _LibraryRecipe(
             graph=library.files.get(engine.graph) or SharedFile.of(engine.graph),
             g2p=SharedFile.of(g2p) if g2p else None,
             second_lm=SharedFile.of(second) if isinstance(second, Fst) else None,
-            outputs=dataclasses.replace(outputs, rescore=None) if second else outputs,
+            neural_lm=rescore.lm.name if isinstance(rescore, LmRescorer) else None,
+            listener=SharedFile.of(rescore.model) if isinstance(rescore, SpeechRescorer) else None,
+            outputs=outputs if callable(rescore) else dataclasses.replace(outputs, rescore=None),
             options=library.options,
             endpoints=library.endpoints,
         )
@@ -75,6 +85,8 @@ class _LibraryRecipe(Recipe[Library]):
     graph: SharedFile[Graph]
     g2p: SharedFile[G2P] | None
     second_lm: SharedFile[Fst] | None
+    neural_lm: str | None
+    listener: SharedFile[AcousticModel] | None
     outputs: Outputs
     options: SearchOptions
     endpoints: EndpointRules
@@ -84,6 +96,8 @@ class _LibraryRecipe(Recipe[Library]):
         graph = file.open() if file.is_from_cache else Graph.load(file.checked_path())
         if self.second_lm:
             outputs = dataclasses.replace(outputs, rescore=self.second_lm.open())
+        if network := self.listener.open() if self.listener else self.neural_lm:
+            outputs = dataclasses.replace(outputs, rescore=neural_rescorer(network))
         builder = Builder(g2p=self.g2p.open() if self.g2p else None, like=graph)
         return Library(builder, graph, outputs, self.options, self.endpoints)
 

@@ -20,7 +20,8 @@ class Draft:
         options: The options of the search.
         lattice: The paths to choose from, if any were asked for.
         evidence: What to judge words by, if confidences were asked for.
-        ranking: The best sentences in their new order, if a function has reranked them.
+        ranking: The best sentences in their new order, if they have been reranked.
+        samples: The utterance's audio at 16 kHz, if a stage listens to it.
     """
 
     result: Result
@@ -28,6 +29,7 @@ class Draft:
     lattice: Lattice | None = None
     evidence: Evidence | None = None
     ranking: list[Hypothesis] | None = None
+    samples: Array | None = None
 
 
 @dataclass(frozen=True)

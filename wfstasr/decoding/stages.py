@@ -11,6 +11,7 @@ from typing import Any
 
 from wfstasr._core.arrays import require
 from wfstasr._core.words import caseless
+from wfstasr.decoding.neural_rescoring import NeuralRescorer, SpeechRescorer
 from wfstasr.decoding.search import Draft
 from wfstasr.formats.openfst import Fst
 from wfstasr.graph.graph import Graph
@@ -37,7 +38,7 @@ class Outputs:
     lattices: bool = False
     nbest: int = 0
     minimum_risk: bool = False
-    rescore: Fst | KenModel | SentenceCost | None = None
+    rescore: Fst | KenModel | NeuralRescorer | SentenceCost | None = None
 
     def __post_init__(self) -> None:
         require(0 <= self.nbest <= MAX_NBEST, f"nbest must be from 0 to {MAX_NBEST:,}")
@@ -45,6 +46,10 @@ class Outputs:
     @property
     def use_lattice(self) -> bool:
         return bool(self.lattices or self.nbest or self.minimum_risk or self.rescore)
+
+    @property
+    def use_audio(self) -> bool:
+        return isinstance(self.rescore, SpeechRescorer)
 
     @property
     def second_lm(self) -> Fst | KenModel | None:
@@ -66,11 +71,20 @@ def _rerank(cost_of: SentenceCost, count: int, draft: Draft) -> Draft:
     return dataclasses.replace(draft, ranking=rerank(draft.lattice.nbest(count), cost_of))
 
 
+def _rerank_by_network(rescorer: NeuralRescorer, count: int, draft: Draft) -> Draft:
+    assert draft.lattice
+    ranking = rescorer.reranked(draft.lattice.nbest(count), draft.samples, draft.options)
+    return dataclasses.replace(draft, ranking=ranking)
+
+
 def _list_alternatives(outputs: Outputs, draft: Draft) -> Draft:
     assert draft.lattice
     nbest = (draft.ranking or draft.lattice.nbest(outputs.nbest)) if outputs.nbest else []
     return _with(
-        draft, draft.result, nbest=nbest, lattice=draft.lattice if outputs.lattices else None
+        draft,
+        draft.result,
+        nbest=nbest[: outputs.nbest],
+        lattice=draft.lattice if outputs.lattices else None,
     )
 
 
@@ -131,6 +145,9 @@ def stages_for(
         stages.append(partial(_replace_lm, rescorer))
     if callable(outputs.rescore):
         stages.append(partial(_rerank, outputs.rescore, outputs.nbest or _RERANKED))
+    if isinstance(outputs.rescore, NeuralRescorer):
+        count = max(outputs.nbest, outputs.rescore.sentences)
+        stages.append(partial(_rerank_by_network, outputs.rescore, count))
     if outputs.nbest or outputs.lattices:
         stages.append(partial(_list_alternatives, outputs))
     if outputs.rescore or outputs.minimum_risk:

@@ -1,5 +1,6 @@
 """The recognizer, which is what most programs call."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
@@ -10,14 +11,18 @@ from wfstasr._core.options import EndpointRules, SearchOptions
 from wfstasr.acoustic.frames import Scores, utterance_of, utterances_of
 from wfstasr.acoustic.hearing import Hearing
 from wfstasr.acoustic.load import ModelSource, load_model
+from wfstasr.acoustic.model import AcousticModel
 from wfstasr.decoding.batches import after, run_batch
 from wfstasr.decoding.library import Library, Sessions
+from wfstasr.decoding.neural_rescoring import NeuralRescorer, neural_rescorer
 from wfstasr.decoding.recognition import Recognition
 from wfstasr.decoding.session import Session
 from wfstasr.decoding.stages import Outputs, SentenceCost
 from wfstasr.decoding.streaming import Stream
+from wfstasr.decoding.taping import Tape, TapedStream
 from wfstasr.decoding.workers import SharedFile
 from wfstasr.formats.files import FilePath
+from wfstasr.formats.openfst import Fst
 from wfstasr.formats.stored import stored_kind
 from wfstasr.graph.build import Builder, RulesSource
 from wfstasr.graph.graph import Graph
@@ -39,6 +44,18 @@ def _opened(graph: Graph | FilePath | None, model: ModelSource) -> Graph | None:
     return None if graph is None else Graph.load(graph, model)
 
 
+def _second_model(
+    source: NgramModel | KenModel | AcousticModel | FilePath | SentenceCost | None,
+) -> Fst | KenModel | NeuralRescorer | SentenceCost | None:
+    if source is None or callable(source):
+        return source
+    if isinstance(source, AcousticModel):
+        return neural_rescorer(source)
+    if isinstance(source, str | os.PathLike) and (network := neural_rescorer(source)):
+        return network
+    return second_lm(source)
+
+
 class Recognizer:
     """Decodes speech. Threads may share it, and may change it while others decode.
 
@@ -54,7 +71,8 @@ class Recognizer:
         lattices: Whether results have lattices.
         nbest: How many of the best sentences results list.
         minimum_risk: Whether to pick words by their posteriors, instead of the best path's.
-        rescore: A second language model, or a function that gives a sentence's extra cost.
+        rescore: A second n-gram model, the name or folder of a Hugging Face causal language
+            model, a Whisper model, or a function that gives a sentence's extra cost.
         endpoints: Where streams and long recordings are cut.
         **options: Any fields of `SearchOptions`. The defaults are the model's.
 
@@ -91,13 +109,12 @@ class Recognizer:
         lattices: bool = False,
         nbest: int = 0,
         minimum_risk: bool = False,
-        rescore: NgramModel | KenModel | FilePath | SentenceCost | None = None,
+        rescore: NgramModel | KenModel | AcousticModel | FilePath | SentenceCost | None = None,
         endpoints: EndpointRules | None = None,
         **options: float | None,
     ) -> None:
         SearchOptions().changed(**options)  # this refuses a bad one before a long build
-        second = rescore if rescore is None or callable(rescore) else second_lm(rescore)
-        outputs = Outputs(confidence, lattices, nbest, minimum_risk, second)
+        outputs = Outputs(confidence, lattices, nbest, minimum_risk, _second_model(rescore))
         given = _opened(graph, model)
         builder = Builder(model, lexicon, rules, g2p, missing, given, unknown_cost)
         source = LanguageSource(lm, grammar, depth, fill, disable)
@@ -203,9 +220,10 @@ class Recognizer:
         grammar: GrammarSource | None,
         hotwords: HotwordSource,
         endpoints: EndpointRules | None = None,
+        tape: Tape | None = None,
     ) -> Sessions:
         source = LanguageSource(lm, grammar)
-        return Sessions(self._library, source, hotwords_of(hotwords), endpoints)
+        return Sessions(self._library, source, hotwords_of(hotwords), endpoints, tape)
 
     def session(self) -> Session:
         """The graph and options as they are now, which later changes do not touch."""
@@ -301,5 +319,9 @@ class Recognizer:
         rules = endpoints or self.endpoints
         if pause is not ...:
             rules = rules.changed(pause=pause)
-        sessions = self._sessions(lm, grammar, hotwords, rules)
-        return Stream(sessions, Hearing(self.graph.model, scores).stream(sample_rate))
+        model = self.graph.model
+        hearing = Hearing(model, scores)
+        if not self._library.current.outputs.use_audio:
+            return Stream(self._sessions(lm, grammar, hotwords, rules), hearing.stream(sample_rate))
+        taped = TapedStream(hearing.reader, sample_rate, model.frame_seconds)
+        return Stream(self._sessions(lm, grammar, hotwords, rules, taped.tape), taped)

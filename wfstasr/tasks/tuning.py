@@ -22,10 +22,13 @@ from wfstasr.acoustic.recording import Recording
 from wfstasr.acoustic.scoring import GivenScores
 from wfstasr.decoding.batches import run_batch
 from wfstasr.decoding.engine import Engine
+from wfstasr.decoding.neural_rescoring import NeuralRescorer
 from wfstasr.decoding.recognition import Decoding
 from wfstasr.decoding.session import Session
+from wfstasr.decoding.taping import audio_of, with_audio
 from wfstasr.errors import option
 from wfstasr.evaluation.scoring import Score, Transcripts, score, texts_by_id
+from wfstasr.formats.audio import Audio
 from wfstasr.formats.files import FilePath, each_path
 from wfstasr.formats.utterances import Utterance
 from wfstasr.plots.figures import plot_beams
@@ -34,6 +37,7 @@ from wfstasr.tasks.recognizer import Recognizer
 
 # Each round has a step for the LM weight, as a share of the first, and one for the word penalty.
 _STEPS = ((0.2, 1.0), (0.1, 0.5))
+_RESCORE_WEIGHTS = (0.5, 0.35, 0.65, 0.2, 0.8, 0.1, 0.9)
 _BEAM_FACTORS = (0.5, 0.62, 0.75, 0.87, 1.0, 1.15, 1.3)
 
 
@@ -53,8 +57,10 @@ class Trial:
 
     def __str__(self) -> str:
         options = self.options
+        is_usual = options.rescore_weight == SearchOptions.rescore_weight
+        rescoring = "" if is_usual else f"--rescore-weight {options.rescore_weight:g} "
         return (
-            f"--lm-weight {options.lm_weight:g} --word-penalty {options.word_penalty:g} "
+            f"--lm-weight {options.lm_weight:g} --word-penalty {options.word_penalty:g} {rescoring}"
             f"--beam {options.beam:g}: WER {self.score.wer:.2f}% in {self.seconds:.3g} s"
         )
 
@@ -100,6 +106,7 @@ class _Scoring(Decoding):
         self._lock = threading.Lock()
         # By id: where each block of scores begins and ends, and whether the recording is long.
         self.places: dict[str, tuple[list[tuple[int, int]], bool]] = {}
+        self.audio: dict[str, Audio] = {}  # only if a stage listens to it
         self.seconds = 0.0
 
     def _write(self, block: Array) -> tuple[int, int]:
@@ -110,6 +117,8 @@ class _Scoring(Decoding):
 
     def decode(self, utterance: Utterance, speaker: Speaker | None = None) -> Result:
         started = time.thread_time()
+        if self._session.engine.outputs.use_audio:
+            self.audio[utterance.id], utterance = audio_of(utterance)
         recording = self.hearing.hear(utterance, self._session.first_pass, speaker)
         blocks = [self._write(block) for block in recording.scores() if len(block)]
         with self._lock:
@@ -186,6 +195,7 @@ def tune(
 ) -> Tuning:
     """Search for the LM weight and word penalty with the fewest errors, then try several beams.
 
+    If the recognizer rescores with a network, `rescore_weight` is chosen first.
     The recognizer is left as it was: to apply the outcome, set its `options` to `best.options`.
 
     Args:
@@ -226,6 +236,8 @@ def tune(
 
         def decode(trying: Session, id: str) -> tuple[str, float]:
             started = time.thread_time()
+            if id in scoring.audio:
+                trying = with_audio(trying, scoring.audio[id])
             return trying.decode_recording(id, recordings[id]).text, time.thread_time() - started
 
         def attempt(options: SearchOptions) -> Trial:
@@ -240,7 +252,11 @@ def tune(
 
         decode(session, next(iter(recordings)))  # so that loading kernels is not timed
         start = attempt(own.options)
-        best = _descend(start, attempt)
+        best = start
+        if isinstance(outputs.rescore, NeuralRescorer):
+            weighted = (attempt(own.options.changed(rescore_weight=w)) for w in _RESCORE_WEIGHTS)
+            best = min(start, *weighted, key=lambda trial: trial.score.errors)
+        best = _descend(best, attempt)
         beams = [
             attempt(best.options.changed(beam=round(factor * best.options.beam, 1)))
             for factor in _BEAM_FACTORS

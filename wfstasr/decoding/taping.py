@@ -1,0 +1,126 @@
+"""Keeping an utterance's audio until its search has ended, for a stage that listens to it."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from wfstasr._core.arrays import Array
+from wfstasr.acoustic.frames import FrameReader
+from wfstasr.acoustic.prediction import RATE
+from wfstasr.acoustic.stream import ScoreStream
+from wfstasr.decoding.search import Search
+from wfstasr.decoding.session import Session
+from wfstasr.errors import InputError
+from wfstasr.formats.audio import Audio, SampleConverter
+from wfstasr.formats.utterances import Utterance
+from wfstasr.results.result import Result
+
+_NEEDS_AUDIO = (
+    "rescoring by a speech model needs audio, but this is features or scores; give the audio "
+    "(for a data folder, its wav.scp), or rescore with a language model"
+)
+
+
+class Tape:
+    """Audio that is taken off in order, and so is never held whole.
+
+    Args:
+        rate: The sample rate.
+        blocks: The samples, which are read when they are needed. A stream pushes its own instead.
+    """
+
+    def __init__(self, rate: int, blocks: Iterable[Array] = ()) -> None:
+        self._rate = rate
+        self._unread = iter(blocks)
+        self._held: deque[Array] = deque()
+        self._position = 0  # of the first sample that is held
+
+    def push(self, samples: Array) -> None:
+        self._held.append(samples)
+
+    def take_until(self, seconds: float) -> Array:
+        """Remove and return the samples that come before a time."""
+        taken, end = [np.zeros(0, np.float32)], round(seconds * self._rate)
+        while self._position < end:
+            block = self._held.popleft() if self._held else next(self._unread, None)
+            if block is None:
+                break
+            if len(rest := block[end - self._position :]):
+                self._held.appendleft(rest)
+            taken.append(block[: end - self._position])
+            self._position += len(taken[-1])
+        return np.concatenate(taken)
+
+    def skip(self, seconds: float) -> None:
+        self.take_until(self._position / self._rate + seconds)
+
+    def cut(self, start: float, end: float) -> Array:
+        """The samples between two times, at the rate of speech models."""
+        self.take_until(start)
+        samples = self.take_until(end)
+        if self._rate == RATE:
+            return samples
+        import soxr
+
+        return np.asarray(soxr.resample(samples, self._rate, RATE))
+
+
+@dataclass(frozen=True)
+class TapedSession(Session):
+    """A session for one recording or stream, whose drafts have their samples."""
+
+    tape: Tape = field(kw_only=True)
+
+    @classmethod
+    def of(cls, session: Session, tape: Tape) -> "TapedSession":
+        return cls(session.engine, session.options, session.endpoints, tape=tape)
+
+    def finish(self, search: Search) -> Result:
+        start = search.offset * self._frame_seconds
+        samples = self.tape.cut(start, start + search.frame_count * self._frame_seconds)
+        draft = dataclasses.replace(search.close(), samples=samples)
+        for stage in self.engine.stages:
+            draft = stage(draft)
+        return draft.result
+
+
+def audio_of(utterance: Utterance) -> tuple[Audio, Utterance]:
+    """An utterance's audio, and the utterance with it loaded, since a pipe gives it only once."""
+    audio = utterance.load()
+    if not isinstance(audio, Audio):
+        raise InputError(_NEEDS_AUDIO)
+    return audio, dataclasses.replace(utterance, load=lambda: audio)
+
+
+def with_audio(session: Session, audio: Audio) -> Session:
+    return TapedSession.of(session, Tape(audio.rate, audio.blocks()))
+
+
+class _TapingConverter(SampleConverter):
+    def __init__(self, tape: Tape) -> None:
+        super().__init__()
+        self._tape = tape
+
+    def convert(self, samples: Array) -> Array:
+        converted = super().convert(samples)
+        self._tape.push(converted)
+        return converted
+
+
+class TapedStream(ScoreStream):
+    """A score stream that also puts its audio on a `tape`."""
+
+    def __init__(self, reader: FrameReader, sample_rate: int | None, frame_seconds: float) -> None:
+        if sample_rate is None or reader.are_scores:
+            raise InputError(_NEEDS_AUDIO)
+        super().__init__(reader, sample_rate)
+        self.tape = Tape(sample_rate)
+        self._converter = _TapingConverter(self.tape)
+        self._frame_seconds = frame_seconds
+
+    def skip(self, frame_count: int) -> None:
+        super().skip(frame_count)
+        self.tape.skip(frame_count * self._frame_seconds)
