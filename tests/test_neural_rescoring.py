@@ -12,6 +12,7 @@ import soundfile
 import soxr
 from conftest import HOME_LM, KITCHEN, extra
 from scripted import Scripted, heard, scripted_model
+from tiny_whisper import scripted_whisper
 
 import wfstasr
 from wfstasr.acoustic.preparation import ModelFiles
@@ -201,3 +202,18 @@ def test_a_speech_model_needs_audio():
         asr.stream()
     with pytest.raises(wfstasr.InputError, match="not supported for rescoring"):
         wfstasr.Recognizer(lm=HOME_LM, rescore=scripted_model([" a"]))
+
+
+def test_whisper_rescores_here_and_on_workers(tmp_path):
+    extra("tokenizers")
+    folder = scripted_whisper(tmp_path, [" Open", " my", " door", "."])
+    grammar = ["open the door", "open my door"]
+    options = {"grammar": grammar, "threshold": 0, "beam": 200, "lattice_beam": 200}
+    asr = wfstasr.Recognizer(rescore=folder, rescore_weight=1, nbest=2, **options)
+    here = asr.decode(KITCHEN)
+    assert here.text == "open my door"
+    assert here.nbest[1].cost - here.nbest[0].cost > 15
+    with Workers(1) as workers:
+        assert [result.nbest for result in asr.decode_all(KITCHEN, executor=workers)] == [
+            here.nbest
+        ]

@@ -139,7 +139,7 @@ def neural_rescorer(source: AcousticModel | FilePath) -> NeuralRescorer | None:
         if path.is_dir():
             raise InputError(f"{path}: this folder has no config.json; {_WANTED}")
         return None
-    if files.config.get("is_encoder_decoder") and "num_mel_bins" in files.config:
+    if "num_mel_bins" in files.config:  # any other speech model is refused before its download
         return SpeechRescorer(load_model(files.name))
     if not is_causal_lm(files):
         raise InputError(
