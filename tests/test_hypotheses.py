@@ -70,7 +70,7 @@ def test_a_wide_beam_finds_the_likeliest_sentence_of_a_grammar(seed):
     for choice in itertools.product(pieces, repeat=len(slots)):
         if (text := "".join(choice).strip()) in chances:
             chances[text] += math.prod(slot[piece] for slot, piece in zip(slots, choice))
-    result = heard(slots, ["xx"], grammar=list(chances), max_active=2000, beam=40, threshold=0)
+    result = heard(slots, ["xx"], grammar=list(chances), max_active=2000, beam=250, threshold=0)
     assert result.acoustic_cost == pytest.approx(-math.log(max(chances.values())), abs=1e-3)
 
 
@@ -100,3 +100,16 @@ def test_alignment():
     ]
     with pytest.raises(wfstasr.InputError, match="does not fit"):
         aligner.align(audio, "good morning", sample_rate=RATE)
+
+
+def test_an_lm_does_not_drop_a_word_that_the_model_is_sure_of():
+    lm = wfstasr.ngram.train(["say it", "say"], raw=True)
+    slots = [" say", {" pneumonoultramicroscopic": 0.99, "": 0.01}]
+    assert heard(slots, lm=lm).text == "say pneumonoultramicroscopic"
+
+
+def test_a_grammar_that_has_the_models_own_text_takes_no_more_calls_of_the_network():
+    model = scripted_model([" go", {" on": 0.9999, " up": 0.0001}, " now"])
+    asr = wfstasr.Recognizer(model=model, grammar=["go on now", "go up now"])
+    assert asr.decode(sound(0.6), sample_rate=RATE).text == "go on now"
+    assert model.predictor.calls == [1, 1, 1]

@@ -29,6 +29,7 @@ _FEWEST_ACTIVE_FRAMES = 3  # a click is no speech
 # A partial result encodes the utterance again, so it waits for this much more audio.
 _FEWEST_NEW_FRAMES, _NEW_SHARE = 50, 0.25
 _MOST_ALTERNATIVES = 100
+_NARROW_SHARE = 0.2  # of a grammar's beam
 _NO_TOKENS = np.zeros(0, TOKEN)
 
 
@@ -135,6 +136,18 @@ class HypothesisSearch(Search):
         ended = (each._replace(text=reader.ended(each.text)) for each in hypotheses)
         return [each for each in ended if each.text.cost < np.inf] if ends else hypotheses
 
+    def _near_own(
+        self, window: Window, starts: list[Said], reader: TextReader, own: Said, ends: bool
+    ) -> list[Said]:
+        """A closed G's best hypothesis, if a narrow search finds it close to the model's own.
+
+        Most of what is said to a grammar is so, and a wide search would find nothing better.
+        """
+        options = self._options.changed(beam=_NARROW_SHARE * self._options.beam)
+        found = window.search(starts, reader, options, True, ends, 1)
+        limit = own.acoustic_cost + options.beam * options.lm_weight
+        return [said for said in found if said.acoustic_cost < limit]
+
     def _search(self, first: int, end: int, is_whole: bool, reader: TextReader) -> _Decoded:
         is_greedy = not reader.walker and self._alternatives == 1
         hypotheses, own = [Said(_NO_TOKENS, 0.0, reader.start)], Said(_NO_TOKENS, 0.0, Text())
@@ -150,7 +163,9 @@ class HypothesisSearch(Search):
                 if prediction.language:
                     reader.languages = (prediction.language,)
                 count = self._alternatives if is_last else self._options.max_active
-                hypotheses = window.search(
+                is_quick = self._is_closed and count == 1
+                near = self._near_own(window, hypotheses, reader, own, ends) if is_quick else []
+                hypotheses = near or window.search(
                     hypotheses, reader, self._options, self._is_closed, ends, count
                 )
         if first == end:

@@ -18,6 +18,9 @@ from wfstasr.search.text import Text, TextReader
 TOKEN = np.dtype([("token", "i4"), ("start", "f8"), ("end", "f8"), ("cost", "f8")])
 _MOST_AT_A_POSITION = 10  # tokens, after which a transducer is made to move on
 _TRIED_FOR_EACH_KEPT = 2
+# After one unlikely blank a model may pass over the rest of a sentence at no cost, which saves all
+# that an LM would charge for it. So such a blank, this far below the best token, is a last resort.
+_UNLIKELY_BLANK = 3.0
 
 _Row = tuple[Array, int, int]  # one hypothesis's part of `Moves`
 
@@ -270,6 +273,9 @@ class _Beam:
             if not estimate < best + self._options.beam or not room:
                 break
             prefix, row = prefixes[number], rows[number]
+            is_optional = best < math.inf and not self._is_closed
+            if token == blank and is_optional and cost + row[0].max() > _UNLIKELY_BLANK:
+                continue
             moved = _steps(row, token == blank, prefix.repeats)
             acoustic, unwritten = prefix.acoustic_cost + cost, prefix.unwritten_cost + cost
             after = prefix._replace(
