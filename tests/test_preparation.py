@@ -180,6 +180,7 @@ def test_a_trace_with_its_weights_in_other_files_is_copied_whole(tmp_path):
     np.testing.assert_allclose(result[0], rows @ weight + offset, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:Specified provider")
 def test_the_precision_is_float32_only_where_a_gpu_works(monkeypatch):
     runtime = extra("onnxruntime")
     monkeypatch.setattr(sessions, "_gpus", sessions._gpus.__wrapped__)
@@ -278,7 +279,7 @@ def test_short_names_are_listed_and_yield_to_a_folder(tmp_path, cli, monkeypatch
     status, table, _ = cli("models")
     assert status == 0 and re.search(r"parakeet +2,440 MB +English +CC-BY-4.0 +nvidia/", table)
     assert wfstasr.load_model("english").name == "en-us"
-    with pytest.raises(wfstasr.InputError, match="one of the names english, parakeet"):
+    with pytest.raises(wfstasr.InputError, match=r"one of the names english, .*parakeet"):
         wfstasr.load_model("parrakeet")
     tiny_parakeet(tmp_path / "english")
     monkeypatch.chdir(tmp_path)

@@ -18,7 +18,7 @@ _ALIGNMENT = 4096  # the runtime maps a tensor from its file by whole pages
 
 # A name stands for a value in the network. Anything else becomes a constant, and None is an
 # optional input that is left out.
-Value = str | Array | float | Sequence[int] | None
+Value = str | Array | np.generic | float | Sequence[int] | None
 
 
 def quantized(weight: Array) -> tuple[Array, Array]:
@@ -75,7 +75,7 @@ class Builder:
         """Add a node of another network as it is."""
         self._nodes.append(node)
 
-    def constant(self, value: Array | float | Sequence[int]) -> str:
+    def constant(self, value: Array | np.generic | float | Sequence[int]) -> str:
         """Add a constant. Python's integers become int64, and float64 becomes float32."""
         array = np.asarray(value)
         if array.dtype == np.float64:
