@@ -149,7 +149,7 @@ def test_skipping_blanks_moves_no_word(letters):
         (w.word, w.start, w.end) for w in plain.words
     ]
     assert skipping.cost == pytest.approx(plain.cost, abs=1e-3)
-    assert (plain.words[0].start, plain.words[0].end) == (0.18, 0.8)
+    assert (plain.words[0].start, plain.words[0].end) == (0.08, 0.94)  # tokens: 0.18 to 0.8
 
 
 def test_unknown_words_are_spelled_unless_that_is_forbidden(letters, tmp_path):

@@ -148,7 +148,8 @@ def test_long_audio_goes_through_a_network_in_windows():
         samples, sample_rate=16000
     )
     assert result.text == (text.upper() * 40).strip() and len(result.segments) == 40
-    assert result.words[-1].end == pytest.approx(0.02 * (np.flatnonzero(path > 1)[-1] + 1))
+    last_token_end = 0.02 * (np.flatnonzero(path > 1)[-1] + 1)
+    assert result.words[-1].end == pytest.approx(last_token_end + 0.14)
     assert longest[0] < len(path) / 2
 
 

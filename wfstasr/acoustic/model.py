@@ -81,6 +81,11 @@ class AcousticModel:
         """The scorer, if its scores depend on what was said so far, as a transducer's do."""
         return self.scorer if isinstance(self.scorer, Predictor) else None
 
+    @property
+    def deficit_weight(self) -> float:
+        """The LM weight that alignment uses, and in whose units a path's fit is judged."""
+        return self.units.deficit_weight or self.defaults.lm_weight
+
     @cached_property
     def pdf_count(self) -> int:
         """The columns of its scores."""

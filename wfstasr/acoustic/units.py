@@ -76,6 +76,20 @@ class AlignmentRules(NamedTuple):
     scales_sums: bool = True
 
 
+class Spread(NamedTuple):
+    """How far a word's sound reaches beyond the frames of its tokens, in seconds.
+
+    Attributes:
+        lead: How long before its first token a word begins, after a pause.
+        tail: How long after its last token a word ends, before a pause.
+        delay: How late a word's first token comes if it follows the last word's at once.
+    """
+
+    lead: float
+    tail: float
+    delay: float
+
+
 class Parts(NamedTuple):
     """H, C and L as plain transducers.
 
@@ -116,6 +130,15 @@ class Units(ABC):
     #: A long list of hotwords has its bonus divided by this power of its length, so that 10,000
     #: words that are not said add under a point of WER.
     hotword_power = 0.5
+    #: This is None if a word's states cover all of its sound.
+    spread: Spread | None = None
+    #: The LM weight for alignment and for deficits, if it is not the model's default.
+    deficit_weight: float | None = None
+
+    @property
+    def ngram_bonus(self) -> float:
+        """What search takes off the cost of each word of an n-gram model."""
+        return 0.0
 
     @property
     def blank(self) -> int:

@@ -91,6 +91,7 @@ def force(model: AcousticModel, sentence: Sentence, recording: Recording) -> tup
     stride = max(1, len(sentence.pdfs) // rules.compared_pdfs)
     options = model.defaults.changed(
         min_active=min(_MIN_ACTIVE, model.defaults.min_active),
+        lm_weight=model.deficit_weight,
         look_ahead=0,
         word_penalty=0,
         blank_skip=1,

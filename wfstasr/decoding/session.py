@@ -14,6 +14,7 @@ from wfstasr.decoding.search import Search
 from wfstasr.formats.utterances import Utterance
 from wfstasr.results.joining import joined
 from wfstasr.results.result import Result
+from wfstasr.results.timing import spread_result
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,10 @@ class Session:
     def finish(self, search: Search) -> Result:
         """End a search, and take its best path through the stages."""
         draft = search.close()
+        searched = draft.result
         for stage in self.engine.stages:
             draft = stage(draft)
-        return draft.result
+        return spread_result(draft.result, self.engine.graph.model.units.spread, searched)
 
     def first_pass(self, recording: Recording) -> Iterator[Array]:
         """The pdfs to adapt to a recording's speakers by. See `FirstPass`."""

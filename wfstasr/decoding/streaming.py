@@ -16,12 +16,9 @@ from wfstasr.language.grammar.fragments import GARBAGE_WORD
 from wfstasr.language.grammar.grammar import GrammarSource
 from wfstasr.language.sources import LanguageSource, LmSource
 from wfstasr.results.result import Result, Word
+from wfstasr.results.timing import spread_words
 
 _ID = "stream"
-
-
-def _spoken(words: list[Word]) -> list[Word]:
-    return [word for word in words if word.end > word.start and word.word != GARBAGE_WORD]
 
 
 class _Open:
@@ -33,6 +30,7 @@ class _Open:
         self.session = sessions.next()
         model = self.session.engine.graph.model
         self.frame_seconds = model.frame_seconds
+        self._spread = model.units.spread
         self.segmenter = Segmenter(self.session.endpoints, self.frame_seconds)
         scores.expect(self.session.endpoints, model.units.silent_pdfs)
         self._provisional = None
@@ -57,12 +55,37 @@ class _Open:
         finally:
             self._provisional.forget_before(self.segmenter.search)
 
-    def words_so_far(self) -> list[Word]:
+    def _timed(self, words: list[Word], end_frame: int) -> list[Word]:
+        """The spoken words of the open utterance, with the times of their sound."""
+        words = [word for word in words if word.end > word.start and word.word != GARBAGE_WORD]
+        if not self._spread:
+            return words
+        search = self.segmenter.search
+        first = search.offset if search else self.segmenter.frame_count
+        seconds = self.frame_seconds
+        return spread_words(words, self._spread, first * seconds, end_frame * seconds)
+
+    def partial(self) -> list[Word]:
         """The open utterance's best words, with those of any speech that is held back."""
         search = self.segmenter.search
+        now = self.segmenter.frame_count
         if self._provisional and len(rows := self.scores.provisional()):
-            return self._provisional.words(self.session, search, self.segmenter.frame_count, rows)
-        return search.so_far().words if search else []
+            words = self._provisional.words(self.session, search, now, rows)
+            return self._timed(words, now + len(rows))
+        return self._timed(search.so_far().words, now) if search else []
+
+    def stable(self) -> list[Word]:
+        search = self.segmenter.search
+        if not search:
+            return []
+        now = self.segmenter.frame_count
+        frame = min(search.offset + search.settled_frames(), now - 1)
+        settled = frame * self.frame_seconds + 1e-6
+        if self._spread:  # a word that begins this soon after another moves that one's end
+            settled -= self._spread.lead + self._spread.tail
+        words = search.so_far().words
+        count = len(self._timed([word for word in words if word.end <= settled], now))
+        return self._timed(words, now)[:count]
 
     def _holds_speech(self) -> bool:
         if not self._provisional:
@@ -159,10 +182,6 @@ class Stream:
         return self._open
 
     @property
-    def _search(self) -> Search | None:
-        return self._open.segmenter.search if self._open else None
-
-    @property
     def closed(self) -> bool:
         """Whether it has been finished or closed."""
         return self._open is None
@@ -176,17 +195,17 @@ class Stream:
 
     @property
     def partial(self) -> list[Word]:
-        """The best words so far of the utterance in progress. Later speech may change them."""
-        return _spoken(self._open.words_so_far()) if self._open else []
+        """The best words so far of the utterance in progress. Later speech may change them.
+
+        With a model that hears whole utterances, asking costs time, so the answer is renewed only
+        about once a second.
+        """
+        return self._open.partial() if self._open else []
 
     @property
     def stable(self) -> list[Word]:
         """The first words of `partial`, which no later speech can change."""
-        if not self._open or not self._search:
-            return []
-        settled = (self._search.offset + self._search.settled_frames()) * self._open.frame_seconds
-        words = _spoken(self._search.so_far().words)
-        return [word for word in words if word.end <= settled + 1e-6 and word.end < self.seconds]
+        return self._open.stable() if self._open else []
 
     def use(self, *, lm: LmSource = None, grammar: GrammarSource | None = None) -> None:
         """Give this stream alone another G, from its next utterance on.

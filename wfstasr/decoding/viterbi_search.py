@@ -44,6 +44,8 @@ class ViterbiSearch(Search):
         if self._has_rivals:
             self._lattice_beam = max(lattice_beam, units.calibration.lattice_beam)
         own = units.options_in_grammar(options) if graph.follows_grammar else options
+        if bonus := graph.word_bonus:
+            own = own.changed(word_penalty=own.word_penalty - bonus)
         self._decoder = searchable.take(own, self._lattice_beam)
         self._taken = [(searchable, self._decoder)]
         self._background = None

@@ -25,7 +25,7 @@ from wfstasr.graph.labels import Labels, label_costs
 from wfstasr.graph.openfst import hclg_to_fst, imported, kaldi_defaults, read_hclg
 from wfstasr.graph.version1 import upgrade_graph
 from wfstasr.language.grammar.grammar import Grammar
-from wfstasr.language.kinds import AnyWords, Commands, Language
+from wfstasr.language.kinds import AnyWords, Commands, Language, Ngrams, NgramsWithSlots
 from wfstasr.lexicon.additions import AddedWords
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.rules import RuleSet
@@ -176,6 +176,12 @@ class Graph:
     def is_free(self) -> bool:
         """Whether it has no language model, and spells every word out."""
         return FREE in self._wildcards
+
+    @property
+    def word_bonus(self) -> float:
+        """What search takes off the cost of each word, besides adding the word penalty."""
+        has_ngrams = isinstance(self.language, Ngrams | NgramsWithSlots)
+        return self.model.units.ngram_bonus if has_ngrams else 0.0
 
     @property
     def letter_cost(self) -> float:

@@ -72,7 +72,7 @@ class Evidence:
         calibration = model.units.calibration
         free_weight = calibration.background_options(model.defaults).lm_weight
         free = background.acoustic_curve()[: path.frame_count + 1] * free_weight
-        deficit = (path.acoustic_curve() * lm_weight - free) / model.defaults.lm_weight
+        deficit = (path.acoustic_curve() * lm_weight - free) / model.deficit_weight
         comparison = calibration.compare(deficit, path.emissions(), background.emissions())
         return cls(model, comparison, path.graph_curve(), offset, rivals)
 

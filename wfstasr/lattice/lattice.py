@@ -41,6 +41,7 @@ MAX_NBEST = 100_000
 # with more words. This offsets that.
 _BOUNDARY_COST = 1.1
 _LEAST_POSTERIOR = 1e-4  # of a word in a confusion network
+_INSTANT = 0.001  # in seconds
 _DRAWN_ARCS = 500
 _DRAWN_APART = 0.045  # nodes that are no more than these seconds apart are drawn as one
 
@@ -406,6 +407,9 @@ class Lattice:
         The likeliest words open the slots, and each other word joins the one that it overlaps most.
         """
         word, start, end, chance = self.timed_words()
+        # A rival has no length if it lies in a gap that two words of a CTC model have closed.
+        padding = np.where(end > start, 0, _INSTANT)
+        start, end = start - padding, end + padding
         spans: list[tuple[float, float]] = []
         slots: list[dict[int, float]] = []
         likely_count = np.count_nonzero(chance > _LEAST_POSTERIOR)

@@ -1,10 +1,12 @@
 """The timed parts of a result: its words, tags, phones and states."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from wfstasr._core.arrays import Array
 from wfstasr.acoustic.phones import base_of
 from wfstasr.language.grammar.tags import Value
 from wfstasr.search.path import Path
@@ -79,6 +81,7 @@ class Trace(NamedTuple):
         width: How many phone states are numbered for each phone.
         frame_seconds: The length of a frame.
         offset: How many frames of the recording come before the path.
+        warp: Moves times as the words' were moved, if they were.
     """
 
     path: Path
@@ -86,6 +89,7 @@ class Trace(NamedTuple):
     width: int
     frame_seconds: float
     offset: int
+    warp: Callable[[Array], Array] | None = None
 
     def spans(self, whole_phones: bool) -> list[Span]:
         """List the path's phones, or its states if `whole_phones` is false."""
@@ -100,5 +104,6 @@ class Trace(NamedTuple):
             for phone, position in zip(phones[starts].tolist(), positions[starts].tolist())
         )
         frames = self.offset + np.append(path.frames[starts], path.frame_count)
-        times = np.round(frames * self.frame_seconds, 6).tolist()
+        seconds = np.round(frames * self.frame_seconds, 6)
+        times = (self.warp(seconds) if self.warp else seconds).tolist()
         return list(map(Span, names, times, times[1:]))

@@ -37,6 +37,7 @@ from wfstasr.lexicon.load import LexiconSource
 from wfstasr.lexicon.rules import RuleSet
 from wfstasr.results.reading import read_path
 from wfstasr.results.result import Result
+from wfstasr.results.timing import spread_result
 from wfstasr.search.path import Path
 from wfstasr.search.sums import Moves, forward
 
@@ -47,7 +48,7 @@ _WINDOW_FRAMES = 300
 def _misfit(model: AcousticModel, path: Path, bests: Array) -> str | None:
     """Why a transcript does not fit, if it does not. `bests` has each frame's best score."""
     rules = model.units.alignment
-    best = np.append(0, np.cumsum(bests[: path.frame_count])) / model.defaults.lm_weight
+    best = np.append(0, np.cumsum(bests[: path.frame_count])) / model.deficit_weight
     deficit = path.acoustic_curve() + best
     count = len(bests)
     if rules.counts_phones:
@@ -68,7 +69,8 @@ def _by_frames(
 ) -> tuple[Result, str | None]:
     """The aligned words, and why they do not fit if they do not."""
     path, bests = force(graph.model, sentence, recording)
-    result = read_path(id, path, graph, graph.model.defaults.lm_weight, len(bests))
+    result = read_path(id, path, graph, graph.model.deficit_weight, len(bests))
+    result = spread_result(result, graph.model.units.spread, result)
     return result, _misfit(graph.model, path, bests)
 
 

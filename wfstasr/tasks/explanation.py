@@ -28,7 +28,7 @@ from wfstasr.tasks.alignment import Aligner
 from wfstasr.tasks.recognizer import Recognizer
 
 _UNKNOWN_COST = 25.0  # of a word that G has no way to say
-_MOST_BEAM = 60
+_MOST_BEAM = 60  # or three times the model's own, if that is more
 _MOST_ACTIVE = 100_000
 
 
@@ -200,12 +200,13 @@ class _Trial:
                 Cost(word.word, word.start, word.end, word.acoustic_cost / weight, language)
             )
         if total is not None:
-            total += path.graph_cost + self._options.word_penalty * len(words)
+            penalty = self._options.word_penalty - self._graph.word_bonus
+            total += path.graph_cost + penalty * len(words)
         return Costs(rows, path.acoustic_cost / weight, total)
 
 
-def _wider(options: SearchOptions) -> SearchOptions:
-    beam = min(_MOST_BEAM, np.floor(options.beam * 1.15 + 1))
+def _wider(options: SearchOptions, most_beam: float) -> SearchOptions:
+    beam = min(most_beam, np.floor(options.beam * 1.15 + 1))
     return options.changed(
         beam=float(beam),
         max_active=max(options.max_active, min(_MOST_ACTIVE, int(options.max_active * 1.5) + 10)),
@@ -297,10 +298,11 @@ def explain(
         said = trial.costs(text)
     except InputError as error:
         return verdict("audio", f"The sentence cannot be aligned: {error}.")
-    while options.beam < _MOST_BEAM and (
+    most_beam = max(_MOST_BEAM, 3 * session.engine.graph.model.defaults.beam)
+    while options.beam < most_beam and (
         said.graph is None or not result.reached_final or said.total < result.cost
     ):
-        options = _wider(options)
+        options = _wider(options, most_beam)
         if is_right(result := trial.decode(options)):
             beam_alone = session.options.changed(beam=options.beam)
             if is_right(trial.decode(beam_alone)):

@@ -52,11 +52,11 @@ class TokenComparison(Comparison):
         }
 
 
-def token_calibration(is_pause: Array, blank: int) -> Calibration:
+def token_calibration(is_pause: Array, blank: int, cost_scale: float) -> Calibration:
     return Calibration(
         weights_file=Path(__file__).with_name("confidence.json"),
         compare=partial(TokenComparison, is_pause, blank),
         background_options=lambda defaults: _GREEDY,
-        lattice_beam=14.0,
+        lattice_beam=14.0 * cost_scale,
         rivals_lm_weight=_RIVALS_LM_WEIGHT,
     )

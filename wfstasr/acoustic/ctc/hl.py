@@ -25,8 +25,9 @@ from wfstasr._core.arrays import (
 )
 from wfstasr._core.flat_fst import ARC, END_LABEL, FlatFst, loopless_states
 from wfstasr._core.minimize import minimize
+from wfstasr.acoustic.ctc.defaults import cost_scale
 from wfstasr.acoustic.phones import Place, base_of, placed
-from wfstasr.acoustic.tokens import WILDCARDS, Tokens
+from wfstasr.acoustic.tokens import GARBAGE, WILDCARDS, Tokens
 
 _EDGE = np.dtype(
     [("source", "i8"), ("next", "i8"), ("symbol", "i8"), ("label", "u4"), ("cost", "f4")]
@@ -101,6 +102,8 @@ class Letters:
         for source, target, symbol, label, cost in self.edges[is_wild].tolist():
             (loop,) = self._add_states(np.array([np.inf]), are_hubs=False)
             each = WILDCARDS[tokens.phones[symbol]]
+            if tokens.phones[symbol] == GARBAGE:
+                each *= cost_scale(tokens)
             loops = records(_EDGE, len(letters), source=loop, next=loop, symbol=letters, cost=each)
             parts += [loops, _changed(loops, source=source, label=label, cost=cost + each)]
             endings = self.epsilons[self.epsilons["source"] == target]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wfstasr._core.arrays import require
-from wfstasr._core.options import SearchOptions
+from wfstasr.acoustic.ctc.defaults import defaults_for
 from wfstasr.acoustic.ctc.hub import HubNetwork, is_ctc
 from wfstasr.acoustic.ctc.runnable import probe
 from wfstasr.acoustic.ctc.scorer import SampleScorer
@@ -26,13 +26,9 @@ from wfstasr.formats.audio import require_rate
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.tokens import Declaration, read_declaration, read_tokens
 
-DEFAULTS = SearchOptions(
-    beam=20.0, max_active=1000, min_active=0, lm_weight=0.35, lattice_beam=14, hotword_bonus=15
-)
-
 
 def _without_network(tokens: Tokens, frame_seconds: float, name: str) -> AcousticModel:
-    return AcousticModel(CtcUnits(tokens), None, None, frame_seconds, DEFAULTS, name)
+    return AcousticModel(CtcUnits(tokens), None, None, frame_seconds, defaults_for(tokens), name)
 
 
 def _with_scorer(model: AcousticModel, scorer: SampleScorer) -> AcousticModel:

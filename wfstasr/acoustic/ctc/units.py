@@ -13,6 +13,7 @@ from wfstasr._core.options import SearchOptions
 from wfstasr._core.storable import storable
 from wfstasr.acoustic.calibration import Calibration
 from wfstasr.acoustic.ctc.calibration import token_calibration
+from wfstasr.acoustic.ctc.defaults import FOR_LETTERS, cost_scale, has_word_pieces
 from wfstasr.acoustic.ctc.hl import build_hl
 from wfstasr.acoustic.ctc.transducers import ctc_parts
 from wfstasr.acoustic.phones import PLACES, Place, base_of, place_of, placed
@@ -24,6 +25,7 @@ from wfstasr.acoustic.units import (
     AlignmentRules,
     Entry,
     Parts,
+    Spread,
     Units,
     wildcard_entry,
 )
@@ -31,6 +33,7 @@ from wfstasr.errors import option
 from wfstasr.formats.stored import fingerprint
 
 UNKNOWN_COST = 9.0  # of a word that is spelled out, besides that of its letters
+_USUAL_WORD_COST = 5.0  # about what a good n-gram model charges for a word
 _FREE_WORD_COST = 1e-3
 _FEWEST_IN_A_GRAMMAR = 500  # the model may be sure of a spelling that is far from a grammar's
 
@@ -63,6 +66,8 @@ class CtcUnits(Units):
     pauses = NO_PAUSES
     columns = "tokens"
     hotword_power = 0.2  # the model is sure of what it hears, and so is little misled
+    spread = Spread(lead=0.1, tail=0.14, delay=0.06)  # a token takes a frame or two of its sound
+    deficit_weight = FOR_LETTERS.lm_weight
     # The model is very sure of itself, even when it is wrong, so the beams are wide.
     alignment = AlignmentRules(
         beams=(200.0, 1000.0),
@@ -84,6 +89,11 @@ class CtcUnits(Units):
     @property
     def blank(self) -> int:
         return self.tokens.blank
+
+    @cached_property
+    def ngram_bonus(self) -> float:
+        """A model of pieces has paid for its words, so paying again would drop and join some."""
+        return _USUAL_WORD_COST if has_word_pieces(self.tokens) else 0.0
 
     @cached_property
     def silent_pdfs(self) -> Array:
@@ -123,7 +133,7 @@ class CtcUnits(Units):
 
     @cached_property
     def calibration(self) -> Calibration:
-        return token_calibration(self.is_pause, self.blank)
+        return token_calibration(self.is_pause, self.blank, cost_scale(self.tokens))
 
     def describe(self, pdf_count: int) -> str:
         return f"CTC, {pdf_count} tokens"
