@@ -113,3 +113,9 @@ def test_a_grammar_that_has_the_models_own_text_takes_no_more_calls_of_the_netwo
     asr = wfstasr.Recognizer(model=model, grammar=["go on now", "go up now"])
     assert asr.decode(sound(0.6), sample_rate=RATE).text == "go on now"
     assert model.predictor.calls == [1, 1, 1]
+
+
+def test_numerals_that_lead_nowhere_do_not_crowd_out_a_grammars_sentence():
+    numerals = {f" {number}": 0.04 for number in range(20, 44)}
+    result = heard([numerals | {" brew": 0.01}, " tea"], grammar=["brew tea"], threshold=0)
+    assert result.text == "brew tea"

@@ -167,3 +167,9 @@ def test_decoding_imports_no_torch(tmp_path):
     )
     command = [sys.executable, "-c", program, folder, tmp_path / "said.wav"]
     assert subprocess.check_output(command, text=True) == "Open the door.\n"
+
+
+@pytest.mark.parametrize(("english", "text"), [(19, "twelve door"), (10, "")])
+def test_a_grammar_tries_a_language_that_is_nearly_as_likely(tmp_path, english, text):
+    folder = scripted_whisper(tmp_path, ["1", "2", " door"], {"<|fr|>": 20, "<|en|>": english})
+    assert decoded(folder, grammar=["twelve door"]).text == text

@@ -80,6 +80,13 @@ class Prediction(ABC):
             tokens, positions, steps: Each token, where it was written, and how far it moved on.
         """
 
+    def in_other_languages(self) -> Iterator[tuple["Prediction", float]]:
+        """The window in other languages that it may be in, with how much less likely each is.
+
+        A few words say little of their language, so a grammar that does not fit tries these too.
+        """
+        return iter(())
+
     def holds_speech(self, mean_log_probability: float) -> bool:
         """Whether the model's own best text, whose steps are this likely, is more than noise."""
         return True

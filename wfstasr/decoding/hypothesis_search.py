@@ -49,6 +49,16 @@ class _Decoded:
     own: Said | None
 
 
+def _with_own_text(before: Said, window: Window, remembers: bool) -> Said:
+    tokens, cost, _ = window.own_best(remembers)
+    return Said(np.append(before.tokens, tokens), before.acoustic_cost + cost, before.text)
+
+
+def _read_in_language(reader: TextReader, window: Window) -> None:
+    if window.prediction.language:
+        reader.languages = (window.prediction.language,)
+
+
 class HypothesisSearch(Search):
     """Collects an utterance's audio, and encodes and searches it when a result is asked for.
 
@@ -136,38 +146,53 @@ class HypothesisSearch(Search):
         ended = (each._replace(text=reader.ended(each.text)) for each in hypotheses)
         return [each for each in ended if each.text.cost < np.inf] if ends else hypotheses
 
-    def _near_own(
-        self, window: Window, starts: list[Said], reader: TextReader, own: Said, ends: bool
-    ) -> list[Said]:
-        """A closed G's best hypothesis, if a narrow search finds it close to the model's own.
+    def _in_closed_g(
+        self,
+        heard: Window,
+        starts: list[Said],
+        own_before: Said,
+        reader: TextReader,
+        ends: bool,
+        count: int,
+    ) -> tuple[list[Said], Said]:
+        """A closed G's hypotheses after a window, and the model's own text in their language.
 
-        Most of what is said to a grammar is so, and a wide search would find nothing better.
+        Most of what is said to a grammar is close to the model's own text. A narrow search finds
+        that, and neither a wide one nor another language would find anything better.
         """
-        options = self._options.changed(beam=_NARROW_SHARE * self._options.beam)
-        found = window.search(starts, reader, options, True, ends, 1)
-        limit = own.acoustic_cost + options.beam * options.lm_weight
-        return [said for said in found if said.acoustic_cost < limit]
+        options = self._options
+        narrow = options.changed(beam=_NARROW_SHARE * options.beam)
+        outcomes = []
+        for window, doubt in heard.in_each_language():
+            _read_in_language(reader, window)
+            own = _with_own_text(own_before, window, remembers=True)
+            limit = own.acoustic_cost + narrow.beam * narrow.lm_weight
+            found = window.search(starts, reader, narrow, True, ends, 1) if count == 1 else []
+            if not found or found[0].acoustic_cost >= limit:
+                found = window.search(starts, reader, options, True, ends, count)
+            found = [said._replace(acoustic_cost=said.acoustic_cost + doubt) for said in found]
+            outcomes.append((found, own))
+            if found and found[0].acoustic_cost < limit:
+                break
+        return min(outcomes, key=lambda each: each[0][0].acoustic_cost if each[0] else math.inf)
 
     def _search(self, first: int, end: int, is_whole: bool, reader: TextReader) -> _Decoded:
         is_greedy = not reader.walker and self._alternatives == 1
         hypotheses, own = [Said(_NO_TOKENS, 0.0, reader.start)], Said(_NO_TOKENS, 0.0, Text())
         for window, is_last in self._windows(first, end):
             prediction, ends = window.prediction, is_last and is_whole
-            if is_greedy or self._is_closed or prediction.may_be_noise:
-                tokens, cost, mean_cost = window.own_best(remembers=not is_greedy)
-                if prediction.may_be_noise and not prediction.holds_speech(-mean_cost):
-                    hypotheses = self._passed_over(hypotheses, reader, ends)
-                    continue
-                own = Said(np.append(own.tokens, tokens), own.acoustic_cost + cost, own.text)
-            if not is_greedy:
-                if prediction.language:
-                    reader.languages = (prediction.language,)
-                count = self._alternatives if is_last else self._options.max_active
-                is_quick = self._is_closed and count == 1
-                near = self._near_own(window, hypotheses, reader, own, ends) if is_quick else []
-                hypotheses = near or window.search(
-                    hypotheses, reader, self._options, self._is_closed, ends, count
-                )
+            count = self._alternatives if is_last else self._options.max_active
+            if prediction.may_be_noise and not prediction.holds_speech(
+                -window.own_best(remembers=not is_greedy)[2]
+            ):
+                hypotheses = self._passed_over(hypotheses, reader, ends)
+            elif is_greedy:
+                own = _with_own_text(own, window, remembers=False)
+            elif self._is_closed:
+                hypotheses, own = self._in_closed_g(window, hypotheses, own, reader, ends, count)
+            else:
+                _read_in_language(reader, window)
+                hypotheses = window.search(hypotheses, reader, self._options, False, ends, count)
         if first == end:
             hypotheses = self._passed_over(hypotheses, reader, is_whole)
         return _Decoded(

@@ -5,6 +5,7 @@ Costs are in the units of the beam: G's cost, plus the acoustic cost divided by 
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ _TRIED_FOR_EACH_KEPT = 2
 # After one unlikely blank a model may pass over the rest of a sentence at no cost, which saves all
 # that an LM would charge for it. So such a blank, this far below the best token, is a last resort.
 _UNLIKELY_BLANK = 3.0
+_MOST_WITHOUT_LETTERS = 3  # tokens in a row; a model may write dots for ever to evade a grammar
 
 _Row = tuple[Array, int, int]  # one hypothesis's part of `Moves`
 
@@ -74,6 +76,12 @@ class _Prefix(NamedTuple):
     unwritten_cost: float  # of the blanks since its last token
     repeats: int  # tokens at its position
     earlier: Array
+    letterless: int = 0  # tokens since the last that had letters
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether G has yet to read its last token, which is punctuation or may be a numeral."""
+        return self.letterless > 0 or not self.text.readings
 
 
 class Window:
@@ -89,6 +97,12 @@ class Window:
         self._seconds = seconds
         self._root = _Node(None, predictor.blank, prediction.start)
         self._own: tuple[Array, float, float] | None = None
+
+    def in_each_language(self) -> Iterator[tuple["Window", float]]:
+        """Itself, and then its audio in other languages, with how much less likely each is."""
+        yield self, 0.0
+        for prediction, doubt in self.prediction.in_other_languages():
+            yield Window(self._predictor, prediction, self._seconds), doubt
 
     def _rows(self, nodes: list[_Node], position: int) -> list[_Row]:
         distinct = list(dict.fromkeys(node for node in nodes if position not in node.rows))
@@ -229,12 +243,23 @@ class _Beam:
         here[key] = prefix
         return prefix.cost
 
+    def _uncrowded(self, here: list[_Prefix]) -> list[_Prefix]:
+        """Stalled hypotheses are cheap but often lead nowhere, so they yield half the places."""
+        places = self._options.max_active
+        near = [prefix for prefix in here if prefix.cost <= here[0].cost + self._options.beam]
+        stalled = [prefix for prefix in near if prefix.is_stalled]
+        yielded = min(places // 2, len(near) - len(stalled))
+        crowded = set(map(id, stalled[places - yielded :]))
+        return [prefix for prefix in near if id(prefix) not in crowded]
+
     def take(self, position: int, count: int | None = None) -> list[_Prefix]:
         """Remove the hypotheses at the first position, and return those that survive pruning.
 
         They compete with those that are further on, whose costs can only have grown.
         """
         here = sorted(self._waiting.pop(position, {}).values(), key=lambda prefix: prefix.cost)
+        if self._is_closed and position < self._length:
+            here = self._uncrowded(here)
         ahead = [prefix.cost for there in self._waiting.values() for prefix in there.values()]
         costs = sorted(ahead + [prefix.cost for prefix in here])
         count = count or self._options.max_active
@@ -284,7 +309,10 @@ class _Beam:
             )  # fmt: skip
             if token != blank:
                 text = self._reader.after(prefix.text, pieces[token], prefix.token_count)
-                if text.cost == math.inf:
+                has_letters = text.key != prefix.text.key or text.undecoded
+                letterless = 0 if has_letters else prefix.letterless + 1
+                is_evading = self._is_closed and letterless > _MOST_WITHOUT_LETTERS
+                if text.cost == math.inf or is_evading:
                     continue
                 after = after._replace(
                     cost=text.cost + acoustic / weight,
@@ -293,6 +321,9 @@ class _Beam:
                     written=_Written(prefix.written, token, position, moved, unwritten),
                     token_count=prefix.token_count + 1,
                     unwritten_cost=0.0,
+                    letterless=letterless,
                 )
             if (reached := self.add(position + moved, after)) < math.inf:
-                best, room = min(best, reached), room - 1
+                best = min(best, reached)
+                if token == blank or not (self._is_closed and after.is_stalled):
+                    room -= 1

@@ -11,7 +11,11 @@ from wfstasr.acoustic.prediction import FRAME_SECONDS, sample_features
 from wfstasr.acoustic.preparation import find_files
 from wfstasr.acoustic.text import TEXT_DEFAULTS, TextUnits, letter_tokens
 
-DEFAULTS = TEXT_DEFAULTS
+# Whisper knows a language better than an n-gram does. The penalty gives back what an n-gram charges
+# for an average word, since the search would otherwise gain by leaving words out.
+DEFAULTS = TEXT_DEFAULTS.changed(
+    lm_weight=0.05, word_penalty=-6, beam=160, lattice_beam=300, hotword_bonus=80
+)
 
 
 @storable("WhisperUnits", "tokens language_codes")

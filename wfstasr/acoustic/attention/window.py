@@ -1,7 +1,8 @@
 """One window of audio as the search sees it: the rules by which Whisper writes."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _DOUBTFUL = 0.6  # the probability of no speech from which the text has to be co
 _COST_FOR_BELIEF = 3.0  # a token may then cost this much times the probability of speech
 _LEAST_SWELL = 1.5  # in decibels; speech is not steady, even under noise that is louder
 _SWELL_FRAMES = 5
+_MOST_LANGUAGE_DOUBT = 4.0  # in nats, below the likeliest language
 
 
 def normalised(logits: Array) -> Array:
@@ -85,13 +87,28 @@ class WhisperWindow(Prediction):
             self.no_speech = 1.0
         self.may_be_noise = self.no_speech > _DOUBTFUL
         chances = {code: opening[token] for code, token in vocabulary.languages.items()}
-        self.language: str = language or max(chances, key=chances.__getitem__, default="en")
-        task = prefixes_of(vocabulary.task(self.language), first)
-        self.start = task[-1]
-        self._first_logits = decoder.logits(task)[-1:, : vocabulary.end + 1].copy()
-        self._first_logits[:, vocabulary.suppressed_first] = -np.inf
+        ranked = sorted(chances, key=chances.__getitem__, reverse=True)
+        self._begin_in(language or next(iter(ranked), "en"), first)
+        rivals = [] if language else [code for code in ranked[1:] if code in (ranked[1], "en")]
+        self._doubts = {code: float(chances[ranked[0]] - chances[code]) for code in rivals}
         sayable = _FEWEST_TOKENS + round(_TOKENS_A_SECOND * FRAME_SECONDS * len(loudness))
         self.length = min(sayable, most_places - self.start.place)
+
+    def _begin_in(self, language: str, first: Prefix) -> None:
+        vocabulary = self._vocabulary
+        task = prefixes_of(vocabulary.task(language), first)
+        self.language: str = language
+        self.start = task[-1]
+        self._first_logits = self.decoder.logits(task)[-1:, : vocabulary.end + 1].copy()
+        self._first_logits[:, vocabulary.suppressed_first] = -np.inf
+
+    def in_other_languages(self) -> Iterator[tuple[Prediction, float]]:
+        """The second likeliest, and English, which is often mistaken when it has an accent."""
+        for language, doubt in self._doubts.items():
+            if doubt < _MOST_LANGUAGE_DOUBT:
+                other = copy.copy(self)
+                other._begin_in(language, self.start.chain()[0])
+                yield other, doubt
 
     @property
     def size(self) -> int:
