@@ -11,6 +11,7 @@ from conftest import KITCHEN, extra
 
 import wfstasr
 from wfstasr.acoustic.transducer.predictor import piece_of
+from wfstasr.acoustic.transducer.timing import find_pauses, token_times
 
 PIECES = ["<unk>", "▁a", "▁B", "c", "▁d", "e", ",", "f", "<blank>"]
 BLANK = len(PIECES) - 1
@@ -120,3 +121,19 @@ def test_a_config_that_does_not_fit_the_weights(tmp_path, change):
 def test_pieces():
     names = ["▁é", "<0xC3>", "<|en|>", "<unk>", "<", "7"]
     assert list(map(piece_of, names)) == [" é".encode(), b"\xc3", b"", b"", b"<", b"7"]
+
+
+def test_words_meet_each_other_or_the_pauses_in_the_audio():
+    time = np.arange(3 * 16000) / 16000
+    is_loud = ((time > 0.5) & (time < 1.2)) | ((time > 2) & (time < 2.5))
+    pauses = find_pauses(is_loud * np.sin(2000 * time))
+    pieces = [b" one", b" two", b",", b" th", b"ree", b"."]
+    times = token_times(pieces, np.array([0.4, 0.88, 1.5, 1.9, 2.2, 2.8]), pauses)
+    one, two, comma, th, ree, _ = times.tolist()
+    assert [one[0], two[1], th[0], ree[1]] == pytest.approx([0.5, 1.2, 2, 2.5], abs=0.05)
+    assert 0.6 < one[1] == two[0] < 0.9
+    assert comma == [two[1], two[1]]
+
+
+def test_signs_alone_get_times_too():
+    assert token_times([b"."], np.array([0.4]), find_pauses(np.zeros(320))).tolist() == [[0, 0]]

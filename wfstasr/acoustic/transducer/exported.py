@@ -48,10 +48,6 @@ def _unbatched(arrays: list[Array]) -> list[list[Array]]:
     return [[array[:, n] for array in arrays] for n in range(arrays[0].shape[1])]
 
 
-def _copies(frame: Array, count: int) -> Array:
-    return np.broadcast_to(frame, (count, len(frame)))
-
-
 @storable("IcefallNetworks", "encoder decoder joiner")
 @dataclass(frozen=True, eq=False)
 class IcefallNetworks(TransducerNetworks):
@@ -77,8 +73,8 @@ class IcefallNetworks(TransducerNetworks):
         outputs = self.decoder(contexts)[0]
         return [_State(output, [context]) for output, context in zip(outputs, contexts)]
 
-    def joint(self, frame: Array, states: Sequence[_State]) -> Array:
-        logits = self.joiner(_copies(frame, len(states)), [state.output for state in states])[0]
+    def joint(self, frames: Array, states: Sequence[_State]) -> Array:
+        logits = self.joiner(frames, [state.output for state in states])[0]
         return logits.reshape(len(states), -1)
 
 
@@ -102,9 +98,9 @@ class NemoNetworks(TransducerNetworks):
         results = self.decoder(np.array(tokens)[:, None], np.ones(len(states)), *memory)
         return list(map(_State, results[0], _unbatched(results[-len(memory) :])))
 
-    def joint(self, frame: Array, states: Sequence[_State]) -> Array:
-        frames = _copies(frame, len(states))[:, :, None]
-        return self.joiner(frames, [state.output for state in states])[0].reshape(len(states), -1)
+    def joint(self, frames: Array, states: Sequence[_State]) -> Array:
+        logits = self.joiner(frames[:, :, None], [state.output for state in states])[0]
+        return logits.reshape(len(states), -1)
 
 
 @dataclass(slots=True)
@@ -134,11 +130,10 @@ class NemoJoinedNetworks(TransducerNetworks):
         """A search takes its tokens from a joint, so these states have had theirs."""
         return [_JoinedState(token, state.after, []) for state, token in zip(states, tokens)]
 
-    def joint(self, frame: Array, states: Sequence[_JoinedState]) -> Array:
+    def joint(self, frames: Array, states: Sequence[_JoinedState]) -> Array:
         memory = _batched([state.before for state in states])
-        frames = _copies(frame, len(states))[:, :, None]
         tokens = [[state.token] for state in states]
-        results = self.decoder_joint(frames, tokens, np.ones(len(states)), *memory)
+        results = self.decoder_joint(frames[:, :, None], tokens, np.ones(len(states)), *memory)
         for state, after in zip(states, _unbatched(results[-len(memory) :])):
             state.after = state.after or after
         return results[0].reshape(len(states), -1)
@@ -162,7 +157,7 @@ def exported_transducer(folder: ExportedFolder) -> Transducer:
     encoder = ExportedEncoder.of(folder.networks["encoder"], gives_scores=False)
     networks = _networks(folder, encoder)
     size, frame = encoder.probe()
-    width = networks.joint(frame, [networks.start(blank)]).shape[1]
+    width = networks.joint(frame[None], [networks.start(blank)]).shape[1]
     # No export lists TDT's durations. They have always been 0, 1, 2 and so on.
     spare = width - len(names)
     is_tdt = encoder.is_nemo and blank == len(names) - 1 and 1 < spare <= _MOST_DURATIONS

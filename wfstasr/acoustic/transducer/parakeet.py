@@ -156,8 +156,8 @@ class ParakeetNetworks(TransducerNetworks):
         feed = {"states": np.array(states), "tokens": np.array(tokens, np.int64)}
         return list(self._sessions.prediction.run(None, feed)[0])
 
-    def joint(self, frame: Array, states: Sequence[Array]) -> Array:
-        sums = np.array([state[: len(frame)] for state in states]) + frame
+    def joint(self, frames: Array, states: Sequence[Array]) -> Array:
+        sums = np.array([state[: frames.shape[1]] for state in states]) + frames
         return np.asarray(self._sessions.joint.run(None, {"sums": sums})[0])
 
 
