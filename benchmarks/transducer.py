@@ -212,15 +212,38 @@ def coffee(work):
     row("Parakeet TDT on coffee", "", f"{right} of {len(orders)} right", ways.more_time("grammar"))
 
 
+def near_misses(half):
+    """Short sentences, each for a list that has it, and for lists that differ by a word or two."""
+    choose, Trial = random.Random(0), text_confidence.Trial
+    read = [id for id in sorted(SAID)[half::2] if len(SAID[id].split()) <= 10]
+    clips = [(samples_of(DEV / f"audio/{id}.flac"), SAID[id]) for id in read]
+    clips += text_confidence.clips_of(SHARED / "data/commands/in-grammar", half, 0.6)
+    for samples, text in clips:
+        words = text.split()
+        longest = max(words, key=len)
+        other = choose.choice(["first", "open", "there", "seven", "house"])
+        variants = [
+            [other if word == longest else word for word in words],
+            [word for word in words if word != longest],
+            [*words, other],
+            words[: len(words) // 2],
+        ]
+        misses = [
+            Trial("near", [" ".join(each)], None) for each in variants if each and each != words
+        ]
+        yield samples, [Trial("near", [text], text), *misses]
+
+
 def fit(work):
-    """The phrases are left out, since they are reported on."""
+    """Near misses take the place of the phrases, since those are reported on."""
     trials = text_confidence.trials
     vars(text_confidence.OPTIONS).update(model=MODEL, clips=24)
 
-    def without_phrases(half):
-        return (clip for clip in trials(half) if clip[1][0].task != "phrases")
+    def own_trials(half):
+        yield from (clip for clip in trials(half) if clip[1][0].task != "phrases")
+        yield from near_misses(half)
 
-    with mock.patch.object(text_confidence, "trials", without_phrases):
+    with mock.patch.object(text_confidence, "trials", own_trials):
         text_confidence.fit(work)
 
 

@@ -1,6 +1,5 @@
 """One ONNX file of somebody else's export."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from wfstasr._core.arrays import Array, require
-from wfstasr._core.extras import import_extra
 from wfstasr._core.storable import storable
-from wfstasr.errors import InputError, first_line, option
+from wfstasr.acoustic.preparation import open_session
+from wfstasr.errors import InputError, option
 from wfstasr.formats.onnx import external_files
 
 _TYPES = {
@@ -30,26 +29,6 @@ def unsupported(path: Path | str, reason: str) -> InputError:
     )
 
 
-def _open(path: Path) -> Any:
-    runtime = import_extra("onnxruntime", "neural", "an ONNX folder")
-    options = runtime.SessionOptions()
-    options.log_severity_level = 4  # errors are raised, and need not be printed too
-    threads = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # On x86 without VNNI, products with weights of a full 8 bits saturate. Parakeet then hears
-    # nothing at all, unless the runtime takes its slower, exact kernels there.
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    wanted = ["CPUExecutionProvider"]
-    if "int8" not in path.name:
-        wanted.insert(0, "CUDAExecutionProvider")
-    providers = [name for name in wanted if name in runtime.get_available_providers()]
-    try:
-        return runtime.InferenceSession(str(path), options, providers)
-    except Exception as error:  # onnxruntime's errors share no other base
-        raise InputError(f"{path}: cannot load the network ({first_line(error)})") from None
-
-
 @storable("ExportedNetwork", "path")
 @dataclass(frozen=True, eq=False)
 class ExportedNetwork:
@@ -62,7 +41,7 @@ class ExportedNetwork:
         path = Path(self.path)
         require(path.is_file(), f"{path}: this file is gone; give {option('model', ...)}")
         external_files(path)
-        return _open(path)
+        return open_session(path, on_gpu="int8" not in path.name, may_saturate=True)
 
     @cached_property
     def inputs(self) -> dict[str, list[int | None]]:

@@ -47,12 +47,15 @@ def chosen_precision(wanted: str | None) -> str:
     return wanted or ("float32" if _gpus() else "int8")
 
 
-def open_session(path: Path, on_gpu: bool = True) -> Any:
+def open_session(path: Path, on_gpu: bool = True, may_saturate: bool = False) -> Any:
     """Open an ONNX file, with as many threads as OMP_NUM_THREADS says, or else one a core.
 
     Args:
         path: The file. Its weights may be in other files of its folder.
         on_gpu: Whether to use a GPU if there is one. Those have no kernels for our int8 products.
+        may_saturate: Whether its int8 weights may fill all 8 bits, as other people's do. On x86
+            without VNNI their products then saturate, which can leave a model deaf, so slower
+            but exact kernels are taken there.
     """
     runtime = _runtime()
     options = runtime.SessionOptions()
@@ -60,6 +63,8 @@ def open_session(path: Path, on_gpu: bool = True) -> Any:
     threads = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if may_saturate:
+        options.add_session_config_entry("session.x64quantprecision", "1")
     options.enable_mem_pattern = False  # a pattern serves only inputs of one length
     providers = [*(_gpus() if on_gpu else ()), _CPU]
     try:
