@@ -44,6 +44,8 @@ class TextUnits(CtcUnits):
 
     # A transcript may cost this much more than the model's own text, for each of its characters.
     alignment = AlignmentRules(most_deficit=1.0)
+    spread = None  # a prediction's own times cover the whole of each token's sound
+    deficit_weight = None
 
     @property
     @abstractmethod
