@@ -18,6 +18,7 @@ from wfstasr.formats.audio import Audio, SampleConverter
 from wfstasr.formats.utterances import Utterance
 from wfstasr.results.result import Result
 
+_SKIPPED_AT_ONCE = 30.0  # seconds, so that a long silence is never in memory
 _NEEDS_AUDIO = (
     "rescoring by a speech model needs audio, but this is features or scores; give the audio "
     "(for a data folder, its wav.scp), or rescore with a language model"
@@ -59,6 +60,8 @@ class Tape:
 
     def cut(self, start: float, end: float) -> Array:
         """The samples between two times, at the rate of speech models."""
+        for seconds in np.arange(self._position / self._rate, start, _SKIPPED_AT_ONCE).tolist():
+            self.take_until(seconds)
         self.take_until(start)
         samples = self.take_until(end)
         if self._rate == RATE:

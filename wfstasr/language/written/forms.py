@@ -83,7 +83,7 @@ def _forms(chunk: str, languages: tuple[str, ...]) -> tuple[str, ...]:
     regular = _regular(chunk)
     has_dot = chunk.rstrip(_CLOSING.replace(".", "")).endswith(".")
     pieces = list(_PIECE.finditer(regular))
-    found = []
+    found: list[str] = []
     for language in _codes(languages):
         choices = [
             _number_forms(piece, language, has_dot)
