@@ -32,6 +32,7 @@ class ModelRequest:
 
     @property
     def path(self) -> Path:
+        """The name as a path, which need not exist."""
         return Path(self.name)
 
     @property

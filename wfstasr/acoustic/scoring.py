@@ -48,6 +48,7 @@ class Scorer(ABC):
 
     @property
     def reach(self) -> Reach:
+        """What it needs around the frames that it scores. The default is nothing."""
         return Reach()
 
     @abstractmethod

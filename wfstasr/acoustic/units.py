@@ -242,14 +242,17 @@ class Units(ABC):
 
     @cached_property
     def phone_array(self) -> Array:
+        """The names of the phones, for indexing with an array."""
         return np.array(self.phones, object)
 
     @property
     def placed_count(self) -> int:
+        """How many placed phones there are, with the edge of the utterance."""
         return 1 + PLACES * len(self.phones)
 
     @property
     def phone_state_count(self) -> int:
+        """How many phone states there are."""
         return self.placed_count * self.width
 
     @cached_property

@@ -76,27 +76,35 @@ class SampleFrontend(WholeAudio):
 
     @property
     def shift(self) -> int:
+        """The samples from one frame to the next. Frames do not overlap."""
         return self.size
 
     @property
     def dimension(self) -> int:
+        """The values in a frame, which are its samples."""
         return self.size
 
     @property
     def frame_seconds(self) -> float:
+        """The time from one frame to the next."""
         return self.size / self.rate
 
     def conditioned(self, samples: Array, memory: dict[str, Any]) -> Array:
+        """The samples, taken from int16's scale back to full scale 1."""
         return samples / np.float32(32768)
 
     def with_start(self, samples: Array) -> Array:
+        """The first samples as they are, since no frame reaches before them."""
         return samples
 
     def ending(self, last_samples: Array, total: int) -> tuple[Array, int]:
+        """The zeros that fill the last frame, and the number of frames."""
         return np.zeros(self.size, np.float32), -(-total // self.size)
 
     def features(self, frames: Array, memory: dict[str, Any]) -> Array:
+        """The frames as they are."""
         return frames
 
     def loudness(self, base: Array) -> Array:
+        """Zeros, since no mean is taken that would need it."""
         return np.zeros(len(base))

@@ -79,6 +79,7 @@ class WindowMap:
 
     @property
     def future(self) -> int:
+        """How many later frames an output depends on."""
         return len(self.weights) - 1 - self.past
 
     def inside(self, frames: Array) -> Array:
@@ -149,14 +150,17 @@ class FeaturePipeline:
 
     @property
     def normalises(self) -> bool:
+        """Whether it needs the moments of a speaker or an utterance."""
         return self.subtract_mean or self.divide_by_deviation
 
     @property
     def base_dimension(self) -> int:
+        """The values in a frame that goes in."""
         return int(self.window.weights.shape[1])
 
     @property
     def dimension(self) -> int:
+        """The values in a frame that comes out."""
         return len(self.window.bias)
 
     def _counted(self, base: Array) -> Array:
@@ -192,6 +196,7 @@ class FeaturePipeline:
         return self.window(self.normalised(base, total / count, squares / count))
 
     def normalised(self, base: Array, mean: Array, mean_square: Array) -> Array:
+        """Base features [frame, value], normalised by the given moments of each value."""
         if self.subtract_mean:
             base = base - mean.astype(np.float32)
         if self.divide_by_deviation:
