@@ -30,6 +30,12 @@ def test_a_mark_in_a_file_is_heard_as_the_lexicon_has_it(cli, tmp_path):
     assert status == 0 and durations["[beep]"] > 0.2 and "<Laughter>" in durations
 
 
+@pytest.mark.parametrize("mark", ["<unk>", "<UNK>"])
+def test_an_unknown_word_is_a_mark_like_any_other(english, mark):
+    text = f"{mark} {KITCHEN_TEXT}"
+    assert wfstasr.Aligner(model=english).align(KITCHEN, text).text == text
+
+
 def test_a_ctc_model_gives_marks_no_letters():
     aligner, scores = wfstasr.Aligner(model=wfstasr.ctc_model(LETTERS)), said("a big hall")
     assert aligner.align(scores, "!SIL a [noise] big hall", scores=True).text == "a big hall"

@@ -33,8 +33,9 @@ LEXICON = "lexicon.txt"
 
 def read_settings(folder: Path) -> dict[str, Any]:
     path = folder / SETTINGS
+    text = read_text(path)
     try:
-        settings = json.loads(read_text(path))
+        settings = json.loads(text)
         version = settings["version"]
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise InputError(f"{path}: it is damaged ({error}); copy the model again") from None

@@ -24,7 +24,7 @@ from wfstasr.cli.common import (
 from wfstasr.cli.output import Batch, add_output_options
 from wfstasr.errors import InputError
 from wfstasr.formats.kinds import Kind
-from wfstasr.formats.outputs import reserve
+from wfstasr.formats.outputs import reserve, reserve_word_table, word_table_text, write_atomically
 from wfstasr.results.writers import as_json
 
 _LATTICE_SUFFIXES = {"kaldi": ".lat", "slf": ".slf", "openfst": ".fst"}
@@ -34,10 +34,11 @@ def _saving_lattices(
     results: "Iterable[wfstasr.Result]", folder: str, kind: str, graph: "wfstasr.Graph"
 ) -> "Iterator[wfstasr.Result]":
     """Pass the results on, and write a lattice for each of them or for each of its segments."""
-    from wfstasr.cli.destinations import file_for, write_text
+    from wfstasr.cli.destinations import file_for
 
     table = {word: number for number, word in enumerate(graph.labels.words) if word}
     names: set[str] = set()
+    has_saved = False
     try:
         for result in results:
             for n, part in enumerate(result.segments or [result], 1):
@@ -49,11 +50,12 @@ def _saving_lattices(
                     if graph.spelled_label:
                         lattice = lattice.renumbered(table)
                     lattice.save(file_for(folder, id, _LATTICE_SUFFIXES[kind]), id)
+                    has_saved = True
             yield result
     finally:
-        if kind == "kaldi":
-            lines = (f"{word} {number}\n" for word, number in table.items())
-            write_text(file_for(folder, "words", ".txt"), "".join(lines), None)
+        if kind == "kaldi" and has_saved:
+            with write_atomically(file_for(folder, "words", ".txt")) as stream:
+                stream.write(word_table_text((number, word) for word, number in table.items()))
 
 
 def _with_oracle(results: "Iterable[wfstasr.Result]", reference: str) -> "Iterator[wfstasr.Result]":
@@ -95,8 +97,12 @@ def decode(options: argparse.Namespace) -> int:
         minimum_risk=options.minimum_risk,
         rescore=options.rescore,
     )
+    has_word_table = options.lattices and options.lattice_format == "kaldi"
+    if has_word_table:
+        words = word_table_text(enumerate(asr.graph.labels.words))
+        reserve_word_table(options.lattices, "*.lat", words)
     batch.begin()
-    is_numbered = options.lattices and options.lattice_format == "kaldi" and asr.graph.spelled_label
+    is_numbered = has_word_table and asr.graph.spelled_label
     if batch.done and (options.oracle or is_numbered):
         raise InputError("--oracle, and Kaldi lattices with spelled words, cannot be resumed")
     with batch.arguments() as arguments:

@@ -3,15 +3,22 @@
 import argparse
 import os
 import re
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from wfstasr.errors import InputError
-from wfstasr.formats.kinds import TRANSCRIPT_SUFFIXES, Kind, could_be, kind_of
-from wfstasr.formats.outputs import reserve, reserve_word_table, write_atomically
+from wfstasr.formats.kinds import TRANSCRIPT_SUFFIXES, Kind, could_be, holds_results, kind_of
+from wfstasr.formats.outputs import reserve, write_atomically
 from wfstasr.formats.record import is_input, note_input, note_output, recording
 from wfstasr.formats.utterances import Inputs, input_files
 from wfstasr.results.writers import SUFFIXES
+
+_KINDS = {"textgrid": Kind.TEXTGRID, "srt": Kind.SUBTITLES, "vtt": Kind.SUBTITLES}
+
+
+def kind_written(format: str) -> Kind:
+    return _KINDS.get(format, Kind.TEXT)
 
 
 def file_for(folder: str, id: str, suffix: str) -> Path:
@@ -31,7 +38,9 @@ def _reserve_apart_from(sources: Iterable[str], output: str, kind: Kind) -> None
         with recording(apart=True):
             note_output(output)
             for path in input_files(sources):
-                note_input(path)
+                # Earlier results are no transcript, though they may lie beside the recording.
+                if not (path.suffix in TRANSCRIPT_SUFFIXES and holds_results(path)):
+                    note_input(path)
     reserve(output, kind)
 
 
@@ -74,18 +83,36 @@ def _require_no_recordings_in(folder: str, sources: list[str]) -> None:
 
 def reserve_outputs(options: argparse.Namespace) -> None:
     """Refuse `--output-file` or `-o` if it would replace an input or a file of another kind."""
+    kind = kind_written(options.format)
     if options.output_file:
         if Path(options.output_file).is_dir():
             raise InputError(f"{options.output_file}: this is a folder; give a file, or use -o")
-        _reserve_apart_from(options.inputs, options.output_file, Kind.TEXT)
+        _reserve_apart_from(options.inputs, options.output_file, kind)
     if options.output:
         if options.format == "text":
             _require_no_recordings_in(options.output, options.inputs)
-        _reserve_in_folder(options.inputs, options.output, SUFFIXES[options.format], Kind.TEXT)
+        _reserve_in_folder(options.inputs, options.output, SUFFIXES[options.format], kind)
 
 
 def reserve_lattices(sources: list[str], folder: str, suffix: str) -> None:
-    """Refuse `--lattices` if it, or Kaldi's table of words, would replace someone's file."""
+    """Refuse `--lattices` if a lattice would replace someone's file."""
     _reserve_in_folder(sources, folder, suffix, Kind.FST if suffix == ".fst" else Kind.LATTICE)
-    if suffix == ".lat":
-        reserve_word_table(folder, "*.lat")
+
+
+def require_current(options: argparse.Namespace, done: set[str], stopped: int) -> None:
+    """Refuse to resume if a finished result is gone, or its files changed after the run stopped.
+
+    `stopped` is that time, in nanoseconds.
+    """
+    named = [source for source in options.inputs if any(input_files([source]))]  # not pipes
+    with recording(apart=True):
+        finished = [each for each in Inputs().utterances(named) if each.id in done]
+    files = {each.path for each in finished if each.path}
+    files |= {Path(each.source, name) for each in finished for name in ("text", "segments")}
+    for path in input_files(sorted(files)):
+        if stopped < path.stat().st_mtime_ns <= time.time_ns():
+            raise InputError(f"{path}: it has changed since the run stopped; leave out --resume")
+    if options.output:
+        for id in sorted(done):
+            if not (path := file_for(options.output, id, SUFFIXES[options.format])).exists():
+                raise InputError(f"{path}: the stopped run's result is gone; leave out --resume")

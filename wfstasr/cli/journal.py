@@ -2,6 +2,8 @@
 
 import json
 import os
+import secrets
+import tempfile
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -21,13 +23,20 @@ class Journal:
 
     Attributes:
         done: The ids that the stopped run had finished.
-        errors: The messages of those that failed.
+        succeeded: Those of them that have a result.
+        errors: The messages of the others.
     """
 
     def __init__(self, output: str, options: dict[str, object], resumes: bool) -> None:
         target = Path(output).resolve()
         self._path = target.with_name(f".{target.name}.journal")
+        if target.is_dir() and not os.access(target.parent, os.W_OK):  # such as /tmp
+            self._path = target / self._path.name
+        elif Path(output).exists() and not (target.is_dir() or target.is_file()):
+            # Nothing can be kept beside a device or a pipe, and neither can be resumed.
+            self._path = Path(tempfile.gettempdir(), f".wfstasr-{secrets.token_hex(8)}.journal")
         self.done: list[str] = []
+        self.succeeded: set[str] = set()
         self.errors: list[str] = []
         self._heading = f"{json.dumps(options, default=str)}\n".encode()
         self._sound_bytes = 0  # anything in the file after these is cut off by the next entry
@@ -44,12 +53,18 @@ class Journal:
                 self.done.append(id)
                 if error:
                     self.errors.append(error)
+                else:
+                    self.succeeded.add(id)
             elif line != self._heading:
                 raise InputError(
                     f"{output}: the stopped run had other options or files; give the same, or "
                     "leave out --resume"
                 )
             self._sound_bytes += len(line)
+
+    def stopped(self) -> int:
+        """Return the time of the last entry, in nanoseconds."""
+        return self._path.stat().st_mtime_ns
 
     def _lines(self) -> Iterator[bytes]:
         if self._path.exists():

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import wfstasr
@@ -12,8 +13,8 @@ from wfstasr.cli.cluster import cluster_at
 from wfstasr.cli.common import BAD_INPUT, input_options, report_rejections, reported
 from wfstasr.cli.journal import Journal
 from wfstasr.errors import InputError
-from wfstasr.formats.kinds import Kind
-from wfstasr.formats.outputs import write_atomically
+from wfstasr.formats.kinds import mark_as_results
+from wfstasr.formats.outputs import write_pieces
 from wfstasr.formats.record import note_input
 from wfstasr.results.writers import LINE_FORMATS, SUFFIXES, WRITERS
 
@@ -64,6 +65,8 @@ class Batch:
         self._options = options
         self._journal: Journal | None = None
         self.done: list[str] = []
+        if options.output_file in ("-", "/dev/stdout"):
+            options.output_file = None
         if options.resume and not (options.output or options.output_file):
             raise InputError("--resume goes with -o FOLDER or --output-file FILE")
         for name in _READ_LATE:
@@ -73,13 +76,16 @@ class Batch:
 
     def begin(self) -> None:
         """Take up what an earlier run has done, if it read the same files."""
-        from wfstasr.cli.destinations import reserve_outputs
+        from wfstasr.cli.destinations import require_current, reserve_outputs
 
         options = self._options
         reserve_outputs(options)
         if output := options.output or options.output_file:
-            self._journal = Journal(output, _settings(options), options.resume)
-            self.done = self._journal.done
+            journal = Journal(output, _settings(options), options.resume)
+            if journal.succeeded:
+                require_current(options, journal.succeeded, journal.stopped())
+            self._journal = journal
+            self.done = journal.done
 
     @contextmanager
     def arguments(self) -> Iterator[dict[str, Any]]:
@@ -95,7 +101,7 @@ class Batch:
     ) -> int:
         """Write each result when it is there, so that Ctrl-C loses none. Returns the status."""
 
-        from wfstasr.cli.destinations import file_for, write_text
+        from wfstasr.cli.destinations import file_for, kind_written, write_text
 
         options = self._options
         journal = self._journal
@@ -114,7 +120,7 @@ class Batch:
                     report_rejections(result)
                 if is_good and options.output:
                     path = file_for(options.output, result.id, SUFFIXES[options.format])
-                    write_text(path, write(result))
+                    write_text(path, write(result), kind_written(options.format))
                 elif is_good:
                     if has_written and options.format not in LINE_FORMATS:
                         raise InputError(
@@ -132,10 +138,14 @@ class Batch:
 
     def _finish(self, has_failures: bool) -> None:
         """Turn the journal into any output file. A run that only failed leaves the old file."""
+        from wfstasr.cli.destinations import kind_written
+
         journal = self._journal
         if not journal:
             return
-        if self._options.output_file and (not has_failures or any(journal.texts())):
-            with write_atomically(self._options.output_file, Kind.TEXT) as stream:
-                stream.writelines(journal.texts())
+        output = self._options.output_file
+        if output and (not has_failures or any(journal.texts())):
+            write_pieces(output, kind_written(self._options.format), journal.texts())
+            if self._options.format == "text":
+                mark_as_results(Path(output))
         journal.remove()

@@ -1,17 +1,15 @@
 """Writing ARPA files."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
-from xopen import xopen
 
 from wfstasr._core.arrays import Array, packed_words
 from wfstasr._core.kernels import kernel, signed, subkernel
 from wfstasr.formats.arpa import Arpa, Ngrams
-from wfstasr.formats.files import COMPRESSED_SUFFIXES, FilePath
+from wfstasr.formats.files import FilePath
 from wfstasr.formats.kinds import Kind
-from wfstasr.formats.outputs import write_atomically
+from wfstasr.formats.outputs import write_pieces
 
 _BLOCK_ROWS = 1 << 16
 _DECIMALS = 6
@@ -79,10 +77,4 @@ def _pieces(arpa: Arpa) -> Iterator[bytes | memoryview]:
 
 def write_arpa(path: FilePath, arpa: Arpa) -> None:
     """Write an ARPA file, which is compressed if its suffix is .gz, .xz or .bz2."""
-    suffix = Path(path).suffix
-    with write_atomically(path, Kind.NGRAMS) as stream:
-        if suffix not in COMPRESSED_SUFFIXES:
-            stream.writelines(_pieces(arpa))
-            return
-        with xopen(stream, "wb", format=suffix[1:], threads=0, compresslevel=1) as compressed:
-            compressed.writelines(_pieces(arpa))
+    write_pieces(path, Kind.NGRAMS, _pieces(arpa))

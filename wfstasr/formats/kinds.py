@@ -1,14 +1,17 @@
 """Telling what kind of file an output would replace, so that a slip of the hand loses nothing."""
 
 import lzma
+import os
 import re
 import zlib
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
 from xopen import xopen
 
 _HEAD_BYTES = 1 << 16
+_RESULTS_MARK = "user.wfstasr.results"
 
 
 class Kind(Enum):
@@ -26,6 +29,9 @@ class Kind(Enum):
     GRAMMAR = "a grammar"
     LEXICON = "a lexicon"
     TABLE = "a table of a Kaldi folder"
+    SYMBOLS = "a table of words or tokens"
+    TEXTGRID = "a TextGrid"
+    SUBTITLES = "a file of subtitles"
     TRANSCRIPT = "the transcript of a recording"
     PROGRAM = "a program or its settings"
     BINARY = "a binary file"
@@ -43,9 +49,18 @@ _BY_CONTENT = {
     Kind.GRAMMAR: rb"\s*(#JSGF|#ABNF|FSG_BEGIN|(<[?!][^>]*>\s*)*<grammar\b)",
     Kind.NGRAMS: rb"(.*\n)?\\data\\\s+ngram\s",
     Kind.LATTICE: rb"VERSION=1\.\d\s+UTTERANCE=|\S+ \n(\d+\s\d+\s\d+\s\S+,\S+,|\d+\n\n)",
+    Kind.SYMBOLS: rb"<\w+>[ \t]+0\r?\n",
     Kind.PROGRAM: rb"#!/",
 }
+# Results may have such a name or such content, so these kinds need both.
+_BY_NAME_AND_CONTENT = {
+    Kind.TEXTGRID: (r"\.textgrid$", rb'\s*File type = "ooTextFile'),
+    Kind.SUBTITLES: (r"\.(srt|vtt)$", rb"\s*(WEBVTT|\d+\s+[\d:,.]+ --> )"),
+    Kind.LEXICON: ("lex|dict", rb";;;|([^\s,;]+([ \t,;]+([\d.]+|[A-Z]{1,2}\d?))+\s*(\n|$))+$"),
+    Kind.PAGE: (r"\.html?$", rb"\s*<"),
+}
 _BY_SUFFIX = {
+    Kind.RECORDING: (".raw", ".pcm"),
     Kind.GRAMMAR: (".gram", ".jsgf", ".grxml", ".abnf", ".fsg", ".rules"),
     Kind.LEXICON: (".dict", ".dic", ".lex"),
     Kind.TABLE: (".scp", ".ark", ".int"),
@@ -56,9 +71,18 @@ TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
 _AUDIO = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".sph", ".WAV")
 _LEXICON_NAMES = ("lexicon.txt", "lexiconp.txt")
 # These names mean something only beside the other files of their folder.
-_DATA_NAMES = ("text", "segments", "utt2spk", "spk2utt")
+_DATA_NAMES = ("text", "segments", "utt2spk", "spk2utt", "spk2gender", "utt2dur", "stm", "glm")
 _DATA_SIGNS = ("wav.scp", "feats.scp")
-_MODEL_SIGNS = ("final.mdl", "mdef", "wfstasr.json", "model.safetensors", "L.fst", "HCLG.fst")
+_MODEL_SIGNS = (
+    "final.mdl",
+    "mdef",
+    "wfstasr.json",
+    "model.safetensors",
+    "model.onnx",
+    "L.fst",
+    "G.fst",
+    "HCLG.fst",
+)
 _MODEL_NAMES = re.compile(
     r"(phones|words|tokens|optional_silence)\.txt|\w+_opts|mdef|topo|noisedict"
     r"|(wfstasr|vocab|\w*config)\.json"
@@ -71,6 +95,29 @@ def _head(path: Path) -> bytes:
             return stream.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
     except (EOFError, lzma.LZMAError, zlib.error, OSError):
         return b"\0"
+
+
+def _version_of(path: Path) -> bytes:
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns}".encode()
+
+
+def mark_as_results(path: Path) -> None:
+    """Mark a file as ours, where the file system has attributes. Any edit voids the mark.
+
+    Nothing else tells the results in `talk.txt` from a person's transcript of `talk.wav`.
+    """
+    if hasattr(os, "setxattr"):
+        with suppress(OSError):
+            os.setxattr(path, _RESULTS_MARK, _version_of(path))
+
+
+def holds_results(path: Path) -> bool:
+    """Whether a file has not changed since `mark_as_results`."""
+    if hasattr(os, "getxattr"):
+        with suppress(OSError):
+            return os.getxattr(path, _RESULTS_MARK) == _version_of(path)
+    return False
 
 
 def _kind_by_name(path: Path) -> Kind:
@@ -96,10 +143,17 @@ def kind_of(path: Path) -> Kind | None:
     for kind, pattern in _BY_CONTENT.items():
         if re.match(pattern, head, re.DOTALL):
             return kind
+    if holds_results(path):
+        return Kind.TEXT
+    first_lines = b"\n".join(head.split(b"\n")[:5])[:500]
+    for kind, (name, content) in _BY_NAME_AND_CONTENT.items():
+        if re.search(name, path.resolve().name.lower()) and re.match(content, first_lines):
+            return kind
     return Kind.BINARY if b"\0" in head else _kind_by_name(path.resolve())
 
 
 def could_be(found: Kind | None, written: Kind) -> bool:
     """Whether a file of the kind `found` may be an earlier output of the kind `written`."""
-    # A lexicon is known only by its name, so one with another name looks like any text.
-    return found in (None, written) or (written, found) == (Kind.LEXICON, Kind.TEXT)
+    # These are known only by their names, so one with another name looks like any text.
+    looks_like_text = written in (Kind.LEXICON, Kind.TEXTGRID, Kind.SUBTITLES)
+    return found in (None, written) or (looks_like_text and found is Kind.TEXT)

@@ -5,12 +5,15 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from xopen import xopen
+
 from wfstasr.errors import InputError
+from wfstasr.formats.files import COMPRESSED_SUFFIXES
 from wfstasr.formats.kinds import Kind, could_be, kind_of
 from wfstasr.formats.record import FilePath, note_output, note_replaced
 
@@ -49,15 +52,23 @@ def reserve(path: FilePath, kind: Kind | None) -> None:
         raise InputError(f"{path}: the file is write-protected; give another name for the output")
 
 
-def reserve_word_table(folder: FilePath, written: str) -> Path:
+def word_table_text(numbered: Iterable[tuple[int, str]]) -> bytes:
+    """Make the content of a `words.txt`. A number that has no word gets no line."""
+    return "".join(f"{word} {number}\n" for number, word in numbered if word).encode()
+
+
+def reserve_word_table(folder: FilePath, written: str, content: bytes) -> Path:
     """Reserve a folder's `words.txt`, which goes with files that match the pattern `written`.
 
-    Any other table there numbers the words of someone else's files, and must stay.
+    Any other table there numbers the words of someone else's files, and must stay, unless it
+    already has this `content`.
     """
     table = Path(folder, "words.txt")
     reserve(table, None)
+    if not table.exists() or table.read_bytes() == content:
+        return table
     others = (path for path in Path(folder).glob("*.fst") if not path.match(written))
-    if table.exists() and (any(others) or not any(Path(folder).glob(written))):
+    if any(others) or not any(Path(folder).glob(written)):
         raise InputError(f"{table}: this table belongs to other files; give another folder")
     return table
 
@@ -92,3 +103,14 @@ def write_atomically(path: FilePath, kind: Kind | None = None) -> Iterator[Binar
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_pieces(path: FilePath, kind: Kind, pieces: Iterable[bytes | memoryview]) -> None:
+    """Write a file atomically, and compress it if its suffix is .gz, .xz or .bz2."""
+    suffix = Path(path).suffix
+    with write_atomically(path, kind) as stream:
+        if suffix not in COMPRESSED_SUFFIXES:
+            stream.writelines(pieces)
+            return
+        with xopen(stream, "wb", format=suffix[1:], threads=0, compresslevel=1) as compressed:
+            compressed.writelines(pieces)

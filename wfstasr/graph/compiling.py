@@ -131,6 +131,9 @@ class Labeller:
         symbols = g.output_symbols or []
         found, lacking = match_words(g, lexicon, name)
         is_open = self.unknown_cost is not None and UNKNOWN in symbols
+        if added and not is_open:  # <unk> is never guessed, but it may be given a sound
+            unmatched = (symbols[s] for s in np.flatnonzero(found < 0))
+            lacking += [w for w in unmatched if w.lower() == UNKNOWN and added.find([w])[0] >= 0]
         unlisted, guessed, missing = self._unlisted(lacking, name, added, is_open)
         if is_open and self.unknown_cost != math.inf:
             spelled = wildcard_entry(units, UNKNOWN, SPELLED)

@@ -19,7 +19,7 @@ from wfstasr.errors import InputError, option
 from wfstasr.formats import openfst, stored
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.kinds import Kind
-from wfstasr.formats.outputs import reserve_word_table, write_atomically
+from wfstasr.formats.outputs import reserve_word_table, word_table_text, write_atomically
 from wfstasr.graph.hclg import Hclg, StaticHclg
 from wfstasr.graph.labels import Labels, label_costs
 from wfstasr.graph.openfst import hclg_to_fst, imported, kaldi_defaults, read_hclg
@@ -311,12 +311,12 @@ class Graph:
         """
         fst_file = Path(path)
         word_table = None
+        words = word_table_text(enumerate(self.labels.words))
         if fst_file.suffix != ".fst":
-            word_table = reserve_word_table(path, "HCLG.fst")
+            word_table = reserve_word_table(path, "HCLG.fst", words)
             fst_file /= "HCLG.fst"
         with write_atomically(fst_file, Kind.FST) as stream:
             stream.writelines(openfst.encode_fst(self._plain_fst()))
         if word_table:
-            lines = (f"{word} {n}\n" for n, word in enumerate(self.labels.words) if word)
             with write_atomically(word_table) as stream:
-                stream.write("".join(lines).encode())
+                stream.write(words)
