@@ -13,7 +13,7 @@ from wfstasr.cli.cluster import cluster_at
 from wfstasr.cli.common import BAD_INPUT, input_options, report_rejections, reported
 from wfstasr.cli.journal import Journal
 from wfstasr.errors import InputError
-from wfstasr.formats.kinds import mark_as_results
+from wfstasr.formats.kinds import Kind, mark_as_results
 from wfstasr.formats.outputs import write_pieces
 from wfstasr.formats.record import note_input
 from wfstasr.results.writers import LINE_FORMATS, SUFFIXES, WRITERS
@@ -145,7 +145,8 @@ class Batch:
             return
         output = self._options.output_file
         if output and (not has_failures or any(journal.texts())):
-            write_pieces(output, kind_written(self._options.format), journal.texts())
-            if self._options.format == "text":
+            kind = kind_written(self._options.format)
+            write_pieces(output, kind, journal.texts())
+            if kind is Kind.TEXT:
                 mark_as_results(Path(output))
         journal.remove()
