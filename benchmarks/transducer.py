@@ -32,7 +32,7 @@ from harness import (
 )
 from neural import BIAS, RARE, SAID, change
 from rapidfuzz.distance import Levenshtein
-from text_confidence import COFFEE, RATE, coffee_audio, coffee_orders, samples_of
+from text_confidence import COFFEE, RATE, coffee_audio, coffee_orders, samples_of, sentence_weights
 
 import wfstasr
 from wfstasr.acoustic.letters import word_letters
@@ -234,6 +234,12 @@ def near_misses(half):
         yield samples, [Trial("near", [text], text), *misses]
 
 
+def without_gs_cost(examples):
+    """The near misses all have one sentence, so a fit would learn to trust larger grammars more."""
+    unused = {"grammar's cost a letter": 0.0}
+    return sentence_weights([(features | unused, *rest) for features, *rest in examples])
+
+
 def fit(work):
     """Near misses take the place of the phrases, since those are reported on."""
     trials = text_confidence.trials
@@ -243,7 +249,7 @@ def fit(work):
         yield from (clip for clip in trials(half) if clip[1][0].task != "phrases")
         yield from near_misses(half)
 
-    with mock.patch.object(text_confidence, "trials", own_trials):
+    with mock.patch.multiple(text_confidence, trials=own_trials, sentence_weights=without_gs_cost):
         text_confidence.fit(work)
 
 
