@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import exports
 import numpy as np
 import pytest
 import soundfile
@@ -137,3 +138,14 @@ def test_words_meet_each_other_or_the_pauses_in_the_audio():
 
 def test_signs_alone_get_times_too():
     assert token_times([b"."], np.array([0.4]), find_pauses(np.zeros(320))).tolist() == [[0, 0]]
+
+
+def test_an_lm_charges_less_for_each_word_but_a_grammar_does_not(tmp_path):
+    model = wfstasr.load_model(exports.icefall_transducer(tmp_path, hears_tones=True))
+
+    def graph_cost(**language):
+        asr = wfstasr.Recognizer(model=model, **language)
+        return asr.decode(exports.tones("go on"), sample_rate=16000).graph_cost
+
+    assert graph_cost(lm=wfstasr.ngram.train(["go on"], raw=True)) < -3
+    assert graph_cost(grammar=["go on"]) >= 0

@@ -216,9 +216,8 @@ class HypothesisSearch(Search):
         walker = self._searchable.take_walker() if self._has_g else None
         try:
             languages = self._graph.model.units.written_languages or ()
-            reader = TextReader(
-                walker, languages, self._options.word_penalty, self._graph.follows_grammar
-            )
+            penalty = self._options.word_penalty - self._graph.word_bonus
+            reader = TextReader(walker, languages, penalty, self._graph.follows_grammar)
             self._last = self._search(first, end, is_whole, reader)
         finally:
             if walker:

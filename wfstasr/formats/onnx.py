@@ -58,7 +58,7 @@ def _locations(data: mmap.mmap) -> set[str]:
         fields = _fields(data, start, end)
         if kind in _INNER:
             inner = _INNER[kind]
-            pending += [(inner[field], *span) for field, *span in fields if field in inner]
+            pending += [(inner[n], first, last) for n, first, last in fields if n in inner]
         else:
             entry = {field: data[first:last] for field, first, last in fields}
             if entry.get(_KEY) == b"location":

@@ -16,8 +16,8 @@ from wfstasr.acoustic.transducer.predictor import Transducer
 from wfstasr.acoustic.transducer.units import TransducerUnits
 from wfstasr.errors import option
 
-# The bonus for each word is about what an LM charges for one. Without it, an LM drops words.
-DEFAULTS = TEXT_DEFAULTS.changed(word_penalty=-6, hotword_bonus=70, beam=100)
+# The model is very sure of its spellings, so a hotword needs a large bonus, and room in the beam.
+DEFAULTS = TEXT_DEFAULTS.changed(hotword_bonus=70, beam=100)
 # These are on the model card of Parakeet TDT v3. None of its files lists them.
 _EUROPEAN = "en bg cs da de el es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk"
 _EUROPEAN_TOKENS = 8193

@@ -165,8 +165,8 @@ def parakeet_transducer(files: ModelFiles, precision: str | None) -> Transducer:
     """Fetch and prepare a model, unless that has been done."""
     is_tdt = files.model_type == "parakeet_tdt"
     durations = files.config.get("durations", _USUAL_DURATIONS) if is_tdt else [0]
-    count = files.config.get("vocab_size")
-    blank = files.config.get("blank_token_id")
+    count = files.config.get("vocab_size", -1)
+    blank = files.config.get("blank_token_id", -1)
     numbers = [count, blank, *durations] if isinstance(durations, list) and durations else [None]
     if not all(type(number) is int and 0 <= number < 1 << 20 for number in numbers):
         raise files.unsupported("its vocab_size, blank_token_id or durations are out of range")

@@ -14,5 +14,10 @@ class TransducerUnits(TextUnits):
 
     weights_file = Path(__file__).with_name("confidence.json")
 
+    @property
+    def ngram_bonus(self) -> float:
+        """This is about what an LM charges for a word. Without it, an LM would drop words."""
+        return 6.0
+
     def describe(self, pdf_count: int) -> str:
         return "transducer"
