@@ -11,6 +11,7 @@ SCRIPTS = [
     "curves.py",
     "scale.py",
     "neural.py",
+    "ctc.py",
     "training.py",
     "pronunciations.py",
     "grammars.py",

@@ -5,58 +5,79 @@ This comes last, because confidence goes by the frames of the tokens.
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from wfstasr._core.arrays import Array
+from wfstasr._core.kernels import kernel
 from wfstasr.acoustic.units import Spread
 from wfstasr.results.result import Result, Tag, Word
 
 
-def spread_words(words: Sequence[Word], spread: Spread, first: float, last: float) -> list[Word]:
-    """The words with the times of their sound, which lie between `first` and `last` seconds.
+@kernel
+def _spread(edges: Array, lead: float, tail: float, delay: float, moved: Array) -> None:
+    """Two words share a gap that is too short for a pause. Words that touch meet `delay` earlier.
 
-    Two words share a gap that is too short for a pause. Words that touch meet `delay` earlier.
+    Both arrays have the utterance's start, each word's start and end, and the utterance's end.
     """
-    lead, tail, delay = spread
-    shortest_pause = lead + tail
-    starts = [max(first, word.start - lead) for word in words]
-    ends = [min(last, word.end + tail) for word in words]
-    for n in range(1, len(words)):
-        start = words[n].start
-        gap = max(0.0, start - words[n - 1].end)
-        if gap < shortest_pause:
-            earlier = delay + (lead - delay) * gap / shortest_pause
+    first = moved[0] = edges[0]
+    last = moved[-1] = edges[-1]
+    for i in range(1, len(edges) - 1, 2):
+        start = edges[i]
+        gap = max(0.0, start - edges[i - 1])
+        moved[i] = max(first, start - lead)
+        if i > 1 and gap < lead + tail:
+            earlier = delay + (lead - delay) * gap / (lead + tail)
             # Words at the very beginning must keep some length.
-            starts[n] = ends[n - 1] = max(start - earlier, (first + start) / 2)
-    return [
-        Word(
-            word.word, round(start, 3), round(max(start, end), 3), word.acoustic_cost,
-            word.pronunciation, word.phones, word.confidence,
-        )
-        for word, start, end in zip(words, starts, ends)
-    ]  # fmt: skip
+            moved[i] = moved[i - 1] = max(start - earlier, (first + start) / 2, moved[i - 2])
+        moved[i + 1] = max(moved[i], min(last, edges[i + 1] + tail))
+    for i in range(len(moved)):
+        moved[i] = np.rint(moved[i] * 1000) / 1000
 
 
-@dataclasses.dataclass(frozen=True)
-class _Warp:
-    """Moves any times as those of some words were moved, and keeps them in their order."""
+class _Warp(NamedTuple):
+    """Moves any times as the edges of some words are moved, and keeps them in their order."""
 
-    before: Sequence[Word]
-    after: Sequence[Word]
-    first: float
-    last: float
+    before: Array
+    after: Array
 
-    def _edges(self, words: Sequence[Word]) -> Array:
-        times = [time for word in words for time in (word.start, word.end)]
-        return np.maximum.accumulate([self.first, *times, self.last])
+    @classmethod
+    def of(cls, words: Sequence[Word], spread: Spread, first: float, last: float) -> "_Warp":
+        edges = [first]
+        for word in words:
+            edges += word.start, word.end
+        before = np.array([*edges, last], np.float64)
+        after = np.empty_like(before)
+        _spread(before, *spread, after)
+        return cls(before, after)
 
     def __call__(self, times: Array) -> Array:
-        return np.interp(times, self._edges(self.before), self._edges(self.after)).round(3)
+        # The words of minimum risk may overlap.
+        return np.interp(times, *np.maximum.accumulate(self, axis=1)).round(3)
+
+    def of_words(self, words: Sequence[Word]) -> list[Word]:
+        """Move the very words that it was made of."""
+        times = self.after.tolist()
+        moved = []
+        # `dataclasses.replace` would add a fifth to the time of the whole search.
+        for word, start, end in zip(words, times[1::2], times[2::2]):
+            fields = word.__dict__.copy()
+            fields["start"] = start
+            fields["end"] = end
+            copy = object.__new__(Word)
+            object.__setattr__(copy, "__dict__", fields)
+            moved.append(copy)
+        return moved
 
     def of_tag(self, tag: Tag) -> Tag:
         start, end = self(np.array([tag.start, tag.end])).tolist()
         return dataclasses.replace(tag, start=start, end=end)
+
+
+def spread_words(words: Sequence[Word], spread: Spread, first: float, last: float) -> list[Word]:
+    """The words with the times of their sound, which lie between `first` and `last` seconds."""
+    return _Warp.of(words, spread, first, last).of_words(words)
 
 
 def spread_result(result: Result, spread: Spread | None, searched: Result) -> Result:
@@ -66,16 +87,15 @@ def spread_result(result: Result, spread: Spread | None, searched: Result) -> Re
     """
     if not spread:
         return result
-    first = searched.start
-    last = round(first + searched.duration, 6)
-    guide = result.words or searched.words
-    words = spread_words(guide, spread, first, last)
-    warp = _Warp(guide, words, first, last)
+    last = searched.start + searched.duration
+    warp = _Warp.of(result.words or searched.words, spread, searched.start, last)
     lattice = result.lattice
-    return dataclasses.replace(
-        result,
-        words=words if result.words else [],
+    moved = object.__new__(Result)
+    moved.__dict__.update(
+        result.__dict__,
+        words=warp.of_words(result.words),
         tags=list(map(warp.of_tag, result.tags)),
         lattice=lattice and dataclasses.replace(lattice, times=warp(lattice.times)),
         trace=result.trace and result.trace._replace(warp=warp),
     )
+    return moved
