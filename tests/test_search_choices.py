@@ -75,7 +75,8 @@ def test_spotting_finds_each_occurrence_with_its_time(tmp_path):
     found, none, bad = spotter.spot(sorted(tmp_path.iterdir()), scores=True, jobs=2)
     assert [hit.word.lower() for hit in found.words] == ["open sesame", "cat", "cat"]
     letters = [text.index("open"), text.index("cat"), text.rindex("cat")]
-    assert [hit.start for hit in found.words] == pytest.approx([0.04 * n + 0.02 for n in letters])
+    first_tokens = [0.04 * n + 0.02 for n in letters]
+    assert [hit.start + 0.1 for hit in found.words] == pytest.approx(first_tokens)
     assert found.accepted and all(hit.confidence >= 0.7 for hit in found.words)
     assert (none.words, none.accepted, none.error) == ([], False, None)
     assert bad.error and not bad.accepted

@@ -127,7 +127,7 @@ def test_a_dialogue_changes_its_streams_g_after_each_answer(asr):
     stream.use(grammar=["dog"])  # the rest of the pause has already been searched
     (second,) = stream.feed(UTTERANCE)
     assert second.text == "dog"
-    assert second.words[0].start == pytest.approx(0.02 * (len(UTTERANCE) + 1))
+    assert second.words[0].start == second.start == pytest.approx(0.02 * len(UTTERANCE))
     with pytest.raises(wfstasr.InputError):
         stream.use(grammar="#JSGF V1.0; grammar g; public <a> = <b>;")
     assert texts(stream.feed(UTTERANCE)) == ["dog"]

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -131,9 +131,9 @@ class Units(ABC):
     #: words that are not said add under a point of WER.
     hotword_power = 0.5
     #: This is None if a word's states cover all of its sound.
-    spread: Spread | None = None
+    spread: ClassVar[Spread | None] = None
     #: The LM weight for alignment and for deficits, if it is not the model's default.
-    deficit_weight: float | None = None
+    deficit_weight: ClassVar[float | None] = None
 
     @property
     def ngram_bonus(self) -> float:

@@ -12,7 +12,7 @@ from wfstasr.language.grammar.tags import Value
 from wfstasr.search.path import Path
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Word:
     """A word of a result.
 
@@ -33,6 +33,26 @@ class Word:
     pronunciation: str | None
     phones: str
     confidence: float | None = None
+
+    def __init__(
+        self,
+        word: str,
+        start: float,
+        end: float,
+        acoustic_cost: float,
+        pronunciation: str | None,
+        phones: str,
+        confidence: float | None = None,
+    ) -> None:
+        # A frozen dataclass's own way to set its fields takes a tenth of a CTC search.
+        fields = self.__dict__
+        fields["word"] = word
+        fields["start"] = start
+        fields["end"] = end
+        fields["acoustic_cost"] = acoustic_cost
+        fields["pronunciation"] = pronunciation
+        fields["phones"] = phones
+        fields["confidence"] = confidence
 
 
 @dataclass(frozen=True)

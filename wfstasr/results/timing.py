@@ -52,26 +52,20 @@ class _Warp(NamedTuple):
         _spread(before, *spread, after)
         return cls(before, after)
 
-    def __call__(self, times: Array) -> Array:
+    def of_times(self, times: Array) -> Array:
         # The words of minimum risk may overlap.
         return np.interp(times, *np.maximum.accumulate(self, axis=1)).round(3)
 
     def of_words(self, words: Sequence[Word]) -> list[Word]:
         """Move the very words that it was made of."""
         times = self.after.tolist()
-        moved = []
-        # `dataclasses.replace` would add a fifth to the time of the whole search.
-        for word, start, end in zip(words, times[1::2], times[2::2]):
-            fields = word.__dict__.copy()
-            fields["start"] = start
-            fields["end"] = end
-            copy = object.__new__(Word)
-            object.__setattr__(copy, "__dict__", fields)
-            moved.append(copy)
-        return moved
+        return [
+            Word(w.word, start, end, w.acoustic_cost, w.pronunciation, w.phones, w.confidence)
+            for w, start, end in zip(words, times[1::2], times[2::2])
+        ]
 
     def of_tag(self, tag: Tag) -> Tag:
-        start, end = self(np.array([tag.start, tag.end])).tolist()
+        start, end = self.of_times(np.array([tag.start, tag.end])).tolist()
         return dataclasses.replace(tag, start=start, end=end)
 
 
@@ -90,12 +84,10 @@ def spread_result(result: Result, spread: Spread | None, searched: Result) -> Re
     last = searched.start + searched.duration
     warp = _Warp.of(result.words or searched.words, spread, searched.start, last)
     lattice = result.lattice
-    moved = object.__new__(Result)
-    moved.__dict__.update(
-        result.__dict__,
+    return dataclasses.replace(
+        result,
         words=warp.of_words(result.words),
         tags=list(map(warp.of_tag, result.tags)),
-        lattice=lattice and dataclasses.replace(lattice, times=warp(lattice.times)),
-        trace=result.trace and result.trace._replace(warp=warp),
+        lattice=lattice and dataclasses.replace(lattice, times=warp.of_times(lattice.times)),
+        trace=result.trace and result.trace._replace(warp=warp.of_times),
     )
-    return moved

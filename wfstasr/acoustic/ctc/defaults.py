@@ -22,7 +22,7 @@ _FEWEST_PIECES = 100
 def has_word_pieces(tokens: Tokens) -> bool:
     """Whether many tokens have several letters, so that the model is likely to know its words."""
     letters = np.append(0, np.cumsum(tokens.symbols != tokens.space))
-    several = np.count_nonzero(np.diff(letters[tokens.first]) > 1)
+    several = int(np.count_nonzero(np.diff(letters[tokens.first]) > 1))
     return tokens.spells and several >= _FEWEST_PIECES
 
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -66,8 +67,9 @@ class CtcUnits(Units):
     pauses = NO_PAUSES
     columns = "tokens"
     hotword_power = 0.2  # the model is sure of what it hears, and so is little misled
-    spread = Spread(lead=0.1, tail=0.14, delay=0.06)  # a token takes a frame or two of its sound
-    deficit_weight = FOR_LETTERS.lm_weight
+    # A token takes only a frame or two of its sound.
+    spread: ClassVar[Spread | None] = Spread(lead=0.1, tail=0.14, delay=0.06)
+    deficit_weight: ClassVar[float | None] = FOR_LETTERS.lm_weight
     # The model is very sure of itself, even when it is wrong, so the beams are wide.
     alignment = AlignmentRules(
         beams=(200.0, 1000.0),
