@@ -33,7 +33,8 @@ def load_model(
         model: A short name that `models` lists, the folder of a trained, Kaldi or Sphinx model, or
             a Hugging Face model's folder or name. The default is the built-in English model. A
             loaded model is returned as it is.
-        language: The adapter of an MMS model, such as "fra". The default is the model's own.
+        language: What is spoken: a code such as "fr" for Whisper or a transducer, or an MMS
+            model's adapter, such as "fra". By default the model detects it, or uses its own.
         precision: What a Hugging Face model's network computes in: "int8" or "float32". The default
             is int8 on a CPU, and float32 on a GPU.
 

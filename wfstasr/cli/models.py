@@ -26,7 +26,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         choices=("int8", "float32"),
         help="of a Hugging Face model (default: int8 on a CPU, float32 on a GPU)",
     )
-    add("--language", metavar="CODE", help="the adapter of an MMS model, such as fra")
+    add("--language", metavar="CODE", help="what is spoken: as fr for Whisper, or fra for MMS")
     add("--tokens", metavar="F", help="a CTC model's tokens, for --scores or --network")
     add("--blank", metavar="TOKEN", help="the blank's name or column, if it is not a usual one")
     add("--units", choices=("letters", "phones"), help="what they are (default: by their look)")

@@ -147,7 +147,9 @@ def _decoder(work: Preparation) -> None:
     embeddings = stack.weight("embed_tokens.weight")
     value = op("Gather", embeddings, tokens)
     value = op("Add", value, op("Gather", stack.weight("embed_positions.weight"), places))
-    caches, alignments, channels = [], [], stack.width // stack.heads
+    caches: list[str] = []
+    alignments: list[str] = []
+    channels = stack.width // stack.heads
     for number in range(stack.layers):
         layer = f"layers.{number}"
         normed = stack.norm(value, f"{layer}.self_attn_layer_norm")

@@ -44,8 +44,9 @@ class TextUnits(CtcUnits):
 
     # A transcript may cost this much more than the model's own text, for each of its characters.
     alignment = AlignmentRules(most_deficit=1.0)
-    spread = None  # a prediction's own times cover the whole of each token's sound
-    deficit_weight = None
+    # A prediction's own times cover the whole of each token's sound.
+    spread = None  # type: ignore[assignment]
+    deficit_weight = None  # type: ignore[assignment]
 
     @property
     @abstractmethod
