@@ -163,7 +163,7 @@ def test_a_hugging_face_model_by_name_and_in_a_saved_graph(cli, tmp_path):
     assert output == (0, f"kitchen {KITCHEN_TEXT}\n", [])
     (tmp_path / "config.json").write_text("{}")
     status, _, (message,) = cli("decode", KITCHEN, "--model", tmp_path)
-    assert status == 2 and "model.safetensors" in message
+    assert status == 2 and "not supported" in message
 
 
 def test_without_torch_scores_decode_and_a_hub_model_says_what_to_install(tmp_path):
@@ -179,4 +179,6 @@ def test_without_torch_scores_decode_and_a_hub_model_says_what_to_install(tmp_pa
         )
 
     assert decode("x.npy", "--scores", "--tokens", "tokens").stdout == "x HELLO\n"
-    assert "pip install torch transformers" in decode(KITCHEN, "--model", "some/model").stderr
+    (tmp_path / "config.json").write_text('{"model_type": "hubert"}')
+    (tmp_path / "model.safetensors").write_bytes(b"\2\0\0\0\0\0\0\0{}")
+    assert "pip install torch transformers" in decode(KITCHEN, "--model", ".").stderr

@@ -143,6 +143,27 @@ def test_an_utterance_in_progress_keeps_its_g(asr):
     assert texts(stream.feed(UTTERANCE[4:]) + stream.feed(UTTERANCE)) == ["cat", "dog"]
 
 
+@pytest.mark.parametrize("seconds", [0.6, 1.4])
+def test_speech_that_waits_for_a_better_mean_keeps_its_g(seconds):
+    samples, rate = soundfile.read(KITCHEN)
+    asr = wfstasr.Recognizer(lm=HOME_LM)
+    stream = asr.stream(rate)
+    stream.feed(samples[: int(seconds * rate)])
+    asr.use(grammar=["hello"])
+    assert texts(stream.feed(samples[int(seconds * rate) :]) + stream.finish()) == [KITCHEN_TEXT]
+
+
+def test_noise_that_waits_for_a_better_mean_does_not_hold_up_a_change():
+    samples, rate = soundfile.read(KITCHEN)
+    room = np.pad(samples, (rate, 0)) + np.random.default_rng(0).normal(
+        0, 1e-3, len(samples) + rate
+    )
+    stream = wfstasr.Recognizer(grammar=["hello"]).stream(rate)
+    stream.feed(room[:rate])
+    stream.use(lm=HOME_LM)
+    assert texts(stream.feed(room[rate:]) + stream.finish()) == [KITCHEN_TEXT]
+
+
 def test_a_closed_stream_drops_its_utterance_and_takes_no_more(asr):
     with pytest.raises(KeyError), asr.stream(scores=True) as stream:
         stream.feed(CAT_OR_DOG)

@@ -51,6 +51,11 @@ class ScoreStream:
         """See `Scoring.provisional`."""
         return self._scoring.provisional(is_rationed)
 
+    def waiting(self) -> Iterator[Array]:
+        """Rough scores for the frames that wait for a better mean."""
+        if self._running and len(frames := self._running.waiting()):
+            yield from self._reader.scorer.scoring().push(frames, is_last=True)
+
     def _scores(self, frames: Array, is_last: bool = False) -> Iterator[Array]:
         if self._speaker:
             self._speaker.push(frames)

@@ -88,8 +88,14 @@ class _Open:
         return self._timed(words, now)[:count]
 
     def _holds_speech(self) -> bool:
+        """Whether someone speaks in what has been fed but not yet searched."""
         if not self._provisional:
-            return False
+            trial = self._search_from(0)
+            try:
+                trial.advance(self.scores.waiting())
+                return bool(trial.trailing_pause()[1])
+            finally:
+                trial.abandon()
         best = self.scores.provisional(is_rationed=False).argmax(axis=1)
         return not np.isin(best, self.session.engine.graph.model.units.silent_pdfs).all()
 

@@ -4,6 +4,8 @@ Models are trained on utterances with short pauses, so the mean counts only spee
 just after it. Until enough of those have come, frames wait a while for a better estimate.
 """
 
+import copy
+
 import numpy as np
 
 from wfstasr._core.arrays import Array
@@ -87,6 +89,10 @@ class RunningPipeline:
         self._waiting = frames[ready:]
         mean, mean_square = np.hsplit(means[np.minimum(used[:ready] + 1, len(base))], 2)
         return self._pipeline.normalised(frames[:ready], mean, mean_square)
+
+    def waiting(self) -> Array:
+        """Return the features that are held back, as they would be if the stream ended here."""
+        return copy.copy(self).finish()
 
     def finish(self) -> Array:
         """Return the final features that were still held back."""

@@ -45,8 +45,8 @@ class TextUnits(CtcUnits):
     # A transcript may cost this much more than the model's own text, for each of its characters.
     alignment = AlignmentRules(most_deficit=1.0)
     # A prediction's own times cover the whole of each token's sound.
-    spread = None  # type: ignore[assignment]
-    deficit_weight = None  # type: ignore[assignment]
+    spread = None
+    deficit_weight = None
 
     @property
     @abstractmethod
