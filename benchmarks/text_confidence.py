@@ -32,6 +32,9 @@ OPTIONS = argparse.Namespace(model=None, clips=30)
 # A result is rejected when the odds are this much against it. The fit's classes weigh the same,
 # but most of what is said to a grammar is in it.
 PRIOR_ODDS = 3
+# Whisper is often sure of a wrong word in a long order, which then looks like an order for a drink
+# that the grammar lacks. So its fit has higher odds, and those near misses count only this much.
+WHISPER_ODDS, WHISPER_NEAR_MISSES = 5, 0.1
 
 
 @dataclass
@@ -166,7 +169,11 @@ def sentence_weights(examples):
     features, labels, tasks = zip(*examples)
     labels, counts = np.array(labels), Counter(zip(tasks, labels))
     weights = np.array([1 / (counts[key] + 30) for key in zip(tasks, labels.tolist())])
-    weights[labels] *= PRIOR_ODDS * weights[~labels].sum() / weights[labels].sum()
+    odds = PRIOR_ODDS
+    if "whisper" in OPTIONS.model.lower():
+        odds = WHISPER_ODDS
+        weights[(np.array(tasks) == "coffee") & ~labels] *= WHISPER_NEAR_MISSES
+    weights[labels] *= odds * weights[~labels].sum() / weights[labels].sum()
     return regression(features, labels, weights)[0]
 
 

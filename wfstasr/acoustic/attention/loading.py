@@ -11,17 +11,22 @@ from wfstasr.acoustic.prediction import FRAME_SECONDS, sample_features
 from wfstasr.acoustic.preparation import find_files
 from wfstasr.acoustic.text import TEXT_DEFAULTS, TextUnits, letter_tokens
 
-# Whisper knows a language better than an n-gram does. The penalty gives back what an n-gram charges
-# for an average word, since the search would otherwise gain by leaving words out.
-DEFAULTS = TEXT_DEFAULTS.changed(
-    lm_weight=0.05, word_penalty=-6, beam=160, lattice_beam=300, hotword_bonus=80
-)
+# Whisper knows a language better than an n-gram does, so G counts very little.
+DEFAULTS = TEXT_DEFAULTS.changed(lm_weight=0.05, beam=160, lattice_beam=300, hotword_bonus=80)
 
 
 @storable("WhisperUnits", "tokens language_codes")
 @dataclass(frozen=True, eq=False)
 class WhisperUnits(TextUnits):
     """Plain letters, with the weights that fit Whisper's probabilities."""
+
+    @property
+    def ngram_bonus(self) -> float:
+        """This is about what an LM charges for a word. Without it, an LM would drop words."""
+        return 6.0
+
+    def describe(self, pdf_count: int) -> str:
+        return "Whisper"
 
     @property
     def weights_file(self) -> Path:
