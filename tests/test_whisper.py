@@ -173,3 +173,10 @@ def test_decoding_imports_no_torch(tmp_path):
 def test_a_grammar_tries_a_language_that_is_nearly_as_likely(tmp_path, english, text):
     folder = scripted_whisper(tmp_path, ["1", "2", " door"], {"<|fr|>": 20, "<|en|>": english})
     assert decoded(folder, grammar=["twelve door"]).text == text
+
+
+@pytest.mark.parametrize(("french", "text"), [(10, "the"), (20, "")])
+def test_a_sound_in_no_clear_language_needs_a_surer_text(tmp_path, french, text):
+    opening = {"<|nospeech|>": 20.5 if french == 20 else 19.9, "<|en|>": 20.1, "<|fr|>": french}
+    slot = dict.fromkeys("abcdefghi", 19.9) | {" the": 20}
+    assert decoded(scripted_whisper(tmp_path, [slot], opening)).text == text

@@ -15,8 +15,10 @@ from wfstasr.acoustic.prediction import FRAME_SECONDS, Moves, Prediction
 # Scripts that have no tokens of their own take three for each character.
 _FEWEST_TOKENS, _TOKENS_A_SECOND = 24, 30
 _LEAST_ROUNDS, _LEAST_REPEATED = 3, 12  # what may be a loop, in rounds and in tokens
-_DOUBTFUL = 0.6  # the probability of no speech from which the text has to be convincing
-_COST_FOR_BELIEF = 3.0  # a token may then cost this much times the probability of speech
+# A window's *belief* is the probability that it is speech in its likeliest language.
+_SUSPECT = 0.3  # with a lower probability of no speech, the belief does not matter
+_LEAST_BELIEF = 0.4  # with a lower belief, the text has to be convincing
+_COST_FOR_BELIEF = 3.0  # a token may then cost this much times the belief
 _LEAST_SWELL = 1.5  # in decibels; speech is not steady, even under noise that is louder
 _SWELL_FRAMES = 5
 _MOST_LANGUAGE_DOUBT = 4.0  # in nats, below the likeliest language
@@ -33,6 +35,11 @@ def _is_steady(loudness: Array) -> bool:
     """Whether a window is silence, hum or hiss, whose level never changes."""
     smooth = np.convolve(loudness, np.full(_SWELL_FRAMES, 1 / _SWELL_FRAMES), "valid")
     return bool(np.ptp(smooth) < _LEAST_SWELL)
+
+
+def _largest_share(logs: list[float]) -> float:
+    """The largest of some probabilities as a share of them all, or 1 if there are none."""
+    return math.exp(max(logs) - np.logaddexp.reduce(logs)) if logs else 1.0
 
 
 def _focus(prefix: Prefix) -> int:
@@ -66,7 +73,7 @@ class WhisperWindow(Prediction):
         most_places: The longest sequence that the network can read.
 
     Attributes:
-        no_speech: The model's probability that nobody speaks.
+        decoder: The network for this window.
     """
 
     def __init__(
@@ -82,11 +89,13 @@ class WhisperWindow(Prediction):
         self._loudness = loudness
         first = Prefix(None, vocabulary.marks[START])
         (opening,) = normalised(decoder.logits([first]))
-        self.no_speech = math.exp(opening[vocabulary.no_speech]) if vocabulary.no_speech else 0.0
-        if _is_steady(loudness):  # the largest models hardly ever say that there is no speech
-            self.no_speech = 1.0
-        self.may_be_noise = self.no_speech > _DOUBTFUL
         chances = {code: opening[token] for code, token in vocabulary.languages.items()}
+        no_speech = math.exp(opening[vocabulary.no_speech]) if vocabulary.no_speech else 0.0
+        if _is_steady(loudness):  # the largest models may not say that silence has no speech
+            no_speech = 1.0
+        # Noise is in no language, so the model spreads its guess over many.
+        self._belief = (1 - no_speech) * _largest_share(list(chances.values()))
+        self.may_be_noise = no_speech > _SUSPECT and self._belief < _LEAST_BELIEF
         ranked = sorted(chances, key=chances.__getitem__, reverse=True)
         self._begin_in(language or next(iter(ranked), "en"), first)
         rivals = [] if language else [code for code in ranked[1:] if code in (ranked[1], "en")]
@@ -140,4 +149,4 @@ class WhisperWindow(Prediction):
 
     def holds_speech(self, mean_log_probability: float) -> bool:
         """Whisper is often sure that silence says "you", so its own fixed limit will not do."""
-        return -mean_log_probability < _COST_FOR_BELIEF * (1 - self.no_speech)
+        return -mean_log_probability < _COST_FOR_BELIEF * self._belief
