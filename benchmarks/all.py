@@ -15,6 +15,7 @@ SCRIPTS = [
     "parakeet.py",
     "transducer.py",
     "whisper.py",
+    "text_confidence.py openai/whisper-base check",
     "rescoring.py",
     "training.py",
     "pronunciations.py",

@@ -1,18 +1,16 @@
 """CTC models with an LM, hotwords, grammars and streams, and the times of their words."""
 
-import argparse
-import difflib
 import json
 import logging
 import random
-import sys
 import time
 
 import neural
 import numpy as np
 import soundfile
-from harness import DEV, FULL_LM, LOGPROBS, SHARED, TOKENS, WAV2VEC2, main, row
+from harness import DEV, FULL_LM, LOGPROBS, SHARED, TOKENS, WAV2VEC2, chosen, main, row
 from neural import BIAS, SAID
+from written import time_errors, within_100_ms
 
 import wfstasr
 from wfstasr.acoustic.frames import utterance_of
@@ -22,11 +20,6 @@ from wfstasr.evaluation.edits import align_sentences
 PARAKEET = "nvidia/parakeet-ctc-0.6b"
 COFFEE = SHARED / "data/coffee"
 RATE, CHUNK = 16000, 800
-EVERY = 1
-
-
-def chosen(ids):
-    return sorted(ids)[::EVERY]
 
 
 def audio(folder, id):
@@ -99,15 +92,9 @@ def word_times(work):
             "align": {id: aligner.align(s, SAID[id], scores=True) for id, s in scores.items()},
         }
         for task, results in found.items():
-            gaps = []
-            for id, result in results.items():
-                texts = ([word.word.lower() for word in each] for each in (result.words, truth[id]))
-                for a, b, size in difflib.SequenceMatcher(None, *texts).get_matching_blocks():
-                    pairs = zip(result.words[a : a + size], truth[id][b : b + size])
-                    gaps += [(x.start - y.start, x.end - y.end) for x, y in pairs]
-            starts, ends = (np.abs(gaps) <= 0.1001).mean(axis=0)
+            gaps = [gap for id in results for gap in time_errors(results[id].words, truth[id])]
             what = f"{name}, {task}: times within 100 ms of the GMM's"
-            row(what, "", f"{starts:.0%} of starts, {ends:.0%} of ends")
+            row(what, "", within_100_ms(gaps))
 
 
 def confidence(work):
@@ -164,7 +151,7 @@ def cpu(function, *arguments, **options):
 
 def streams(work, names=(PARAKEET, WAV2VEC2)):
     """A tenth of libri-dev is one stream, with a second of silence after each utterance."""
-    ids = sorted(SAID)[:: 10 * EVERY]
+    ids = chosen(SAID)[::10]
     parts = [audio(DEV, id) for id in ids]
     samples = np.concatenate([np.pad(part, (0, RATE)) for part in parts])
     speech = sum(map(len, parts)) / RATE
@@ -199,9 +186,5 @@ def streams(work, names=(PARAKEET, WAV2VEC2)):
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    parser = argparse.ArgumentParser(add_help=False)
-    parser.add_argument("--every", type=int, default=1)
-    own, sys.argv[1:] = parser.parse_known_args()
-    EVERY = own.every
     parts = [language_model, hotwords, word_times, confidence, orders, streams]
-    main(f"{__doc__} --every N takes every Nth utterance.", parts)
+    main(__doc__, parts, takes_part=True)

@@ -21,6 +21,7 @@ WAV2VEC2 = "facebook/wav2vec2-base-960h"
 LOGPROBS, TOKENS = DEV / "wav2vec2-logprobs.npz", DEV / "wav2vec2-tokens.txt"
 WFSTASR = f"{sys.executable} -m wfstasr"
 KALDI_SEARCH = f"--beam=13 --max-active=7000 --acoustic-scale={1 / 13}"
+_OPTIONS = argparse.Namespace(every=1, first=0)
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
@@ -121,13 +122,32 @@ def store_weights(model, judged, weights):
     path.write_text(f"{json.dumps(fitted, indent=1)}\n", "utf-8")
 
 
-def main(description, parts, programs=()):
+def chosen(items):
+    """The part of a set that --every and --first ask for."""
+    return sorted(items)[_OPTIONS.first :: _OPTIONS.every]
+
+
+def files_of(folder):
+    paths = transcripts((folder / "wav.scp").read_text("utf-8"))
+    return {id: folder / paths[id] for id in chosen(paths)}
+
+
+def data_folder(folder, files):
+    folder.mkdir(exist_ok=True)
+    (folder / "wav.scp").write_text("".join(f"{id} {path}\n" for id, path in files.items()))
+    return folder
+
+
+def main(description, parts, programs=(), takes_part=False):
     """Run the parts named on the command line, or all of them, in a scratch folder."""
     by_name = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(by_name)} (default: all)")
     parser.add_argument("--work", type=Path, help="keep graphs and other files in this folder")
-    options = parser.parse_args()
+    if takes_part:
+        parser.add_argument("--every", type=int, help="take every Nth utterance")
+        parser.add_argument("--first", type=int, help="begin with this one")
+    options = parser.parse_args(namespace=_OPTIONS)
     if missing := [program for program in programs if not shutil.which(program)]:
         sys.exit(f"put {', '.join(missing)} on the PATH; see docs/performance.md")
     print("| What | Peer | wfstasr | |\n| --- | --- | --- | --- |")

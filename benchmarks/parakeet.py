@@ -3,10 +3,22 @@
 It needs onnx-asr, and PyTorch to export the peer's file, unless WORK/peer-ctc has that already.
 """
 
-import argparse
 import sys
 
-from harness import DEV, ROOT, SHARED, WFSTASR, faster, main, row, run, transcripts, wer
+from harness import (
+    DEV,
+    ROOT,
+    SHARED,
+    WFSTASR,
+    data_folder,
+    faster,
+    files_of,
+    main,
+    row,
+    run,
+    transcripts,
+    wer,
+)
 
 PEER = SHARED / "peers/parakeet-onnx"
 SHORT_FILE = ROOT / "examples/kitchen.wav"
@@ -37,12 +49,6 @@ def peers(work):
     }
 
 
-def data_folder(folder, files):
-    folder.mkdir(exist_ok=True)
-    (folder / "wav.scp").write_text("".join(f"{id} {path}\n" for id, path in files))
-    return folder
-
-
 def decode(source):
     return run(f"{WFSTASR} decode {source} --model parakeet")
 
@@ -58,17 +64,17 @@ def preparation(work):
 
 def short_file(work):
     decode(SHORT_FILE)  # this prepares the model and compiles the kernels
-    data = data_folder(work / "short", [("short", SHORT_FILE)])
+    data = data_folder(work / "short", {"short": SHORT_FILE})
     theirs, ours = run(f"{peers(work)['onnx-asr']} {data}"), decode(SHORT_FILE)
     row("One short file", f"onnx-asr: {theirs}", ours, faster(theirs.seconds, ours.seconds))
 
 
 def libri_dev(work):
     decode(SHORT_FILE)
-    files = sorted(transcripts((DEV / "wav.scp").read_text()).items())[::EVERY]
-    data = data_folder(work / "libri-dev", [(id, DEV / path) for id, path in files])
+    files = files_of(DEV)
+    data = data_folder(work / "libri-dev", files)
     said = transcripts((DEV / "text").read_text().lower())
-    reference = {id: said[id] for id, _ in files}
+    reference = {id: said[id] for id in files}
 
     def figures(timing):
         return f"{timing}, {wer(transcripts(timing.stdout.lower()), reference)}"
@@ -85,8 +91,4 @@ def libri_dev(work):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(add_help=False)
-    parser.add_argument("--every", type=int, default=1)
-    own, sys.argv[1:] = parser.parse_known_args()
-    EVERY = own.every
-    main(f"{__doc__} --every N takes every Nth utterance.", [preparation, short_file, libri_dev])
+    main(__doc__, [preparation, short_file, libri_dev], takes_part=True)

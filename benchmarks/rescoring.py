@@ -1,19 +1,11 @@
 """Errors and time with and without neural rescoring, as whole commands on libri-dev."""
 
-import argparse
-import sys
-
-from harness import DEV, WAV2VEC2, WFSTASR, main, row, run, transcripts, wer
-
-_parser = argparse.ArgumentParser(add_help=False)
-_parser.add_argument("--every", type=int, default=1, help="take every Nth utterance")
-_parser.add_argument("--first", type=int, default=0, help="begin with this one")
-OPTIONS, sys.argv[1:] = _parser.parse_known_args()
+from harness import DEV, WAV2VEC2, WFSTASR, chosen, main, row, run, transcripts, wer
 
 
 def compare(work, what, options, rescorer):
     files, said = (transcripts((DEV / name).read_text()) for name in ("wav.scp", "text"))
-    ids = sorted(files)[OPTIONS.first :: OPTIONS.every]
+    ids = chosen(files)
     (work / "rescoring.scp").write_text("".join(f"{id} {DEV / files[id]}\n" for id in ids))
     run(f"{WFSTASR} decode {DEV / files[ids[0]]} {options} --rescore {rescorer}")  # fills the cache
     cells = []
@@ -32,4 +24,4 @@ def whisper(work):
 
 
 if __name__ == "__main__":
-    main(f"{__doc__} --every N and --first N choose some of the utterances.", [causal_lm, whisper])
+    main(__doc__, [causal_lm, whisper], takes_part=True)

@@ -1,21 +1,18 @@
 """Parakeet TDT v3: beside Transformers, and with grammars, the full LM and hotwords.
 
-Words are compared without case or punctuation, and numerals count as errors. `--every N` takes
-every Nth utterance from `--first`. The defaults were chosen on the even ones of libri-dev. The part
+Words are compared without case or punctuation, and numerals count as errors.
+The defaults were chosen on the even ones of libri-dev. The part
 `fit` rewrites the confidence weights, and runs only when it is named.
 """
 
-import argparse
 import logging
 import random
-import re
 import sys
 import time
 from collections import Counter
 from functools import cache
 from unittest import mock
 
-import numpy as np
 import text_confidence
 from harness import (
     DEV,
@@ -23,22 +20,24 @@ from harness import (
     ROOT,
     SHARED,
     WFSTASR,
+    chosen,
+    data_folder,
     faster,
+    files_of,
     main,
     row,
     run,
     transcripts,
-    wer,
 )
 from neural import BIAS, RARE, SAID, change
-from rapidfuzz.distance import Levenshtein
 from text_confidence import COFFEE, RATE, coffee_audio, coffee_orders, samples_of, sentence_weights
+from written import errors, plain, time_errors, within_100_ms
 
 import wfstasr
 from wfstasr.acoustic.letters import word_letters
 
 MODEL = "nvidia/parakeet-tdt-0.6b-v3"
-OPTIONS = argparse.Namespace(every=1, first=0, peer_every=10)
+PEER_EVERY = 10  # the peer is too slow for a whole set
 PEER = """
 import sys, time, soundfile, transformers
 
@@ -51,23 +50,6 @@ for id, path in map(str.split, open(sys.argv[2])):
     print(id, processor.batch_decode(tokens, skip_special_tokens=True)[0])
 print(time.process_time() - started, file=sys.stderr)
 """
-
-
-def chosen(items):
-    return sorted(items)[OPTIONS.first :: OPTIONS.every]
-
-
-def files_of(folder):
-    paths = transcripts((folder / "wav.scp").read_text("utf-8"))
-    return {id: folder / path for id, path in chosen(paths.items())}
-
-
-def plain(text):
-    return " ".join(re.sub(r"[^\w' ]", "", re.sub("[-—]", " ", text.lower())).split())
-
-
-def errors(heard):
-    return wer({id: plain(text) for id, text in heard.items()}, {id: SAID[id] for id in heard})
 
 
 @cache
@@ -119,9 +101,8 @@ class Comparison:
 
 def speed(work):
     """Whole commands, and then the decoding alone."""
-    files, data = dict([*files_of(DEV).items()][:: OPTIONS.peer_every]), work / "tdt-data"
-    data.mkdir(exist_ok=True)
-    (data / "wav.scp").write_text("".join(f"{id} {path}\n" for id, path in files.items()))
+    files = dict([*files_of(DEV).items()][::PEER_EVERY])
+    data = data_folder(work / "tdt-data", files)
     (work / "tdt_peer.py").write_text(PEER)
     asr = wfstasr.Recognizer(model=model())  # this prepares the model
     asr.decode(ROOT / "examples/kitchen.wav")
@@ -144,14 +125,6 @@ def speed(work):
     )
 
 
-def time_errors(words, aligned):
-    """How far each start and end of the words that both have is from the alignment's."""
-    edits = Levenshtein.opcodes([plain(w.word) for w in words], [w.word.lower() for w in aligned])
-    for edit in (edit for edit in edits if edit.tag == "equal"):
-        for word, other in zip(words[edit.src_start : edit.src_end], aligned[edit.dest_start :]):
-            yield abs(word.start - other.start), abs(word.end - other.end)
-
-
 def thousand_hotwords():
     """All the rare words of libri-dev, and distractors."""
     rare = set().union(*RARE.values())
@@ -170,12 +143,11 @@ def libri_dev(work):
         ways.add(id, samples_of(path), listed=BIAS[id], thousand=thousand)
         gaps += time_errors(ways.results["greedy"][id].words, aligner.align(path, SAID[id]).words)
     own = ways.texts("greedy")
-    starts, ends = 100 * np.mean(np.array(gaps) < 0.1005, axis=0)
     row("Parakeet TDT, no G", "", f"{errors(own)}, {ways.speed()}")
     row("With the full LM", "", errors(ways.texts("lm")), ways.more_time("lm"))
     for name, what in (("listed", "each utterance's"), ("thousand", "1,000")):
         row(f"Errors with {what} hotwords", "", change(own, ways.texts(name)), ways.more_time(name))
-    row("Times within 100 ms", "", f"{starts:.0f}% of starts, {ends:.0f}% of ends")
+    row("Times within 100 ms", "", within_100_ms(gaps))
 
 
 def phrases(work):
@@ -254,9 +226,9 @@ def fit(work):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(add_help=False)
-    for name, default in vars(OPTIONS).items():
-        parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=default)
-    sys.argv[1:] = parser.parse_known_args(namespace=OPTIONS)[1]
     logging.disable(logging.WARNING)
-    main(__doc__, [speed, libri_dev, phrases, coffee, *([fit] if "fit" in sys.argv else [])])
+    main(
+        __doc__,
+        [speed, libri_dev, phrases, coffee, *([fit] if "fit" in sys.argv else [])],
+        takes_part=True,
+    )
