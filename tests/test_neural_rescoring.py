@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+import spelling
 from conftest import HOME_LM, KITCHEN, extra
 from scripted import Scripted, heard, scripted_model
 from tiny_whisper import scripted_whisper
@@ -192,6 +193,23 @@ def test_tuning_hears_the_audio_too():
     asr = wfstasr.Recognizer(model=model, rescore=listening())
     tuning = wfstasr.tune(asr, KITCHEN, {"kitchen": "off"})
     assert tuning.start.score.errors == 0
+
+
+def test_listening_again_leaves_a_ctc_words_times_alone():
+    pause = spelling.said("", gap=20)
+    scores = np.concatenate([pause, spelling.said("on"), pause])
+    model = wfstasr.ctc_model(
+        spelling.LETTERS, lambda x: np.resize(scores, (1, x.shape[1] // 320, scores.shape[1]))
+    )
+    samples = np.random.default_rng(0).normal(0, 0.1, 320 * len(scores))
+    plain, rescored = (
+        wfstasr.Recognizer(model=model, lm=HOME_LM, rescore=rescore).decode(
+            samples, sample_rate=16000
+        )
+        for rescore in (None, listening("on"))
+    )
+    assert plain.text == rescored.text == "on"
+    assert [(w.start, w.end) for w in plain.words] == [(w.start, w.end) for w in rescored.words]
 
 
 def test_a_speech_model_needs_audio():

@@ -10,7 +10,7 @@ from wfstasr.acoustic.hearing import Hearing, Speaker
 from wfstasr.acoustic.recording import Recording
 from wfstasr.decoding.endpoints import Segmenter
 from wfstasr.decoding.engine import Engine
-from wfstasr.decoding.search import Search
+from wfstasr.decoding.search import Draft, Search
 from wfstasr.formats.utterances import Utterance
 from wfstasr.results.joining import joined
 from wfstasr.results.result import Result
@@ -35,9 +35,12 @@ class Session:
     def search(self, id: str, offset: int = 0, is_cut: bool = False) -> Search:
         return self.engine.search(self.options, id, offset, is_cut)
 
+    def _draft_of(self, search: Search) -> Draft:
+        return search.close()
+
     def finish(self, search: Search) -> Result:
         """End a search, and take its best path through the stages."""
-        draft = search.close()
+        draft = self._draft_of(search)
         searched = draft.result
         for stage in self.engine.stages:
             draft = stage(draft)

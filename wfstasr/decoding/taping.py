@@ -11,12 +11,11 @@ from wfstasr._core.arrays import Array
 from wfstasr.acoustic.frames import FrameReader
 from wfstasr.acoustic.prediction import RATE
 from wfstasr.acoustic.stream import ScoreStream
-from wfstasr.decoding.search import Search
+from wfstasr.decoding.search import Draft, Search
 from wfstasr.decoding.session import Session
 from wfstasr.errors import InputError
 from wfstasr.formats.audio import Audio, SampleConverter
 from wfstasr.formats.utterances import Utterance
-from wfstasr.results.result import Result
 
 _SKIPPED_AT_ONCE = 30.0  # seconds, so that a long silence is never in memory
 _NEEDS_AUDIO = (
@@ -81,13 +80,10 @@ class TapedSession(Session):
     def of(cls, session: Session, tape: Tape) -> "TapedSession":
         return cls(session.engine, session.options, session.endpoints, tape=tape)
 
-    def finish(self, search: Search) -> Result:
+    def _draft_of(self, search: Search) -> Draft:
         start = search.offset * self._frame_seconds
         samples = self.tape.cut(start, start + search.frame_count * self._frame_seconds)
-        draft = dataclasses.replace(search.close(), samples=samples)
-        for stage in self.engine.stages:
-            draft = stage(draft)
-        return draft.result
+        return dataclasses.replace(search.close(), samples=samples)
 
 
 def audio_of(utterance: Utterance) -> tuple[Audio, Utterance]:
