@@ -17,6 +17,8 @@ from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, ROOT, need
 
 import wfstasr
 from wfstasr.acoustic.english import english_folder, english_lm
+from wfstasr.formats import stored
+from wfstasr.graph.graph import FORMAT
 
 SAMPLES = ROOT / "tests/data/stored"
 SIGNALLING_NAN = struct.pack("<I", 0x7FA00000)
@@ -108,7 +110,7 @@ def test_arcs_that_are_not_where_or_what_their_state_says(field, value, tmp_path
     (hcl.arcs[hcl.states["first"][state]] if field == "phone_state" else hcl.states[state])[
         field
     ] = value
-    wfstasr.formats.stored.save(tmp_path / "graph", graph, wfstasr.graph.graph.FORMAT)
+    stored.save(tmp_path / "graph", graph, FORMAT)
     with pytest.raises(wfstasr.InputError, match="out of range"):
         wfstasr.Graph.load(tmp_path / "graph")
 

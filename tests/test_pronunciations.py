@@ -15,6 +15,7 @@ from toys import Toy, random_scores
 import wfstasr
 from wfstasr._core.shipped import shipped
 from wfstasr.lexicon.spelling import readings
+from wfstasr.plots.diagrams import Diagram
 
 
 def read(tmp_path, text, phones=None):
@@ -131,7 +132,7 @@ def test_check_and_draw(cli, tmp_path):
     dot = cli("lexicon", "draw", "the")[1]
     assert all(f'[label="{label}"]' in dot for label in ("DH", "AH 0.5", "IY 0.5"))
     need(shutil.which("dot"), "Graphviz is not installed")
-    diagram = wfstasr.plots.diagrams.Diagram.of([(0, 1, '"]; <b>&amp; \\N')], 0, [1])
+    diagram = Diagram.of([(0, 1, '"]; <b>&amp; \\N')], 0, [1])
     assert ">&quot;]; &lt;b&gt;&amp;amp; \\N</text>" in diagram._repr_svg_()
 
 

@@ -94,7 +94,8 @@ def test_the_threshold_of_spotting_is_on_the_confidence(tmp_path):
 
 
 def test_tuning_needs_no_matplotlib(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    for name in ("matplotlib", "matplotlib.figure"):
+        monkeypatch.setitem(sys.modules, name, None)
     np.save(tmp_path / "a.npy", np.logaddexp(said("a cot") - 0.3, said("a cat") - 1.3))
     lm = wfstasr.ngram.train(["a cat"] * 5 + ["a cot"], order=2)
     asr = wfstasr.Recognizer(model=MODEL, lm=lm, lm_weight=0.55)

@@ -13,6 +13,7 @@ from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT
 from spelling import LETTERS, said
 
 import wfstasr
+from wfstasr.acoustic.frames import FrameReader, utterance_of
 from wfstasr.decoding import library, pool
 from wfstasr.graph.build import Builder
 from wfstasr.search.decoder import Decoder
@@ -219,8 +220,8 @@ def test_a_stream_copies_what_it_keeps_of_the_callers_buffer(home_graph, english
     data, rate = soundfile.read(KITCHEN, dtype="float32" if kind == "float32" else "int16")
     given, size = {"sample_rate": rate}, 100  # less than a frame
     if kind == "features":
-        reader = wfstasr.acoustic.frames.FrameReader(english, False)
-        utterance = wfstasr.acoustic.frames.utterance_of(KITCHEN, english)
+        reader = FrameReader(english, False)
+        utterance = utterance_of(KITCHEN, english)
         data, given, size = np.concatenate(list(reader.pieces(utterance.load()))), {}, 3
     if kind == "scores":
         asr = wfstasr.Recognizer(model=MODEL, nbest=2)

@@ -10,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wfstasr
+from wfstasr.formats import stored
 from wfstasr.formats.openfst import decode_fst
 from wfstasr.formats.outputs import write_atomically
+from wfstasr.graph.graph import FORMAT
 
 
 def resealed(data):
@@ -52,7 +54,7 @@ def test_an_index_out_of_range_is_refused_even_under_a_good_checksum(
 ):
     graph = copy.deepcopy(wfstasr.Graph.load(home_graph))
     getattr(graph.hclg.whole(), table)[field][3] = 60000
-    wfstasr.formats.stored.save(tmp_path / "bad", graph, wfstasr.graph.graph.FORMAT)
+    stored.save(tmp_path / "bad", graph, FORMAT)
     with pytest.raises(wfstasr.InputError, match="out of range"):
         wfstasr.Graph.load(tmp_path / "bad")
 

@@ -14,6 +14,7 @@ import soundfile
 from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, extra
 
 import wfstasr
+from wfstasr.decoding.session import Session
 
 
 @pytest.fixture
@@ -99,7 +100,7 @@ def test_a_killed_batch_resumes_without_repeats_or_losses(
     journal.write_text(journal.read_text() + '["cut sho')
     status, _, (message,) = cli(*arguments, *output, "--resume", "--beam", 5)
     assert status == 2 and "other options" in message
-    calls, decode = [], wfstasr.decoding.session.Session.decode
+    calls, decode = [], Session.decode
     monkeypatch.setattr(
         "wfstasr.decoding.session.Session.decode",
         lambda *a: calls.append(1) or decode(*a),
