@@ -1,4 +1,4 @@
-"""Every figure of docs/performance.md, in about three hours: all.py FOLDER."""
+"""Every figure of docs/performance.md, in some hours: all.py FOLDER."""
 
 import subprocess
 import sys
