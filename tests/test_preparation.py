@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -245,6 +246,29 @@ def test_a_model_on_the_hub_is_fetched_once(tmp_path, hub):
     hub.clear()
     wfstasr.load_model("some/model", precision="float32")
     assert not hub
+
+
+@pytest.mark.parametrize("status", [404, 503])
+def test_a_mirrors_plain_answer_tells_a_missing_file_from_a_failure(
+    tmp_path, hub, monkeypatch, status
+):
+    library = extra("huggingface_hub")
+    download, answer = library.hf_hub_download, OSError(status)
+    answer.response = SimpleNamespace(status_code=status)
+
+    def mirrored(*arguments, **options):
+        try:
+            return download(*arguments, **options)
+        except library.errors.EntryNotFoundError:
+            raise library.errors.LocalEntryNotFoundError("not in the cache") from answer
+
+    monkeypatch.setattr(library, "hf_hub_download", mirrored)
+    tiny_parakeet(tmp_path / "origin")
+    if status == 404:
+        assert wfstasr.load_model("some/model").name == "model"
+    else:
+        with pytest.raises(wfstasr.InputError, match="cannot be fetched"):
+            wfstasr.load_model("some/model")
 
 
 def test_messages_tell_an_absent_model_from_an_unsupported_one(tmp_path, hub):

@@ -108,7 +108,11 @@ class ModelFiles:
             utils.disable_progress_bars()
         try:
             return Path(hub.hf_hub_download(self.name, file, revision=self._revision))
-        except errors.LocalEntryNotFoundError:
+        except errors.LocalEntryNotFoundError as error:
+            # A mirror answers a plain 404 for a file that a model lacks, without the hub's header.
+            response = getattr(error.__cause__, "response", None)
+            if self._revision and response is not None and response.status_code == 404:
+                return None
             raise self._not_fetched("the hub cannot be reached, or does not offer it") from None
         except errors.EntryNotFoundError:
             return None
