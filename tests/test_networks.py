@@ -181,4 +181,5 @@ def test_without_torch_scores_decode_and_a_hub_model_says_what_to_install(tmp_pa
     assert decode("x.npy", "--scores", "--tokens", "tokens").stdout == "x HELLO\n"
     (tmp_path / "config.json").write_text('{"model_type": "hubert"}')
     (tmp_path / "model.safetensors").write_bytes(b"\2\0\0\0\0\0\0\0{}")
+    extra("onnxruntime")  # without it, that is what the message asks for first
     assert "pip install torch transformers" in decode(KITCHEN, "--model", ".").stderr
