@@ -194,8 +194,9 @@ def report_rejections(result: "wfstasr.Result") -> None:
         if not part.accepted and part.confidence is not None:
             place = f" at {part.start:.1f} s" if part.start else ""
             guess = f"'{part.guess}'" if part.guess else "nothing"
+            outcome = "dictated, as no command fits" if part.dictated else "rejected"
             logging.getLogger("wfstasr").warning(
-                f"{result.id}: rejected{place}; the best guess is {guess}, with confidence "
+                f"{result.id}: {outcome}{place}; the best guess is {guess}, with confidence "
                 f"{part.confidence:.3f}"
             )
 
@@ -256,6 +257,23 @@ def add_rescore_option(parser: argparse.ArgumentParser) -> None:
         "--rescore", metavar="MODEL",
         help="a larger n-gram model or 'default', a Hugging Face causal LM, or a Whisper model",
     )  # fmt: skip
+
+
+def add_fallback_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fallback", action="store_true", help="dictate the speech that the grammar rejects"
+    )
+    parser.add_argument(
+        "--fallback-lm", metavar="F", help="do so with this language model, and not the model's"
+    )
+
+
+def fallback_of(options: argparse.Namespace) -> Any:
+    """Return the value of the keyword `fallback`."""
+    fallback = options.fallback_lm or options.fallback
+    if fallback and not (options.grammar or options.graph):
+        raise InputError("a fallback dictates what a grammar rejects; give one with --grammar")
+    return fallback
 
 
 def add_search_options(parser: argparse.ArgumentParser) -> None:

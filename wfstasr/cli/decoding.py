@@ -13,11 +13,13 @@ from wfstasr.cli.common import (
     Commands,
     add_command,
     add_endpoint_options,
+    add_fallback_options,
     add_hotword_option,
     add_input_options,
     add_rescore_option,
     add_search_options,
     add_sources,
+    fallback_of,
     input_options,
     recognizer,
 )
@@ -96,6 +98,7 @@ def decode(options: argparse.Namespace) -> int:
         nbest=options.nbest,
         minimum_risk=options.minimum_risk,
         rescore=options.rescore,
+        fallback=fallback_of(options),
     )
     has_word_table = options.lattices and options.lattice_format == "kaldi"
     if has_word_table:
@@ -156,6 +159,7 @@ def _add_decode(commands: Commands) -> argparse.ArgumentParser:
     )  # fmt: skip
     add_output_options(parser, "text")
     add_hotword_option(parser)
+    add_fallback_options(parser)
     parser.set_defaults(format=None)  # some options make it JSON
     group = parser.add_argument_group("lattices")
     group.add_argument(

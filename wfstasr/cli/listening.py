@@ -15,15 +15,17 @@ from wfstasr.cli.common import (
     Commands,
     add_command,
     add_endpoint_options,
+    add_fallback_options,
     add_hotword_option,
     add_rescore_option,
     add_search_options,
     add_sources,
+    fallback_of,
     recognizer,
     report_rejections,
 )
 from wfstasr.errors import InputError
-from wfstasr.results.writers import LINE_FORMATS, WRITERS
+from wfstasr.results.writers import LINE_FORMATS, WRITERS, marked_text
 
 _CHUNK_SECONDS = 0.05
 _CLEAR_LINE = "\r\033[K"
@@ -90,7 +92,7 @@ class _Display:
             if self._format != "text":
                 print(WRITERS[self._format](result), end="", flush=True)
             elif result.words:
-                print(result.text, flush=True)
+                print(marked_text(result), flush=True)
             if self._format != "json":
                 report_rejections(result)
 
@@ -115,7 +117,12 @@ def listen(options: argparse.Namespace) -> None:
     """transcribe a microphone, or raw 16-bit mono samples on stdin, as the speech arrives"""
     if options.partial:
         options.format = "json"
-    asr = recognizer(options, confidence=options.format != "text", rescore=options.rescore)
+    asr = recognizer(
+        options,
+        confidence=options.format != "text",
+        rescore=options.rescore,
+        fallback=fallback_of(options),
+    )
     # Two seconds of silence make the kernels compile before anyone speaks.
     asr.stream(options.rate, pause=None).feed(bytes(4 * options.rate))
     stream = asr.stream(options.rate, hotwords=options.hotwords)
@@ -143,6 +150,7 @@ def add_commands(commands: Commands) -> None:
         "--partial", action="store_true", help="print JSON lines, with partial results too"
     )
     add_hotword_option(parser)
+    add_fallback_options(parser)
     add_sources(parser)
     add_rescore_option(parser)
     add_search_options(parser)

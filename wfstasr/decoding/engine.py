@@ -14,7 +14,7 @@ from wfstasr._core.words import caseless
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.decoding.hypothesis_search import HypothesisSearch
 from wfstasr.decoding.pool import DecoderPool
-from wfstasr.decoding.search import Search, Wanted
+from wfstasr.decoding.search import Draft, Search, Wanted
 from wfstasr.decoding.searchable import Encodings, Searchable
 from wfstasr.decoding.stages import Outputs, Stage, stages_for
 from wfstasr.decoding.viterbi_search import ViterbiSearch
@@ -29,6 +29,8 @@ from wfstasr.language.hotwords.lists import Hotwords
 from wfstasr.lattice.rescoring import Rescorer
 from wfstasr.lexicon.additions import AddedWords
 from wfstasr.lexicon.lexicon import Lexicon
+from wfstasr.results.result import Result
+from wfstasr.results.timing import spread_result
 
 _FIRST_PASS_BEAM, _FIRST_PASS_ACTIVE = 0.8, 1000
 _KEPT_LISTS = 2  # of hotwords; an open stream keeps its own besides
@@ -77,17 +79,25 @@ class Engine:
         self._lock = threading.Lock()
 
     def search(
-        self, options: SearchOptions, id: str, offset: int = 0, is_cut: bool = False
+        self,
+        options: SearchOptions,
+        id: str,
+        offset: int = 0,
+        is_cut: bool = False,
+        encodings: Encodings | None = None,
     ) -> Search:
         """Start the search of an utterance that begins `offset` frames into its recording.
 
-        `is_cut` says whether endpoints are going to cut it out of a longer one.
+        `is_cut` says whether endpoints are going to cut it out of a longer one. Searches that
+        share `encodings` encode the same audio only once.
         """
         outputs = self.outputs
         beam = options.lattice_beam if outputs.use_lattice else 0
         is_judged = outputs.confidence or self.graph.follows_grammar
         if predictor := self.graph.model.predictor:
             wanted = Wanted(beam, outputs.nbest, is_judged, gs_words=self._rescorer is not None)
+            if encodings:
+                predictor = encodings.serving(predictor)
             return HypothesisSearch(
                 self._searchable, predictor, options, wanted, id, offset, is_cut
             )
@@ -105,6 +115,29 @@ class Engine:
     def bare_search(self, options: SearchOptions, offset: int) -> Search:
         """Start a search of frames' scores that gives only its best path."""
         return ViterbiSearch(self._searchable, options, "", offset)
+
+    def free_search(self, offset: int) -> Search | None:
+        """Start a search of the background, whose pauses are no speech of any kind.
+
+        A model that writes text has none, and its own searches go by voice activity.
+        """
+        model = self.graph.model
+        if model.predictor:
+            return None
+        options = model.units.calibration.background_options(model.defaults)
+        return ViterbiSearch(self._resources.background(), options, "", offset)
+
+    def result_of(self, draft: Draft) -> Result:
+        """Take a search's draft through the stages."""
+        searched = draft.result
+        for stage in self.stages:
+            draft = stage(draft)
+        return spread_result(draft.result, self.graph.model.units.spread, searched)
+
+    @cached_property
+    def plain(self) -> "Engine":
+        """An engine for the same graph that gives only the best path and its confidence."""
+        return Engine(self.graph, Outputs(), self._resources)
 
     @cached_property
     def _biaser(self) -> Biaser:

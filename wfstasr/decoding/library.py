@@ -1,5 +1,6 @@
 """The loaded graphs of one model: the one in use, named ones, and those of single calls."""
 
+import dataclasses
 import threading
 import weakref
 from collections.abc import Callable, Hashable
@@ -53,6 +54,7 @@ class Library:
 
     Attributes:
         current: The engine for calls that bring no G of their own.
+        fallback: The engine that dictates what a grammar rejects, if there is one.
         options, endpoints: What new sessions get.
         files: The files that graphs were loaded from, which workers can open too.
     """
@@ -64,6 +66,7 @@ class Library:
         outputs: Outputs,
         options: SearchOptions,
         endpoints: EndpointRules,
+        fallback: Graph | None = None,
     ) -> None:
         self.builder = builder
         self.options = options
@@ -71,6 +74,7 @@ class Library:
         self.files = weakref.WeakKeyDictionary[Graph, SharedFile[Graph]]()
         self._resources = Resources(graph.model, graph.lexicon)
         self.current = Engine(graph, outputs, self._resources)
+        self.fallback = self._dictating(fallback) if fallback else None
         self._name: str | None = DEFAULT_NAME
         self._named = {DEFAULT_NAME: self.current}
         self._passing: LRUCache[Hashable, _Passing] = LRUCache(
@@ -86,6 +90,11 @@ class Library:
 
     def _engine(self, graph: Graph) -> Engine:
         return Engine(graph, self.current.outputs, self._resources)
+
+    def _dictating(self, graph: Graph) -> Engine:
+        """A result keeps the grammar's lattice and n-best list, so a fallback makes none."""
+        outputs = dataclasses.replace(self.current.outputs, lattices=False, nbest=0)
+        return Engine(graph, outputs, self._resources)
 
     def _built(self, source: LanguageSource, static: bool | None = None) -> Engine:
         return self._engine(self.builder.graph(source, static, self.current.graph.added))
@@ -123,7 +132,10 @@ class Library:
     def add_words(self, words: NewWords, probability: float | None) -> None:
         with self._changing:
             new = AddedWords.of(*pronounce(words, self.builder.pronouncer), probability)
-            self._switch(self._name, self._engine(add_words(self.current.graph, new)))
+            engine = self._engine(add_words(self.current.graph, new))
+            if self.fallback:
+                self.fallback = self._dictating(add_words(self.fallback.graph, new))
+            self._switch(self._name, engine)
             with self._looking:
                 self._passing.clear()
 
@@ -197,9 +209,12 @@ class Sessions:
         plain, options, last = self.plain_engine, self.library.options, self._last
         endpoints = self._endpoints or self.library.endpoints
         if last and last[0]() is plain and last[1].options is options:
-            engine = last[1].engine
+            engine, fallback = last[1].engine, last[1].fallback
         else:
             engine = plain.biased(self.hotwords, options, self.library.builder)
-        session = Session(engine, options, endpoints)
+            fallback = self.library.fallback if plain.graph.follows_grammar else None
+            if fallback:
+                fallback = fallback.biased(self.hotwords, options, self.library.builder)
+        session = Session(engine, options, endpoints, fallback)
         self._last = weakref.ref(plain), session
         return TapedSession.of(session, self._tape) if self._tape else session

@@ -76,6 +76,7 @@ class Recognition(Decoding):
             outputs=outputs if callable(rescore) else dataclasses.replace(outputs, rescore=None),
             options=library.options,
             endpoints=library.endpoints,
+            fallback=SharedFile.of(library.fallback.graph) if library.fallback else None,
         )
         return _RecognitionRecipe(shared, self._sessions.hotwords, self._scores, self._per_speaker)
 
@@ -90,6 +91,7 @@ class _LibraryRecipe(Recipe[Library]):
     outputs: Outputs
     options: SearchOptions
     endpoints: EndpointRules
+    fallback: SharedFile[Graph] | None
 
     def make(self) -> Library:
         file, outputs = self.graph, self.outputs
@@ -99,7 +101,9 @@ class _LibraryRecipe(Recipe[Library]):
         if network := self.listener.open() if self.listener else self.neural_lm:
             outputs = dataclasses.replace(outputs, rescore=neural_rescorer(network))
         builder = Builder(g2p=self.g2p.open() if self.g2p else None, like=graph)
-        return Library(builder, graph, outputs, self.options, self.endpoints)
+        # The two graphs must share one model, or its network would be loaded twice.
+        fallback = self.fallback.open().with_model(graph.model) if self.fallback else None
+        return Library(builder, graph, outputs, self.options, self.endpoints, fallback)
 
 
 @dataclass(frozen=True)

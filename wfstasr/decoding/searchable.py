@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass, field
+from typing import Any, cast
 
 import xxhash
 from cachetools import LRUCache
@@ -19,12 +20,17 @@ _MOST_ENCODED_BYTES = 2 << 30
 
 
 class Encodings:
-    """Keeps encoded windows, for a caller that searches the same audio again and again."""
+    """Keeps encoded windows, for a caller that searches the same audio again and again.
 
-    def __init__(self) -> None:
-        self._kept: LRUCache[bytes, Prediction] = LRUCache(
-            _MOST_ENCODED_BYTES, getsizeof=lambda prediction: prediction.size
-        )
+    With `most_windows`, it keeps that many of the latest, and otherwise as many as fit a bound.
+    """
+
+    def __init__(self, most_windows: int | None = None) -> None:
+        self._kept: LRUCache[bytes, Prediction]
+        if most_windows:
+            self._kept = LRUCache(most_windows)
+        else:
+            self._kept = LRUCache(_MOST_ENCODED_BYTES, getsizeof=lambda window: window.size)
         self._lock = threading.Lock()
 
     def of(self, predictor: Predictor, samples: Array) -> Prediction:
@@ -36,6 +42,22 @@ class Encodings:
             with self._lock:
                 self._kept[key] = prediction
         return prediction
+
+    def serving(self, predictor: Predictor) -> Predictor:
+        """The same predictor, except that it encodes a window only if that is not kept here."""
+        return cast(Predictor, _Served(predictor, self))
+
+
+class _Served:
+    def __init__(self, predictor: Predictor, encodings: Encodings) -> None:
+        self._predictor = predictor
+        self._encodings = encodings
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._predictor, name)
+
+    def begin(self, samples: Array) -> Prediction:
+        return self._encodings.of(self._predictor, samples)
 
 
 class _Walkers:

@@ -1,5 +1,6 @@
 """A session: a graph, options, hotwords and endpoint rules that nothing changes."""
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,7 +11,9 @@ from wfstasr.acoustic.hearing import Hearing, Speaker
 from wfstasr.acoustic.recording import Recording
 from wfstasr.decoding.endpoints import Segmenter
 from wfstasr.decoding.engine import Engine
+from wfstasr.decoding.fallback import RepeatableSearch, with_dictation
 from wfstasr.decoding.search import Draft, Search
+from wfstasr.decoding.searchable import Encodings
 from wfstasr.formats.utterances import Utterance
 from wfstasr.results.joining import joined
 from wfstasr.results.result import Result
@@ -21,19 +24,24 @@ from wfstasr.results.timing import spread_result
 class Session:
     """Decodes utterances. It is cheap to make, and threads may share it.
 
-    The state of an utterance is in its `Search`, which each call makes for itself.
+    The state of an utterance is in its `Search`, which each call makes for itself. The
+    `fallback` dictates what the engine's grammar rejects.
     """
 
     engine: Engine
     options: SearchOptions
     endpoints: EndpointRules = field(default_factory=EndpointRules)
+    fallback: Engine | None = None
 
     @property
     def _frame_seconds(self) -> float:
         return self.engine.graph.model.frame_seconds
 
     def search(self, id: str, offset: int = 0, is_cut: bool = False) -> Search:
-        return self.engine.search(self.options, id, offset, is_cut)
+        if not self.fallback:
+            return self.engine.search(self.options, id, offset, is_cut)
+        pause = self.endpoints.pause if is_cut else None
+        return RepeatableSearch(self.engine, self.options, id, offset, pause)
 
     def _draft_of(self, search: Search) -> Draft:
         return search.close()
@@ -41,10 +49,15 @@ class Session:
     def finish(self, search: Search) -> Result:
         """End a search, and take its best path through the stages."""
         draft = self._draft_of(search)
-        searched = draft.result
-        for stage in self.engine.stages:
-            draft = stage(draft)
-        return spread_result(draft.result, self.engine.graph.model.units.spread, searched)
+        result = self.engine.result_of(draft)
+        if result.accepted or not self.fallback or not isinstance(search, RepeatableSearch):
+            return result
+        again = self.fallback.search(
+            self.options, result.id, search.offset, search.is_cut, search.encodings
+        )
+        again.advance(search.blocks)
+        dictation = dataclasses.replace(again.close(), samples=draft.samples)
+        return with_dictation(result, self.fallback.result_of(dictation))
 
     def first_pass(self, recording: Recording) -> Iterator[Array]:
         """The pdfs to adapt to a recording's speakers by. See `FirstPass`."""
@@ -61,7 +74,7 @@ class Session:
         for search in segmenter.all_of(recording.scores(), partial(self.search, id, is_cut=True)):
             if not search.trailing_pause()[1]:
                 search.abandon()
-            elif (result := self.finish(search)).guess:
+            elif (result := self.finish(search)).guess or result.words:
                 segments.append(result)
         graph, outputs = self.engine.graph, self.engine.outputs
         grammar = graph.grammar if graph.follows_grammar else None

@@ -147,7 +147,7 @@ class _Open:
                 self._drop(search)
                 continue
             result = self.session.finish(self._last_pass(search))
-            if result.guess or not only_speech:
+            if result.guess or result.words or not only_speech:
                 results.append(result)
         return results
 

@@ -78,7 +78,7 @@ class TapedSession(Session):
 
     @classmethod
     def of(cls, session: Session, tape: Tape) -> "TapedSession":
-        return cls(session.engine, session.options, session.endpoints, tape=tape)
+        return cls(**vars(session), tape=tape)
 
     def _draft_of(self, search: Search) -> Draft:
         start = search.offset * self._frame_seconds

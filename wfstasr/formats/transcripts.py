@@ -8,7 +8,8 @@ from wfstasr.formats.files import FilePath, read_lines, table_of
 
 _TRN = re.compile(r"(.*)\(([^\s()]+)(?: -?\d+)?\)")
 _JSON = re.compile(r'\{\s*"')  # a brace alone may open an alternation
-_SPHINX_MARKS = ("<s>", "</s>", "<sil>")
+# Sphinx writes the first three, and `decode` with a fallback the others.
+_MARKS = ("<s>", "</s>", "<sil>", "[dictation]", "[command]")
 
 
 def _from_json(line: str, place: str) -> str:
@@ -27,6 +28,6 @@ def read_transcripts(path: FilePath) -> dict[str, list[str]]:
     elif all(_TRN.fullmatch(line) for _, line in lines):
         lines = [(number, _TRN.sub(r"\2 \1", line, count=1)) for number, line in lines]
     return {
-        id: [word for word in text.split() if word not in _SPHINX_MARKS]
+        id: [word for word in text.split() if word not in _MARKS]
         for id, (_, text) in table_of(lines, path).items()
     }

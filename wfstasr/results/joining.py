@@ -43,11 +43,14 @@ def _as_command(whole: Result, grammar: Grammar) -> Result:
     """Judge a long recording, which is accepted if any of its segments is.
 
     The parse is that of all the words if they make one sentence, and else the last segment's.
+    An accepted result never has dictated words, which then stay in their segments.
     """
     accepted = [part for part in whole.segments if part.accepted]
     if not accepted:
         confidence = max((part.confidence or 0.0 for part in whole.segments), default=0.0)
-        return dataclasses.replace(whole, accepted=False, confidence=confidence)
+        dictated = any(part.dictated for part in whole.segments)
+        return dataclasses.replace(whole, accepted=False, confidence=confidence, dictated=dictated)
+    whole = dataclasses.replace(whole, words=[word for part in accepted for word in part.words])
     parse = None
     if len(accepted) > 1 and len(whole.words) <= MAX_SENTENCE_WORDS:
         parse = grammar.parse([word.word for word in whole.words])

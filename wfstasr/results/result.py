@@ -27,7 +27,8 @@ class Result:
         reached_final: False if the best path stops short of a sentence's end.
         warning: Why the result is empty or incomplete, or None.
         error: Why an utterance of a batch could not be decoded, or None.
-        accepted: False if a grammar rejects it. It then has no words, tags or parse.
+        accepted: False if a grammar rejects it. It then has no tags or parse, and no words but
+            those of a fallback.
         guess: The best path's words, whether they were accepted or not.
         confidence: The probability that the speech is the grammar's sentence, or None.
         parse: How the grammar matched the words, or None.
@@ -37,6 +38,8 @@ class Result:
         nbest: The best sentences, best first, if they were asked for.
         lattice: The lattice, if one was asked for.
         trace: The path from which `phones` and `states` are read.
+        dictated: True if the words are a fallback's dictation, and no command. It is then not
+            `accepted`, and `guess`, `confidence`, `nbest` and `lattice` are still the grammar's.
 
     Example:
         >>> import wfstasr
@@ -66,6 +69,7 @@ class Result:
     nbest: list[Hypothesis] = field(default_factory=list)
     lattice: Lattice | None = field(default=None, compare=False)
     trace: Trace | None = field(default=None, compare=False, repr=False)
+    dictated: bool = False
 
     @property
     def phones(self) -> list[Span]:

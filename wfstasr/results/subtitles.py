@@ -16,6 +16,11 @@ _CUE_SECONDS = 6.0
 _PAUSE_SECONDS = 0.5
 
 
+def all_words(result: "Writable") -> "list[Word]":
+    """The words, with those that were dictated between a long recording's commands."""
+    return [word for part in result.segments or [result] for word in part.words]
+
+
 def _lines(words: "list[Word]") -> list[str]:
     text = " ".join(word.word for word in words)
     return textwrap.wrap(text, _LINE_LETTERS, break_long_words=False, break_on_hyphens=False)
@@ -44,7 +49,7 @@ def _clock(seconds: float, point: str) -> str:
 
 def _cues(result: "Writable", point: str) -> Iterator[tuple[str, str]]:
     """Yield each cue's times and text. `point` is the format's decimal mark."""
-    for words in _groups(result.words):
+    for words in _groups(all_words(result)):
         yield (
             f"{_clock(words[0].start, point)} --> {_clock(words[-1].end, point)}",
             "\n".join(_lines(words)),

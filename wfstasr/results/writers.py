@@ -5,15 +5,26 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from wfstasr.formats.ids import as_field
-from wfstasr.results.subtitles import as_srt, as_vtt
+from wfstasr.results.subtitles import all_words, as_srt, as_vtt
 
 if TYPE_CHECKING:  # the command line loads this module before it needs NumPy
     from wfstasr.results.writable import Writable
 
 
+def marked_text(result: "Writable") -> str:
+    """The words, with a mark before any dictation, and another where commands follow it."""
+    texts, was_dictated = [], False
+    for part in result.segments or [result]:
+        if part.words and part.dictated != was_dictated:
+            texts.append("[dictation]" if part.dictated else "[command]")
+            was_dictated = part.dictated
+        texts += [word.word for word in part.words]
+    return " ".join(texts)
+
+
 def as_text(result: "Writable") -> str:
     """Write a line of `id words`, as in Kaldi's `text`."""
-    return f"{as_field(result.id)} {result.text}".rstrip() + "\n"
+    return f"{as_field(result.id)} {marked_text(result)}".rstrip() + "\n"
 
 
 def _fields(result: "Writable", with_posteriors: bool) -> dict[str, Any]:
@@ -44,7 +55,7 @@ def as_json(result: "Writable", with_phones: bool = False, with_posteriors: bool
 
 def _spans(result: "Writable", level: str) -> list[tuple[str, float, float]]:
     if level == "words":
-        return [(word.word, word.start, word.end) for word in result.words]
+        return [(word.word, word.start, word.end) for word in all_words(result)]
     return list(getattr(result, level))
 
 
@@ -56,7 +67,7 @@ def as_ctm(result: "Writable", level: str = "words") -> str:
         for name, start, end in _spans(result, level)
     ]
     if level == "words":
-        for number, word in enumerate(result.words):
+        for number, word in enumerate(all_words(result)):
             if word.confidence is not None:
                 lines[number] += f" {word.confidence:.3f}"
     return "".join(f"{line}\n" for line in lines)

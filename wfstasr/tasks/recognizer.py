@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 from types import EllipsisType
 
-from wfstasr._core.arrays import Array
+from wfstasr._core.arrays import Array, require
 from wfstasr._core.options import EndpointRules, SearchOptions
 from wfstasr.acoustic.frames import Scores, utterance_of, utterances_of
 from wfstasr.acoustic.hearing import Hearing
@@ -56,6 +56,22 @@ def _second_model(
     return second_lm(source)
 
 
+def _fallback_graph(
+    fallback: LmSource | bool, lm: LmSource, first: Graph, builder: Builder
+) -> Graph | None:
+    if fallback is None or fallback is False:
+        return None
+    if fallback is True and not first.follows_grammar:
+        return first
+    if fallback is True and lm is None:
+        model = builder.model
+        require(
+            model.lm_path or model.units.hears_freely(bool(builder.lexicon)),
+            f"the model '{model.name}' came without a language model; give one as the fallback",
+        )
+    return builder.graph(LanguageSource(lm if fallback is True else fallback), None, first.added)
+
+
 class Recognizer:
     """Decodes speech. Threads may share it, and may change it while others decode.
 
@@ -67,6 +83,8 @@ class Recognizer:
         model, lexicon, rules, lm, grammar, depth, fill, disable, g2p, missing, unknown_cost,
             static: As for `build_graph`.
         add_words: Words to add at once, as `add_words` takes them.
+        fallback: A language model that dictates what a grammar rejects, or True for the
+            recognizer's own or else the model's. Such a result is `dictated`, and not `accepted`.
         confidence: Whether a language model's words get confidences. Decoding is faster without.
         lattices: Whether results have lattices.
         nbest: How many of the best sentences results list.
@@ -105,6 +123,7 @@ class Recognizer:
         unknown_cost: float | None = None,
         add_words: NewWords | None = None,
         static: bool | None = None,
+        fallback: LmSource | bool = False,
         confidence: bool = True,
         lattices: bool = False,
         nbest: int = 0,
@@ -120,7 +139,10 @@ class Recognizer:
         source = LanguageSource(lm, grammar, depth, fill, disable)
         first = builder.changed(given, source, add_words, static)
         settings = first.model.defaults.changed(**options)
-        self._library = Library(builder, first, outputs, settings, endpoints or EndpointRules())
+        dictation = _fallback_graph(fallback, lm, first, builder)
+        self._library = Library(
+            builder, first, outputs, settings, endpoints or EndpointRules(), dictation
+        )
         is_file = graph is not None and not isinstance(graph, Graph) and stored_kind(graph)
         if is_file and model is None and first is given:
             self._library.files[first] = SharedFile.at(Path(graph), Graph)  # type: ignore[arg-type]

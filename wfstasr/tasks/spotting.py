@@ -1,58 +1,26 @@
 """Finding keywords in speech of any length: a grammar of keywords among garbage."""
 
 import dataclasses
-import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from wfstasr._core.arrays import require
-from wfstasr._core.words import plain_words
 from wfstasr.acoustic.frames import Scores, utterances_of
 from wfstasr.acoustic.hearing import Hearing
 from wfstasr.acoustic.load import ModelSource
 from wfstasr.decoding.batches import run_batch
 from wfstasr.decoding.engine import Engine
+from wfstasr.decoding.keywords import Keywords
 from wfstasr.decoding.recognition import Decoding
-from wfstasr.decoding.search import Draft
 from wfstasr.decoding.session import Session
 from wfstasr.decoding.stages import Outputs
 from wfstasr.formats.files import FilePath
-from wfstasr.formats.keywords import read_keywords, without_threshold
 from wfstasr.graph.build import Builder
-from wfstasr.language.grammar import tree
-from wfstasr.language.grammar.grammar import Grammar
 from wfstasr.language.sources import LanguageSource
-from wfstasr.lattice.confidence import Evidence
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.load import LexiconSource
-from wfstasr.results.result import Result, Word
+from wfstasr.results.result import Result
 
 DEFAULT_THRESHOLD = 0.7
-_LIST_SUFFIXES = (".kws", ".list", ".txt")
-
-
-def _listed(keywords: Iterable[str] | FilePath) -> list[str]:
-    """The keywords as a list, whether they were given as one, as a string or as a file."""
-    if isinstance(keywords, os.PathLike):
-        return read_keywords(keywords)
-    if isinstance(keywords, str):
-        # A bare word stays a keyword, even where a file happens to have its name.
-        is_path = not keywords.isalpha() and Path(keywords).is_file()
-        if is_path or keywords.endswith(_LIST_SUFFIXES):
-            return read_keywords(keywords)
-        keywords = [keywords]
-    return [without_threshold(keyword) for keyword in keywords]
-
-
-def _as_one_word(parts: list[Word]) -> Word:
-    return Word(
-        word=" ".join(word.word for word in parts),
-        start=parts[0].start,
-        end=parts[-1].end,
-        acoustic_cost=sum(word.acoustic_cost for word in parts),
-        pronunciation=" ".join(word.pronunciation or "" for word in parts),
-        phones=" ".join(word.phones for word in parts),
-    )
 
 
 class KeywordSpotter:
@@ -86,41 +54,13 @@ class KeywordSpotter:
         g2p: G2pSource = None,
         threshold: float | None = None,
     ) -> None:
-        listed = _listed(keywords)
-        self._phrases = {tuple(plain_words(keyword)) for keyword in listed} - {()}
-        require(self._phrases, "give at least one keyword")
-        keyword = tree.one_of(*(" ".join(words) for words in sorted(self._phrases)))
-        grammar = Grammar.of(
-            tree.sequence(tree.GARBAGE, tree.repeat(tree.sequence(keyword, tree.GARBAGE), 0))
-        )
+        wanted = Keywords(keywords)
+        require(wanted, "give at least one keyword")
         builder = Builder(model, lexicon, g2p=g2p)
-        graph = builder.graph(LanguageSource(grammar=grammar))
-        self._engine = Engine(graph, Outputs(), stages=[self._keep_keywords])
+        graph = builder.graph(LanguageSource(grammar=wanted.grammar()))
+        self._engine = Engine(graph, Outputs(), stages=[wanted.keep])
         usual = builder.model.defaults.changed(threshold=DEFAULT_THRESHOLD, word_penalty=0)
         self.options = usual.changed(threshold=threshold)
-
-    def _hits(self, words: list[Word], evidence: Evidence) -> Iterator[Word]:
-        """The keywords among a path's words. Where several begin together, the longest counts."""
-        longest = max(map(len, self._phrases))
-        start = 0
-        while start < len(words):
-            parts = words[start : start + longest]
-            while parts and tuple(word.word for word in parts) not in self._phrases:
-                parts.pop()
-            if parts:
-                hit = _as_one_word(parts)
-                yield dataclasses.replace(hit, confidence=evidence.of_word(hit))
-            start += max(len(parts), 1)
-
-    def _keep_keywords(self, draft: Draft) -> Draft:
-        """Keep only the keywords that are sure enough. This is the search's only stage."""
-        assert draft.evidence
-        whole = draft.result
-        found = self._hits(whole.words, draft.evidence)
-        hits = [hit for hit in found if (hit.confidence or 0) >= draft.options.threshold]
-        guess = " ".join(hit.word for hit in hits)
-        result = Result(whole.id, hits, whole.duration, accepted=bool(hits), guess=guess)
-        return dataclasses.replace(draft, result=result)
 
     def spot(
         self,
