@@ -84,7 +84,8 @@ def test_pocketsphinxs_keywords_are_spotted(cli, english, saved):
     path = saved("the light /1e-12/ # a phrase\r\nkitchen/1.0E-30/\r\nzebra\t/.5/\r\nC# # too")
     assert read_keywords(path) == ["the light", "kitchen", "zebra", "C#"]
     path = saved("light /1e-12/ # one\nkitchen/1e-30/")
-    status, output, _ = cli("spot", KITCHEN, "--keywords", path)
+    status, output, (warning,) = cli("spot", KITCHEN, "--keywords", path)
+    assert "the thresholds of" in warning and "kitchen" in warning and "ignored" in warning
     assert (status, [line.split()[-1] for line in output.splitlines()]) == (0, ["light", "kitchen"])
     for keywords in (path, str(path), ["light /1e-12/", "kitchen"]):
         (result,) = wfstasr.KeywordSpotter(keywords, model=english).spot(KITCHEN)

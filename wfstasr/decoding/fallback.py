@@ -30,7 +30,9 @@ class RepeatableSearch(Search):
         encodings: The windows that a model which writes text has encoded for it.
     """
 
-    def __init__(self, engine: Engine, options: SearchOptions, id: str, offset: int, pause: float | None) -> None:
+    def __init__(
+        self, engine: Engine, options: SearchOptions, id: str, offset: int, pause: float | None
+    ) -> None:
         self._engine = engine
         self._options = options
         self._pause = pause
@@ -67,7 +69,7 @@ class RepeatableSearch(Search):
         return self._verdict[1]
 
     def trailing_pause(self) -> tuple[int, bool]:
-        """A grammar takes other speech for a pause, which may cut that short only after a command."""
+        """A grammar takes other speech for a pause. That counts as one only after a command."""
         frames, has_spoken = self._search.trailing_pause()
         if not self._free or self._pause is None:
             return frames, has_spoken

@@ -13,11 +13,9 @@ from wfstasr.decoding.endpoints import Segmenter
 from wfstasr.decoding.engine import Engine
 from wfstasr.decoding.fallback import RepeatableSearch, with_dictation
 from wfstasr.decoding.search import Draft, Search
-from wfstasr.decoding.searchable import Encodings
 from wfstasr.formats.utterances import Utterance
 from wfstasr.results.joining import joined
 from wfstasr.results.result import Result
-from wfstasr.results.timing import spread_result
 
 
 @dataclass(frozen=True)
