@@ -85,8 +85,19 @@ class _Display:
         self._is_live = sys.stderr.isatty() and not options.quiet and not options.partial
         self._shown = ""
 
-    def write(self, results: "list[wfstasr.Result]") -> None:
+    def _announce(self, waking: "wfstasr.Word") -> None:
+        if self._format == "json":
+            fields = {name: getattr(waking, name) for name in ("start", "end", "confidence")}
+            print(json.dumps({"wake": waking.word} | fields, ensure_ascii=False), flush=True)
+        else:
+            logging.getLogger("wfstasr").info(f"woken by '{waking.word}' at {waking.start:.1f} s")
+
+    def write(self, results: "list[wfstasr.Result]", stream: "wfstasr.Stream") -> None:
+        """Print what a call of the stream has heard. A wake phrase comes before its command."""
+        wakings = stream.wakings
         for result in results:
+            while wakings and wakings[0].start < result.start + result.duration:
+                self._announce(wakings.pop(0))
             if self._is_live:
                 print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
             if self._format != "text":
@@ -95,6 +106,8 @@ class _Display:
                 print(marked_text(result), flush=True)
             if self._format != "json":
                 report_rejections(result)
+        for waking in wakings:
+            self._announce(waking)
 
     def show_partial(self, stream: "wfstasr.Stream") -> None:
         """Show the words so far, if they have changed."""
@@ -125,7 +138,13 @@ def listen(options: argparse.Namespace) -> None:
     )
     # Two seconds of silence make the kernels compile before anyone speaks.
     asr.stream(options.rate, pause=None).feed(bytes(4 * options.rate))
-    stream = asr.stream(options.rate, hotwords=options.hotwords)
+    stream = asr.stream(
+        options.rate,
+        hotwords=options.hotwords,
+        wake=options.wake,
+        wake_threshold=options.wake_threshold,
+        wake_seconds=options.wake_seconds,
+    )
     display = _Display(options)
     if options.source:
         chunks = _standard_input(options.rate)
@@ -134,10 +153,10 @@ def listen(options: argparse.Namespace) -> None:
     try:
         for chunk in chunks:
             with _uninterrupted():
-                display.write(stream.feed(chunk))
+                display.write(stream.feed(chunk), stream)
                 display.show_partial(stream)
     finally:
-        display.write(stream.finish())
+        display.write(stream.finish(), stream)
 
 
 def add_commands(commands: Commands) -> None:
@@ -148,6 +167,25 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--format", choices=LINE_FORMATS, default="text", help="(default: text)")
     parser.add_argument(
         "--partial", action="store_true", help="print JSON lines, with partial results too"
+    )
+    group = parser.add_argument_group("waking")
+    group.add_argument(
+        "--wake",
+        metavar="PHRASE",
+        action="append",
+        help="sleep until this is said; repeat it for several",
+    )
+    group.add_argument(
+        "--wake-threshold",
+        type=float,
+        metavar="N",
+        help="the lowest confidence that wakes, from 0 to 1",
+    )
+    group.add_argument(
+        "--wake-seconds",
+        type=float,
+        metavar="N",
+        help="how long to wait for speech after the phrase (default: 5)",
     )
     add_hotword_option(parser)
     add_fallback_options(parser)

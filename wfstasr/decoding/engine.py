@@ -116,6 +116,12 @@ class Engine:
         """Start a search of frames' scores that gives only its best path."""
         return ViterbiSearch(self._searchable, options, "", offset)
 
+    def quick_search(self, options: SearchOptions, offset: int) -> Search:
+        """Start the cheapest search of any model's scores, whose words need not be judged."""
+        if self.graph.model.predictor:
+            return self.search(options, "", offset, is_cut=True)
+        return self.bare_search(options, offset)
+
     def free_search(self, offset: int) -> Search | None:
         """Start a search of the background, whose pauses are no speech of any kind.
 

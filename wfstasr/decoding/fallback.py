@@ -10,7 +10,7 @@ from wfstasr.decoding.search import Draft, Search
 from wfstasr.decoding.searchable import Encodings
 from wfstasr.results.result import Result
 
-_KEPT_WINDOWS = 4  # of an utterance, which is cut at a minute, while a window has 15 to 30 seconds
+KEPT_WINDOWS = 4  # of an utterance, which is cut at a minute, while a window has 15 to 30 seconds
 
 
 def own_copy(block: Array) -> Array:
@@ -31,7 +31,13 @@ class RepeatableSearch(Search):
     """
 
     def __init__(
-        self, engine: Engine, options: SearchOptions, id: str, offset: int, pause: float | None
+        self,
+        engine: Engine,
+        options: SearchOptions,
+        id: str,
+        offset: int,
+        pause: float | None,
+        encodings: Encodings | None,
     ) -> None:
         self._engine = engine
         self._options = options
@@ -40,7 +46,7 @@ class RepeatableSearch(Search):
         self.frame_count = 0
         self.blocks: list[Array] = []
         self.is_cut = is_cut = pause is not None
-        self.encodings = Encodings(_KEPT_WINDOWS)
+        self.encodings = encodings or Encodings(KEPT_WINDOWS)
         self._search = engine.search(options, id, offset, is_cut, self.encodings)
         self._free = engine.free_search(offset) if is_cut else None
         self._verdict = -1, False  # where the grammar's words last ended, and whether they passed

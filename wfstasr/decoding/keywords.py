@@ -5,7 +5,9 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from wfstasr._core.options import SearchOptions
 from wfstasr._core.words import caseless, plain_words
+from wfstasr.acoustic.model import AcousticModel
 from wfstasr.decoding.search import Draft
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.keywords import read_keywords, without_thresholds
@@ -58,6 +60,11 @@ class Keywords:
         return Grammar.of(
             tree.sequence(tree.GARBAGE, tree.repeat(tree.sequence(keyword, tree.GARBAGE), 0))
         )
+
+    @staticmethod
+    def options(model: AcousticModel, threshold: float) -> SearchOptions:
+        """The options for searching the grammar. Each sound of garbage is a word, so none pays."""
+        return model.defaults.changed(threshold=threshold, word_penalty=0)
 
     def among(self, words: list[Word]) -> Iterator[list[Word]]:
         """The words of each keyword on a path. Where several begin together, the longest counts."""

@@ -165,6 +165,14 @@ class Library:
                 self._passing[source] = passing
             return engine
 
+    def plain_engine_for(self, grammar: Grammar) -> Engine:
+        """An engine that gives only a grammar's best path and what to judge it by."""
+        with self._changing:
+            graph = self.builder.graph(
+                LanguageSource(grammar=grammar), None, self.current.graph.added
+            )
+        return Engine(graph, Outputs(), self._resources)
+
 
 class Sessions:
     """Gives one caller the session for each of its utterances.

@@ -13,6 +13,7 @@ from wfstasr.decoding.endpoints import Segmenter
 from wfstasr.decoding.engine import Engine
 from wfstasr.decoding.fallback import RepeatableSearch, with_dictation
 from wfstasr.decoding.search import Draft, Search
+from wfstasr.decoding.searchable import Encodings
 from wfstasr.formats.utterances import Utterance
 from wfstasr.results.joining import joined
 from wfstasr.results.result import Result
@@ -35,11 +36,13 @@ class Session:
     def _frame_seconds(self) -> float:
         return self.engine.graph.model.frame_seconds
 
-    def search(self, id: str, offset: int = 0, is_cut: bool = False) -> Search:
+    def search(
+        self, id: str, offset: int = 0, is_cut: bool = False, encodings: Encodings | None = None
+    ) -> Search:
         if not self.fallback:
-            return self.engine.search(self.options, id, offset, is_cut)
+            return self.engine.search(self.options, id, offset, is_cut, encodings)
         pause = self.endpoints.pause if is_cut else None
-        return RepeatableSearch(self.engine, self.options, id, offset, pause)
+        return RepeatableSearch(self.engine, self.options, id, offset, pause, encodings)
 
     def _draft_of(self, search: Search) -> Draft:
         return search.close()

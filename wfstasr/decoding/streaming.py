@@ -11,6 +11,8 @@ from wfstasr.decoding.endpoints import Segmenter
 from wfstasr.decoding.library import Sessions
 from wfstasr.decoding.provisional import ProvisionalSearch
 from wfstasr.decoding.search import Search
+from wfstasr.decoding.searchable import Encodings
+from wfstasr.decoding.waking import Gate, WakePhrases
 from wfstasr.errors import InputError
 from wfstasr.language.grammar.fragments import GARBAGE_WORD
 from wfstasr.language.grammar.grammar import GrammarSource
@@ -24,7 +26,7 @@ _ID = "stream"
 class _Open:
     """All that a stream holds until it is finished or closed."""
 
-    def __init__(self, sessions: Sessions, scores: ScoreStream) -> None:
+    def __init__(self, sessions: Sessions, scores: ScoreStream, wake: WakePhrases | None) -> None:
         self.sessions = sessions
         self.scores = scores
         self.session = sessions.next()
@@ -37,6 +39,12 @@ class _Open:
         if scores.holds_speech_back:
             self._provisional = ProvisionalSearch(self.frame_seconds)
         self._speaking: Search | None = None  # a search whose speech is all still held back
+        self.encodings: Encodings | None = None  # which a gate shares with the open utterance
+        self.gate = Gate(wake, self) if wake else None
+
+    @property
+    def is_awake(self) -> bool:
+        return not self.gate or self.gate.is_awake
 
     def begin(self, offset: int) -> Search:
         """An utterance keeps the session that it began with."""
@@ -44,14 +52,28 @@ class _Open:
         return self._search_from(offset)
 
     def _search_from(self, offset: int) -> Search:
-        return self.session.search(_ID, offset, is_cut=self.session.endpoints.pause is not None)
+        is_cut = self.session.endpoints.pause is not None
+        return self.session.search(_ID, offset, is_cut, self.encodings)
+
+    def _searched(self, blocks: Iterable[Array]) -> list[Result]:
+        if self.gate:
+            return self.gate.push(blocks)
+        return self.results(self.segmenter.push(blocks, self.begin))
+
+    def finish(self) -> list[Result]:
+        if self.gate:
+            return self.gate.finish(self.scores.finish())
+        return self.results(self.segmenter.all_of(self.scores.finish(), self.begin))
+
+    def skip(self, frame_count: int) -> None:
+        self.scores.skip(frame_count)
 
     def push(self, chunk: Array | bytes) -> list[Result]:
         blocks = self.scores.push(chunk)
         if not self._provisional:
-            return self.results(self.segmenter.push(blocks, self.begin))
+            return self._searched(blocks)
         try:
-            return self.results(self.segmenter.push(self._provisional.noted(blocks), self.begin))
+            return self._searched(self._provisional.noted(blocks))
         finally:
             self._provisional.forget_before(self.segmenter.search)
 
@@ -112,7 +134,7 @@ class _Open:
         """
         search = self.segmenter.search
         latest = self.sessions.next()
-        if latest == self.session:
+        if latest == self.session or not self.is_awake:
             return
         if search and self.session.endpoints.pause is None:
             return
@@ -167,9 +189,12 @@ class Stream:
         ['turn on the light in the kitchen']
     """
 
-    def __init__(self, sessions: Sessions, scores: ScoreStream) -> None:
-        self._open: _Open | None = _Open(sessions, scores)
+    def __init__(
+        self, sessions: Sessions, scores: ScoreStream, wake: WakePhrases | None = None
+    ) -> None:
+        self._open: _Open | None = _Open(sessions, scores, wake)
         self._seconds_at_end = 0.0
+        self._wakings = self._open.gate.wakings if self._open.gate else []
 
     def __enter__(self) -> "Stream":
         return self
@@ -197,7 +222,27 @@ class Stream:
         """How much has been searched."""
         if not self._open:
             return self._seconds_at_end
-        return round(self._open.segmenter.frame_count * self._open.frame_seconds, 6)
+        frame_count = (self._open.gate or self._open.segmenter).frame_count
+        return round(frame_count * self._open.frame_seconds, 6)
+
+    @property
+    def awake(self) -> bool:
+        """Whether speech is being decoded. With a wake phrase, that is only so after the phrase."""
+        return bool(self._open and self._open.is_awake)
+
+    @property
+    def wakings(self) -> list[Word]:
+        """The wake phrases that the last `feed` or `finish` heard, with times and confidences."""
+        return list(self._wakings)
+
+    def wake(self) -> None:
+        """Listen as if the wake phrase had just been said, as for the answer to a question.
+
+        Raises:
+            InputError: If the stream is finished.
+        """
+        if gate := self._require_open().gate:
+            gate.wake()
 
     @property
     def partial(self) -> list[Word]:
@@ -206,7 +251,7 @@ class Stream:
         With a model that hears whole utterances, asking costs time, so the answer is renewed only
         about once a second.
         """
-        return self._open.partial() if self._open else []
+        return self._open.partial() if self._open and self._open.is_awake else []
 
     @property
     def stable(self) -> list[Word]:
@@ -237,6 +282,7 @@ class Stream:
             InputError: If the chunk is bad, or the stream is finished.
         """
         state = self._require_open()
+        self._wakings.clear()
         state.follow_changes()
         return state.push(chunk)
 
@@ -244,8 +290,9 @@ class Stream:
         """End the stream, and return the utterances that were still open."""
         if not (state := self._open):
             return []
+        self._wakings.clear()
         try:
-            return state.results(state.segmenter.all_of(state.scores.finish(), state.begin))
+            return state.finish()
         finally:
             self.close()
 
@@ -255,4 +302,6 @@ class Stream:
             for search in self._open.segmenter.end():
                 search.abandon()
             self._seconds_at_end = self.seconds
+            if self._open.gate:
+                self._open.gate.close()
             self._open = None

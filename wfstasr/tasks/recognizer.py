@@ -13,6 +13,7 @@ from wfstasr.acoustic.hearing import Hearing
 from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.decoding.batches import after, run_batch
+from wfstasr.decoding.keywords import KeywordSource
 from wfstasr.decoding.library import Library, Sessions
 from wfstasr.decoding.neural_rescoring import NeuralRescorer, neural_rescorer
 from wfstasr.decoding.recognition import Recognition
@@ -20,7 +21,9 @@ from wfstasr.decoding.session import Session
 from wfstasr.decoding.stages import Outputs, SentenceCost
 from wfstasr.decoding.streaming import Stream
 from wfstasr.decoding.taping import Tape, TapedStream
+from wfstasr.decoding.waking import WakePhrases
 from wfstasr.decoding.workers import SharedFile
+from wfstasr.errors import option
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.openfst import Fst
 from wfstasr.formats.stored import stored_kind
@@ -324,6 +327,9 @@ class Recognizer:
         hotwords: HotwordSource = None,
         pause: float | EllipsisType | None = ...,
         endpoints: EndpointRules | None = None,
+        wake: KeywordSource | None = None,
+        wake_threshold: float | None = None,
+        wake_seconds: float | None = None,
     ) -> Stream:
         """Open a stream.
 
@@ -334,16 +340,29 @@ class Recognizer:
             pause: The seconds of silence that end an utterance, in place of the endpoint rules'.
                 With None, an utterance ends only when the stream does.
             endpoints: Rules in place of the recognizer's.
+            wake: A phrase, a list or a file of them. The stream sleeps until one is said, and again
+                after each result with words. Words that the lexicon lacks are guessed.
+            wake_threshold: The lowest confidence, from 0 to 1, at which a phrase wakes it.
+            wake_seconds: How long after the phrase speech may begin. The default is 5.
 
         Raises:
-            InputError: If the G, the hotwords or an option is bad.
+            InputError: If the G, the hotwords, a wake phrase or an option is bad.
         """
         rules = endpoints or self.endpoints
         if pause is not ...:
             rules = rules.changed(pause=pause)
+        phrases = None
+        if wake is not None:
+            phrases = WakePhrases.of(self._library, wake, wake_threshold, wake_seconds)
+        require(
+            phrases or (wake_threshold is None and wake_seconds is None),
+            f"a wake threshold or time needs a phrase; give one with {option('wake', ...)}",
+        )
         model = self.graph.model
         hearing = Hearing(model, scores)
         if not self._library.current.outputs.use_audio:
-            return Stream(self._sessions(lm, grammar, hotwords, rules), hearing.stream(sample_rate))
+            return Stream(
+                self._sessions(lm, grammar, hotwords, rules), hearing.stream(sample_rate), phrases
+            )
         taped = TapedStream(hearing.reader, sample_rate, model.frame_seconds)
-        return Stream(self._sessions(lm, grammar, hotwords, rules, taped.tape), taped)
+        return Stream(self._sessions(lm, grammar, hotwords, rules, taped.tape), taped, phrases)

@@ -59,7 +59,7 @@ class KeywordSpotter:
         builder = Builder(model, lexicon, g2p=g2p)
         graph = builder.graph(LanguageSource(grammar=wanted.grammar()))
         self._engine = Engine(graph, Outputs(), stages=[wanted.keep])
-        usual = builder.model.defaults.changed(threshold=DEFAULT_THRESHOLD, word_penalty=0)
+        usual = wanted.options(builder.model, DEFAULT_THRESHOLD)
         self.options = usual.changed(threshold=threshold)
 
     def spot(
