@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import soundfile
 from conftest import HOME_LM, KITCHEN
-from exports import tones
 from scripted import scripted_model, sound
 from spelling import LETTERS, said
 from test_conformance import CASES
@@ -121,12 +120,21 @@ def test_every_family_wakes(family, tmp_path):
     assert heard(asr, case.source, **case.given_as, wake=case.wrong) == ([], [])
 
 
-def test_a_transducer_hears_a_command_after_a_pause(tmp_path):
-    asr = CASES["transducer"](tmp_path).recognizer(grammar=COMMANDS)
-    parts = ["play some music", WAKE, "open the door", "play some music"]
-    samples = np.concatenate([np.pad(tones(text), 12800) for text in parts])
-    results, _ = heard(asr, samples, 9, sample_rate=16000, wake=WAKE)
-    assert [result.text for result in results] == ["open the door"]
+def test_a_model_that_writes_text_hears_a_command_after_a_pause(monkeypatch):
+    """The model writes the phrase for a loud sound, and the command for a soft one."""
+    model = scripted_model([" hey", " computer", " open", " the", " door"])
+    table, begin = model.scorer.table, model.scorer.begin
+
+    def by_loudness(samples):
+        model.scorer.table = table[:2] if samples.max() > 0.2 else table[2:]
+        return begin(samples)
+
+    monkeypatch.setattr(model.scorer, "begin", by_loudness)
+    parts = [0.2 * sound(0.6), sound(0.3), 0.2 * sound(0.6), 0.2 * sound(0.6)]
+    samples = np.concatenate([np.pad(part, 16000) for part in parts])
+    (result,), _ = heard(wfstasr.Recognizer(model=model), samples, 9, sample_rate=16000, wake=WAKE)
+    assert result.text == "open the door" and 5 < result.words[0].start < 6
+    assert len(model.scorer.windows) == 4
 
 
 def test_a_sleeping_encoder_hears_speech_once_and_silence_never():
