@@ -4,6 +4,7 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -21,7 +22,7 @@ WAV2VEC2 = "facebook/wav2vec2-base-960h"
 LOGPROBS, TOKENS = DEV / "wav2vec2-logprobs.npz", DEV / "wav2vec2-tokens.txt"
 WFSTASR = f"{sys.executable} -m wfstasr"
 KALDI_SEARCH = f"--beam=13 --max-active=7000 --acoustic-scale={1 / 13}"
-_OPTIONS = argparse.Namespace(every=1, first=0)
+_OPTIONS = argparse.Namespace(every=1, first=0, model=None)
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
@@ -118,13 +119,26 @@ def store_weights(model, judged, weights):
     """Replace one set of confidence weights, for all models with this model's kind of units."""
     path = model.units.calibration.weights_file
     fitted = json.loads(path.read_text("utf-8"))
-    fitted[judged] = {name: round(value, 3) for name, value in weights.items()}
-    path.write_text(f"{json.dumps(fitted, indent=1)}\n", "utf-8")
+    is_network = "inputs" in weights
+    fitted[judged] = weights if is_network else {n: round(w, 3) for n, w in weights.items()}
+    text = json.dumps(fitted, indent=1)
+    text = re.sub(r"\[[^]]*\]", lambda row: json.dumps(json.loads(row[0])), text)  # a row a line
+    path.write_text(f"{text}\n", "utf-8")
 
 
 def chosen(items):
     """The part of a set that --every and --first ask for."""
     return sorted(items)[_OPTIONS.first :: _OPTIONS.every]
+
+
+def every():
+    """What --every asks for."""
+    return _OPTIONS.every
+
+
+def model_name():
+    """What --model asks for, or None."""
+    return _OPTIONS.model
 
 
 def files_of(folder):
@@ -138,7 +152,7 @@ def data_folder(folder, files):
     return folder
 
 
-def main(description, parts, programs=(), takes_part=False):
+def main(description, parts, programs=(), takes_part=False, takes_model=False):
     """Run the parts named on the command line, or all of them, in a scratch folder."""
     by_name = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=description)
@@ -147,6 +161,8 @@ def main(description, parts, programs=(), takes_part=False):
     if takes_part:
         parser.add_argument("--every", type=int, help="take every Nth utterance")
         parser.add_argument("--first", type=int, help="begin with this one")
+    if takes_model:
+        parser.add_argument("--model", help="a model's name or folder (default: the built-in one)")
     options = parser.parse_args(namespace=_OPTIONS)
     if missing := [program for program in programs if not shutil.which(program)]:
         sys.exit(f"put {', '.join(missing)} on the PATH; see docs/performance.md")

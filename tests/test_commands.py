@@ -86,8 +86,9 @@ def test_dictation_and_garbage_inside_a_grammar(english, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_contexts_are_right_across_the_joins_of_classes_and_dictation(seed, tmp_path):
+def test_contexts_are_right_across_the_joins_of_classes_and_dictation(seed, tmp_path, monkeypatch):
     """Each way of writing the same two sentences gives the same path at the same cost."""
+    monkeypatch.setattr("wfstasr.acoustic.hmm.units.HmmUnits.surroundings", None)
     *_, sources = toy_sources(seed, tmp_path, word_count=5)
 
     def exactly(*sentences):

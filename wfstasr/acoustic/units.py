@@ -90,6 +90,24 @@ class Spread(NamedTuple):
     delay: float
 
 
+class Surroundings(NamedTuple):
+    """How quiet and other sound are scored before and after a grammar's sentence.
+
+    Attributes:
+        phone_state: The first state of a pause, which a path shows for both.
+        quiet_pdfs: Quiet has the best score of these.
+        quiet_cost: What each frame of quiet costs besides.
+        frame_cost: How far below each frame's best score garbage lies, in the units of deficits.
+        entry_cost: What each stretch of garbage costs.
+    """
+
+    phone_state: int
+    quiet_pdfs: Array
+    quiet_cost: float
+    frame_cost: float
+    entry_cost: float
+
+
 class Parts(NamedTuple):
     """H, C and L as plain transducers.
 
@@ -149,6 +167,11 @@ class Units(ABC):
     def silent_pdfs(self) -> Array:
         """The blank, and then the other pdfs that write no letter. It is empty without a blank."""
         return np.zeros(0, np.int64)
+
+    @property
+    def surroundings(self) -> Surroundings | None:
+        """How the Viterbi search hears other sound around a command, or None if it does not."""
+        return None
 
     @property
     def alphabet(self) -> Tokens | None:

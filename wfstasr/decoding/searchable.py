@@ -13,6 +13,7 @@ from wfstasr.acoustic.prediction import Prediction, Predictor
 from wfstasr.decoding.pool import DecoderPool
 from wfstasr.graph.graph import Graph
 from wfstasr.language.hotwords.automaton import Automaton
+from wfstasr.search.commands import CommandDecoder
 from wfstasr.search.decoder import Decoder
 from wfstasr.search.walker import Walker
 
@@ -89,12 +90,22 @@ class Searchable:
     def take_idle(self) -> Decoder:
         return self.pool.take(self, self._new_decoder)
 
-    def take(self, options: SearchOptions, lattice_beam: float = 0) -> Decoder:
-        decoder = self.take_idle()
+    def _new_command_decoder(self) -> CommandDecoder:
+        hclg = self.graph.surrounded
+        assert hclg
+        first, second = (hclg.searchable(self.hotwords) for _ in range(2))
+        return CommandDecoder(first, second, self.graph.model)
+
+    def take(self, options: SearchOptions, lattice_beam: float = 0) -> Decoder | CommandDecoder:
+        decoder: Decoder | CommandDecoder
+        if self.graph.surrounded:
+            decoder = self.pool.take(self, self._new_command_decoder)
+        else:
+            decoder = self.take_idle()
         decoder.start(options, lattice_beam)
         return decoder
 
-    def give_back(self, decoder: Decoder) -> None:
+    def give_back(self, decoder: Decoder | CommandDecoder) -> None:
         self.pool.give_back(self, decoder)
 
     def take_walker(self) -> Walker:

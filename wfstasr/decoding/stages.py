@@ -20,6 +20,7 @@ from wfstasr.language.kinds import Commands, NgramsWithSlots
 from wfstasr.language.ngram.evaluation import KenModel
 from wfstasr.lattice.lattice import MAX_NBEST
 from wfstasr.lattice.rescoring import Rescorer, rerank
+from wfstasr.results.choices import Senses
 from wfstasr.results.commands import accepted, parsed, with_classes, with_confidences
 from wfstasr.results.reading import read_arcs
 from wfstasr.results.result import Result
@@ -122,9 +123,9 @@ def _respell(spellings: Mapping[str, str], draft: Draft) -> Draft:
     return _with(draft, draft.result, words=words, guess=" ".join(word.word for word in words))
 
 
-def _parse(grammar: Grammar, draft: Draft) -> Draft:
+def _parse(senses: Senses, draft: Draft) -> Draft:
     assert draft.evidence
-    return dataclasses.replace(draft, result=parsed(draft.result, grammar, draft.evidence))
+    return dataclasses.replace(draft, result=parsed(draft.result, senses, draft.evidence))
 
 
 def _accept(draft: Draft) -> Draft:
@@ -157,7 +158,7 @@ def stages_for(
     if spellings and graph.spelled_label:
         stages.append(partial(_respell, spellings))
     if isinstance(language, Commands):
-        stages += [partial(_parse, language.grammar), _accept]
+        stages += [partial(_parse, Senses(language.grammar)), _accept]
     if isinstance(language, NgramsWithSlots) and language.grammar:
         classes = language.grammar.classes_of(language.ngrams)
         stages.append(partial(_tag_slots, language.grammar, classes))

@@ -11,8 +11,10 @@ from wfstasr.decoding.search import Draft, Search
 from wfstasr.decoding.searchable import Searchable
 from wfstasr.lattice.confidence import Evidence
 from wfstasr.lattice.lattice import Lattice
+from wfstasr.lattice.surroundings import Scene
 from wfstasr.results.reading import read_path
 from wfstasr.results.result import Result
+from wfstasr.search.commands import CommandDecoder
 
 
 class ViterbiSearch(Search):
@@ -39,10 +41,12 @@ class ViterbiSearch(Search):
         self.frame_count = 0
         units = graph.model.units
         self._wants_lattice = lattice_beam > 0
-        self._has_rivals = bool(background) and not graph.follows_grammar
-        self._lattice_beam = lattice_beam
-        if self._has_rivals:
-            self._lattice_beam = max(lattice_beam, units.calibration.lattice_beam)
+        self._rivals_beam = 0.0
+        if background:
+            self._rivals_beam = units.calibration.lattice_beam
+        if background and graph.follows_grammar:
+            self._rivals_beam = units.calibration.meanings_beam or self._rivals_beam
+        self._lattice_beam = max(lattice_beam, self._rivals_beam)
         own = units.options_in_grammar(options) if graph.follows_grammar else options
         if bonus := graph.word_bonus:
             own = own.changed(word_penalty=own.word_penalty - bonus)
@@ -89,9 +93,13 @@ class ViterbiSearch(Search):
             trellis = self._decoder.trellis()
             lattice = Lattice.of(trellis, graph, weight, self._lattice_beam, self.offset)
         if self._background:
-            rivals = lattice if self._has_rivals else None
+            rivals = None if graph.follows_grammar else lattice
             free = self._background.best_path()
             evidence = Evidence.of_paths(path, free, weight, graph.model, self.offset, rivals)
+            if lattice and graph.follows_grammar:
+                evidence.note_sentences(lattice.pruned(self._rivals_beam))
+            if isinstance(self._decoder, CommandDecoder):
+                evidence.scene = Scene.of(path, self._decoder.levels(), weight, graph.model)
         self.abandon()
         if lattice and self._wants_lattice:
             lattice = lattice.pruned(self._options.lattice_beam)

@@ -23,6 +23,7 @@ from wfstasr.formats.outputs import reserve_word_table, word_table_text, write_a
 from wfstasr.graph.hclg import Hclg, StaticHclg
 from wfstasr.graph.labels import Labels, label_costs
 from wfstasr.graph.openfst import hclg_to_fst, imported, kaldi_defaults, read_hclg
+from wfstasr.graph.surroundings import surrounded
 from wfstasr.graph.version1 import upgrade_graph
 from wfstasr.language.grammar.grammar import Grammar
 from wfstasr.language.kinds import AnyWords, Commands, Language, Ngrams, NgramsWithSlots
@@ -93,6 +94,14 @@ class Graph:
     def follows_grammar(self) -> bool:
         """Whether results must be sentences of a grammar, and so may be rejected."""
         return isinstance(self.language, Commands)
+
+    @cached_property
+    def surrounded(self) -> Hclg | None:
+        """A grammar's HCLG with room for other sound around its sentence, or None."""
+        surroundings = self.model.units.surroundings
+        if not surroundings or not self.follows_grammar or self.model.predictor:
+            return None
+        return surrounded(self.hclg, surroundings, self.model.pdf_count)
 
     @property
     def is_static(self) -> bool:

@@ -1,12 +1,12 @@
 """Confidence: how a path's fit to the audio compares with the background's, and with its rivals'.
 
 The units' calibration gives the features of the fit. With a language model, a word's rivals in the
-lattice count too.
+lattice count too. With a grammar, so do the rival meanings, the worst slot and the sound around.
 """
 
 import dataclasses
 from collections.abc import Container, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,9 +14,12 @@ from wfstasr._core.arrays import Array
 from wfstasr.acoustic.calibration import Comparison, Features
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.lattice.lattice import Lattice
+from wfstasr.lattice.surroundings import Scene
 from wfstasr.search.path import Path
 
 _PUSHED_FRAMES = 5  # how long before a word its graph cost begins
+_RIVAL_SENTENCES = 20
+_LEAST_DOUBT = 1e-3
 
 
 class TimedWord(Protocol):
@@ -30,6 +33,22 @@ class TimedWord(Protocol):
     def end(self) -> float: ...
 
 
+class Reading(NamedTuple):
+    """What a grammar makes of a sentence's words.
+
+    Attributes:
+        free: The positions of the words of dictation and garbage, which are not judged.
+        cost: What the grammar charges for the sentence.
+        slots: The positions of the words that each tag covers.
+        posteriors: The probability of its meaning among the rivals', and then of each of those.
+    """
+
+    free: Container[int]
+    cost: float
+    slots: Sequence[range]
+    posteriors: Sequence[float]
+
+
 class Evidence:
     """What the words of one utterance are judged by.
 
@@ -38,6 +57,10 @@ class Evidence:
         graph_curve: The best path's graph cost before each frame.
         offset: The frames of the recording that come before the utterance.
         rivals: A lattice with the calibration's beam or a wider one, if rivals are to count.
+
+    Attributes:
+        sentences: A grammar's likeliest sentences with their costs, if the search has given them.
+        scene: The sound around a grammar's sentence, if the search has given it.
     """
 
     def __init__(
@@ -53,6 +76,9 @@ class Evidence:
         self._graph = graph_curve
         self._seconds = model.frame_seconds
         self._offset = offset
+        self._lm_weight = calibration.rivals_lm_weight or model.defaults.lm_weight
+        self.sentences: list[tuple[str, float]] = []
+        self.scene: Scene | None = None
         self._rivals = None
         if rivals:
             weight = calibration.rivals_lm_weight or rivals.lm_weight
@@ -75,6 +101,13 @@ class Evidence:
         deficit = (path.acoustic_curve() * lm_weight - free) / model.deficit_weight
         comparison = calibration.compare(deficit, path.emissions(), background.emissions())
         return cls(model, comparison, path.graph_curve(), offset, rivals)
+
+    def note_sentences(self, lattice: Lattice) -> None:
+        """Take a grammar's rival sentences from a lattice."""
+        self.sentences = [
+            (each.text, each.graph_cost + each.acoustic_cost / self._lm_weight)
+            for each in lattice.nbest(_RIVAL_SENTENCES)
+        ]
 
     def _spans(self, words: Sequence[TimedWord]) -> Array:
         """The first and the end frame of each word."""
@@ -119,20 +152,33 @@ class Evidence:
             "entropy": -(shares * np.log(shares + 1e-9)).sum(),
         }
 
-    def sentence_features(
-        self, words: Sequence[TimedWord], free: Container[int], cost: float
-    ) -> Features:
-        """The words numbered `free`, of dictation and garbage, are not judged."""
+    def _of_meaning(self, slots: list[Array], posteriors: Sequence[float]) -> Features:
+        own = posteriors[0]
+        odds = [self.calibration.log_odds("word", self._comparison.fit(each)) for each in slots]
+        return {
+            "log odds of the meaning": np.log((own + _LEAST_DOUBT) / (1 - own + _LEAST_DOUBT)),
+            "log of its posterior": np.log(own + _LEAST_DOUBT),
+            "rival meanings": np.log(len(posteriors)),
+            "slots": np.log(len(slots)),
+            "fit of the worst slot": np.arcsinh(min(odds)),
+        }
+
+    def sentence_features(self, words: Sequence[TimedWord], reading: Reading) -> Features:
+        """If no slot has words to judge, the whole sentence stands for the worst slot."""
         spans = self._spans(words)
-        is_free = np.array([n in free for n in range(len(words))])
+        is_free = np.array([n in reading.free for n in range(len(words))])
         judged = spans if is_free.all() else spans[~is_free]
-        return self._comparison.sentence(judged, spans[is_free], cost)
+        covered = dict.fromkeys(tuple(n for n in slot if not is_free[n]) for slot in reading.slots)
+        slots = [spans[list(numbers)] for numbers in covered if numbers] or [judged]
+        features = self._comparison.sentence(judged, spans[is_free], reading.cost)
+        features |= self._of_meaning(slots, reading.posteriors)
+        return features | self.scene.sentence(spans, judged, slots) if self.scene else features
 
     def of_word(self, word: TimedWord) -> float:
         """The probability that a word is right."""
         judged = "word in a lattice" if self._rivals else "word"
         return self.calibration.probability(judged, self.word_features(word))
 
-    def of_sentence(self, words: Sequence[TimedWord], free: Container[int], cost: float) -> float:
-        """The probability that the speech is a grammar's sentence, which costs `cost` there."""
-        return self.calibration.probability("sentence", self.sentence_features(words, free, cost))
+    def of_sentence(self, words: Sequence[TimedWord], reading: Reading) -> float:
+        """The probability that the intent and every slot of a grammar's sentence are right."""
+        return self.calibration.probability("sentence", self.sentence_features(words, reading))

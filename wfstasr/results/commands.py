@@ -6,7 +6,8 @@ from wfstasr.language.grammar.fragments import GARBAGE_WORD
 from wfstasr.language.grammar.grammar import Grammar
 from wfstasr.language.grammar.parsing import Parse
 from wfstasr.language.grammar.tags import Meaning, meanings
-from wfstasr.lattice.confidence import Evidence
+from wfstasr.lattice.confidence import Evidence, Reading
+from wfstasr.results.choices import Senses, free_words, sense_of
 from wfstasr.results.result import Result, Tag, Word
 
 _LONGEST_CLASS_MEMBER = 30  # in words
@@ -44,18 +45,20 @@ def with_confidences(result: Result, evidence: Evidence) -> Result:
     return dataclasses.replace(result, words=words)
 
 
-def parsed(result: Result, grammar: Grammar, evidence: Evidence) -> Result:
+def parsed(result: Result, senses: Senses, evidence: Evidence) -> Result:
     """Return the result with its parse, its tags and its confidence, and without any garbage."""
     words = result.words
-    parse = grammar.parse([word.word for word in words]) if result.reached_final else None
+    texts = [word.word for word in words]
+    parse = senses.grammar.parse(texts) if result.reached_final else None
     spoken = [word for word in words if word.word != GARBAGE_WORD]
     confidence = 0.0
+    choices = {}
     if parse and spoken:
-        free = set(parse.free_words)
-        free.update(
-            n for _, child in parse.walk() if isinstance(child, Parse) for n in child.free_words
-        )
-        confidence = evidence.of_sentence(words, free, max(parse.cost, 0))
+        rivals = senses.rivals(sense_of(parse, texts, senses.is_only_rule), evidence.sentences)
+        slots = [range(each.start, each.end) for each in meanings(parse, texts)]
+        reading = Reading(free_words(parse), max(parse.cost, 0), slots, rivals.posteriors())
+        confidence = evidence.of_sentence(words, reading)
+        choices = rivals.choices()
     return dataclasses.replace(
         result,
         words=spoken,
@@ -63,6 +66,7 @@ def parsed(result: Result, grammar: Grammar, evidence: Evidence) -> Result:
         confidence=confidence,
         parse=parse,
         tags=_tags(parse, words) if parse else [],
+        choices=choices,
     )
 
 

@@ -47,9 +47,15 @@ def _as_command(whole: Result, grammar: Grammar) -> Result:
     """
     accepted = [part for part in whole.segments if part.accepted]
     if not accepted:
-        confidence = max((part.confidence or 0.0 for part in whole.segments), default=0.0)
+        best = max(whole.segments, key=lambda part: part.confidence or 0.0, default=whole)
         dictated = any(part.dictated for part in whole.segments)
-        return dataclasses.replace(whole, accepted=False, confidence=confidence, dictated=dictated)
+        return dataclasses.replace(
+            whole,
+            accepted=False,
+            confidence=best.confidence or 0.0,
+            dictated=dictated,
+            choices=best.choices,
+        )
     whole = dataclasses.replace(whole, words=[word for part in accepted for word in part.words])
     parse = None
     if len(accepted) > 1 and len(whole.words) <= MAX_SENTENCE_WORDS:
@@ -59,6 +65,7 @@ def _as_command(whole: Result, grammar: Grammar) -> Result:
         parse=parse or accepted[-1].parse,
         confidence=min(part.confidence or 0.0 for part in accepted),
         reached_final=all(part.reached_final for part in accepted),
+        choices={name: each for part in accepted for name, each in part.choices.items()},
     )
 
 

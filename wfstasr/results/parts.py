@@ -78,6 +78,18 @@ class Tag:
     confidence: float | None = None
 
 
+class Choice(NamedTuple):
+    """A value that a slot may have had.
+
+    Attributes:
+        value: The value, or None for a sentence without that slot.
+        probability: How likely it is, if the speech was one of the grammar's sentences.
+    """
+
+    value: Value
+    probability: float
+
+
 class Span(NamedTuple):
     """A phone or an HMM state, with its times.
 

@@ -6,6 +6,7 @@ from wfstasr._core.arrays import require
 from wfstasr.language.grammar.parsing import Parse
 from wfstasr.language.grammar.tags import Value
 from wfstasr.lattice.lattice import Hypothesis, Lattice
+from wfstasr.results.parts import Choice as Choice
 from wfstasr.results.parts import Span as Span
 from wfstasr.results.parts import Tag as Tag
 from wfstasr.results.parts import Trace as Trace
@@ -30,13 +31,14 @@ class Result:
         accepted: False if a grammar rejects it. It then has no tags or parse, and no words but
             those of a fallback.
         guess: The best path's words, whether they were accepted or not.
-        confidence: The probability that the speech is the grammar's sentence, or None.
+        confidence: With a grammar, the probability that the rule and every slot are right.
         parse: How the grammar matched the words, or None.
         tags: The grammar's semantic tags.
         start: When it begins in a stream or a long recording. The words' times include this.
         segments: The results of its parts, if it was cut at silences.
         nbest: The best sentences, best first, if they were asked for.
         lattice: The lattice, if one was asked for.
+        choices: The competing values of each slot, the likeliest first, even if it is rejected.
         trace: The path from which `phones` and `states` are read.
         dictated: True if the words are a fallback's dictation, and no command. It is then not
             `accepted`, and `guess`, `confidence`, `nbest` and `lattice` are still the grammar's.
@@ -68,6 +70,7 @@ class Result:
     segments: list["Result"] = field(default_factory=list)
     nbest: list[Hypothesis] = field(default_factory=list)
     lattice: Lattice | None = field(default=None, compare=False)
+    choices: dict[str, list[Choice]] = field(default_factory=dict)
     trace: Trace | None = field(default=None, compare=False, repr=False)
     dictated: bool = False
 

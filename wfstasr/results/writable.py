@@ -6,7 +6,7 @@ from typing import Protocol
 from wfstasr.language.grammar.parsing import Parse
 from wfstasr.language.grammar.tags import Value
 from wfstasr.lattice.lattice import Hypothesis, Lattice
-from wfstasr.results.parts import Span, Tag, Word
+from wfstasr.results.parts import Choice, Span, Tag, Word
 
 
 class Writable(Protocol):
@@ -35,6 +35,8 @@ class Writable(Protocol):
     def tags(self) -> list[Tag]: ...
     @property
     def slots(self) -> dict[str, Value]: ...
+    @property
+    def choices(self) -> dict[str, list[Choice]]: ...
     @property
     def rule(self) -> str | None: ...
     @property

@@ -37,6 +37,10 @@ def _fields(result: "Writable", with_posteriors: bool) -> dict[str, Any]:
         "rule": result.rule,
         "parse": repr(result.parse) if result.parse else None,
         "slots": result.slots,
+        "choices": {
+            name: [choice._asdict() for choice in choices]
+            for name, choices in result.choices.items()
+        },
     }
     if with_posteriors and result.lattice:
         fields["total_cost"] = result.lattice.total_cost

@@ -70,14 +70,16 @@ class Decoder:
         self._restarted_at = -1
         self._options = options
         # The first row consumes no frame: it only follows the ε arcs from the start state.
-        self._search(self._work.acoustic[1:], np.zeros(1, bool))
+        self.search(self._work.acoustic[1:], np.zeros(1, bool))
 
     def advance(self, scores: Array) -> None:
         """Search more frames, given as log-likelihoods [frame, pdf]. -inf rules a pdf out."""
-        require(
-            scores.shape[1:] == self._work.acoustic.shape[1:], "the scores have the wrong width"
-        )
-        self._search(*self._units.prepared(scores, self._options))
+        self.search(*self.prepared(scores, self._work.acoustic.shape[1]))
+
+    def prepared(self, scores: Array, width: int) -> tuple[Array, Array]:
+        """What `search` takes for scores that must have `width` columns."""
+        require(scores.shape[1:] == (width,), "the scores have the wrong width")
+        return self._units.prepared(scores, self._options)
 
     @property
     def size(self) -> int:
@@ -85,7 +87,7 @@ class Decoder:
         composed = self._fst.size if isinstance(self._fst, Composition) else 0
         return composed + sum(array.nbytes for array in self._work)
 
-    def _search(self, scores: Array, skipped: Array) -> None:
+    def search(self, scores: Array, skipped: Array) -> None:
         """Run the kernel over the scores, and make room whenever it stops for want of it."""
         while len(scores) and not self._is_stuck:
             work = self._work

@@ -51,6 +51,10 @@ class FrameComparison(Comparison):
 
     def sentence(self, spans: Array, free_spans: Array, cost: float) -> Features:
         steps = np.diff(self.deficit) - _USUAL_DEFICIT
+        judged = np.concatenate([spans, free_spans])
+        # What lies around the sentence is judged apart, since other sound is allowed there.
+        steps[: judged.min()] = 0
+        steps[judged.max() :] = 0
         for start, end in free_spans:
             steps[start:end] = 0
         running = np.append(0, np.cumsum(steps))
@@ -71,4 +75,5 @@ def _background_options(defaults: SearchOptions) -> SearchOptions:
 def frame_calibration(width: int) -> Calibration:
     """The calibration for HMMs of up to `width` states."""
     weights = Path(__file__).with_name("confidence.json")
-    return Calibration(weights, partial(FrameComparison, width), _background_options, 4.0)
+    compare = partial(FrameComparison, width)
+    return Calibration(weights, compare, _background_options, lattice_beam=4.0, meanings_beam=6.0)

@@ -13,10 +13,15 @@ from wfstasr.acoustic.hmm.calibration import frame_calibration
 from wfstasr.acoustic.hmm.hcl import build_hcl
 from wfstasr.acoustic.hmm.hmms import NO_HMM, Hmms, Tying
 from wfstasr.acoustic.hmm.transducers import hmm_parts
-from wfstasr.acoustic.phones import EDGE, PLACES, Place, place_of, placed
-from wfstasr.acoustic.units import INPUT_LABEL, Entry, Parts, Pauses, Units
+from wfstasr.acoustic.phones import EDGE, PLACES, Place, base_of, place_of, placed
+from wfstasr.acoustic.units import INPUT_LABEL, Entry, Parts, Pauses, Surroundings, Units
 from wfstasr.errors import InputError
 from wfstasr.formats.stored import fingerprint
+
+# The right words fall about 0.55 short of each frame's best pdf, and other words about 1.
+_GARBAGE_FRAME_COST = 0.83
+_GARBAGE_ENTRY_COST = 0.5
+_QUIET_FRAME_COST = 0.1
 
 
 @storable("HmmUnits", "phones hmms tying input_labels pauses")
@@ -54,6 +59,20 @@ class HmmUnits(Units):
     @cached_property
     def calibration(self) -> Calibration:
         return frame_calibration(self.width)
+
+    @cached_property
+    def surroundings(self) -> Surroundings | None:
+        if not len(self.pauses.phones):
+            return None
+        silence = int(self.pauses.phones[0])
+        phones = self.input_labels["phone_state"].astype(np.int64) // self.width
+        return Surroundings(
+            phone_state=placed(silence, Place.PAUSE) * self.width,
+            quiet_pdfs=np.unique(self.input_labels["pdf"][base_of(phones) == silence]),
+            quiet_cost=_QUIET_FRAME_COST,
+            frame_cost=_GARBAGE_FRAME_COST,
+            entry_cost=_GARBAGE_ENTRY_COST,
+        )
 
     def describe(self, pdf_count: int) -> str:
         return f"{len(self.phones)} phones, {pdf_count} pdfs"
