@@ -33,6 +33,22 @@ JSGF = '#JSGF V1.0;\ngrammar g;\npublic <a> = /2/ turn (on {s=1} | off)+ [the <b
 ABNF = '#ABNF 1.0 UTF-8;\nlanguage en;\nroot $a;\npublic $a = /2/ turn (on {s} | off)<1-3 /0.5/> [$b] | $GARBAGE;\n$b = "a b"!en | $NULL;\n'
 XML = '<grammar xmlns="http://www.w3.org/2001/06/grammar" version="1.0" xml:lang="en" root="a"><rule id="a"><one-of><item weight="2" repeat="1-3">on<tag>x</tag></item><item><ruleref uri="#b"/></item></one-of></rule><rule id="b"><token>a b</token></rule></grammar>'
 FSG = "FSG_BEGIN g\nNUM_STATES 3\nSTART_STATE 0\nFINAL_STATE 2\nTRANSITION 0 1 0.5 on\nTRANSITION 1 2 1.0\nFSG_END\n"
+HOME_ASSISTANT = """language: en
+intents:
+  Lamp:
+    data:
+      - sentences: ["(<turn> on;[the] {name}[s]) [in {area:room}]", "{n}% {1..9,2:x} {free}"]
+        slots: &fixed {domain: light}
+        requires_context: {domain: [light], area: {slot: true}}
+        excludes_context: *fixed
+        expansion_rules: {turn: "(turn|switch)"}
+lists:
+  name: {values: [light, {in: "lamp[s]", out: 1, context: {domain: light}}]}
+  n: {range: {from: 0, to: 9, step: 1, fractions: halves, multiplier: -1}}
+  free: {wildcard: true}
+skip_words: [please]
+"""
+RHASSPY = "[On]\nt = (turn | switch:turn)\n<t> on [the:] ($things){x!upper}\n; c\n\\[a] (0..9,2){n!float} (b c):(d e) <On.t> (:){y:z} $rhasspy/days\n"
 
 
 def mangled(data, chooser):
@@ -162,6 +178,8 @@ def targets(folder):
     }
     for name, text in tables.items():
         (folder / "data" / name).write_text(text)
+    (folder / "slots").mkdir()
+    (folder / "slots/things").write_text("light\n[a:] (lamp | bulb):light 2\n")
     english = wfstasr.load_model().phones
     return {
         "graph": lambda: (
@@ -193,6 +211,11 @@ def targets(folder):
         ),
         "jsgf": lambda: (texts(a_gram=JSGF), use_grammar),
         "srgs": lambda: (texts(a_abnf=ABNF, a_grxml=XML), use_grammar),
+        "home assistant": lambda: (texts(a_yaml=HOME_ASSISTANT), use_grammar),
+        "rhasspy": lambda: (
+            [*texts(a_ini=RHASSPY), (folder / "slots/things", b"light\n(a | 2):b{c!bool}\n")],
+            lambda p: use_grammar(folder / "a.ini"),
+        ),
         "fsg, fst text, phrases": lambda: (
             texts(
                 a_fsg=FSG, a_txt="turn on\nturn off\n", b_fst="0 1 on on 0.5\n1 2 <eps> <eps>\n2\n"

@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from wfstasr._core.arrays import require
+from wfstasr._core.progress import log
+from wfstasr.acoustic.english import english_lm
 from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.errors import InputError, option
 from wfstasr.formats import cache
@@ -132,9 +134,20 @@ class Builder:
     def _ngrams_for(self, lm: LmSource, grammar: Grammar) -> Fst | None:
         if lm is None and not grammar.has_dictation:
             return None
+        if grammar.templates and lm is None and self.model.lm_path is None:
+            if not grammar.language.startswith("en"):
+                log.warning(
+                    "the sentences with wildcards are left out, as the model has no language "
+                    f"model for them; give one with {option('lm', ...)}"
+                )
+                return None
+            lm = english_lm()
         ngrams = cached_lm(self._lm(lm))
+        is_of_use = grammar.has_dictation or grammar.classes_of(ngrams)
+        if grammar.templates and isinstance(lm, Fst) and not is_of_use:
+            return None  # its last wildcard has been filled with phrases
         require(
-            grammar.has_dictation or grammar.classes_of(ngrams),
+            is_of_use,
             "give a language model or a grammar; both go together only if the grammar has "
             "<DICTATION>, or the model has its rules as words such as $contact",
         )

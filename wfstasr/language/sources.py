@@ -13,6 +13,9 @@ from wfstasr.formats.openfst import Fst
 from wfstasr.language.acceptor import AcceptorModel
 from wfstasr.language.backoff import BackoffModel, KenWordModel
 from wfstasr.language.grammar.grammar import Grammar, GrammarSource
+from wfstasr.language.grammar.reading import shipped_names
+from wfstasr.language.grammar.templates.finding import files_in
+from wfstasr.language.grammar.templates.lists import warn_of_empty_lists
 from wfstasr.language.grammar.tree import Node, Phrases
 from wfstasr.language.hotwords.lists import HotwordSource, hotwords_of
 from wfstasr.language.hotwords.word_model import HotwordModel
@@ -51,6 +54,11 @@ def second_lm(source: NgramModel | Fst | KenModel | FilePath) -> Fst | KenModel:
     return source if isinstance(source, KenModel) else cached_lm(source)
 
 
+def _is_folder(grammar: FilePath) -> bool:
+    """A shipped grammar goes before a folder of the same name."""
+    return os.path.isdir(grammar) and grammar not in shipped_names()  # noqa: PTH112
+
+
 @dataclass(frozen=True)
 class LanguageSource:
     """A language model, a grammar or both, with any changes to the grammar's rules.
@@ -63,6 +71,7 @@ class LanguageSource:
     depth: int | None = None
     fill: Fills | None = None
     disable: Iterable[str] = ()
+    listing: tuple[Path, ...] = ()  # a grammar's folder is another source once it has a new file
 
     def __bool__(self) -> bool:
         return self.lm is not None or self.grammar is not None
@@ -83,12 +92,18 @@ class LanguageSource:
             lm = Path(lm).absolute()
         if isinstance(grammar, str | os.PathLike) and os.path.isfile(grammar):  # noqa: PTH113
             grammar = Path(grammar).absolute()
-        return dataclasses.replace(self, lm=lm, grammar=grammar)
+        listing = []
+        if isinstance(grammar, str | os.PathLike) and _is_folder(grammar):
+            grammar = Path(grammar).absolute()
+            listing = files_in(grammar)
+        return dataclasses.replace(self, lm=lm, grammar=grammar, listing=tuple(listing))
 
     def rules(self) -> Grammar | None:
         """The grammar with its changes. Without one, they apply to the language model's slots."""
         grammar = None if self.grammar is None else Grammar.of(self.grammar, self.depth)
         if not self.has_edits:
+            if grammar and grammar.templates:
+                warn_of_empty_lists(grammar.rules)
             return grammar
         if self.lm is not None:
             grammar = with_slots(cached_lm(self.lm), grammar)

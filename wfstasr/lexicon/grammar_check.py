@@ -8,6 +8,7 @@ from wfstasr.errors import some_of
 from wfstasr.language.grammar.fragments import DICTATION_WORD, GARBAGE_WORD
 from wfstasr.language.grammar.grammar import Grammar
 from wfstasr.language.grammar.sampling import perplexity, sample
+from wfstasr.language.grammar.templates import lists
 from wfstasr.lexicon.guessing import Pronouncer
 from wfstasr.lexicon.lexicon import Lexicon
 
@@ -111,18 +112,19 @@ def _sound_alikes(
 
 
 def check_grammar(grammar: Grammar, pronouncer: Pronouncer) -> GrammarReport:
-    symbols = (grammar.acceptor().output_symbols or [])[1:]
+    symbols = (grammar.unmerged_acceptor().output_symbols or [])[1:]
     words = [word for word in symbols if word not in (GARBAGE_WORD, DICTATION_WORD)]
     entries, guessed, failed = pronouncer.entries_for(words)
     identical, similar = _sound_alikes(grammar, entries) if grammar.can_match() else ([], [])
+    names, used = list(grammar.rules), grammar.used_rules
+    if grammar.templates:
+        names, used = lists.own_names(names), set(lists.own_names(used))
     return GrammarReport(
-        rules=len(grammar.used_rules),
+        rules=len(used),
         words=len(words),
         perplexity=perplexity(grammar) if grammar.can_match() else None,
-        unused_rules=[
-            name for name in grammar.rules if name not in grammar.used_rules and "." not in name
-        ],
-        empty_rules=[name for name in grammar.rules if not grammar.can_match(name)],
+        unused_rules=[name for name in names if name not in used and "." not in name],
+        empty_rules=[name for name in names if not grammar.can_match(name)],
         guessed=entries.respelled(guessed, entries.find(guessed)).lines(),
         unpronounceable=failed,
         identical=identical,

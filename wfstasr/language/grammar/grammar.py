@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from wfstasr._core.arrays import require
@@ -24,6 +25,9 @@ from wfstasr.language.grammar.plain_tags import as_literal
 from wfstasr.language.grammar.structure import reachable
 from wfstasr.language.grammar.tag_formats import with_tag_formats
 from wfstasr.language.grammar.tags import Value, meanings
+from wfstasr.language.grammar.templates import lists, merging, rhasspy
+from wfstasr.language.grammar.templates.files import HOME_ASSISTANT, RHASSPY
+from wfstasr.language.grammar.templates.spoken import typed_forms
 from wfstasr.language.grammar.tree import Item, Node, Phrases
 
 if TYPE_CHECKING:
@@ -31,6 +35,7 @@ if TYPE_CHECKING:
 
 MAX_RULES = 5_000
 MAX_SENTENCE_WORDS = 2_000
+_MOST_READINGS = 100  # of the digits and signs in a typed sentence
 _TOP = " top"  # no rule's name has a space
 
 
@@ -61,6 +66,8 @@ class Grammar:
         tops: The names of the rules that a whole sentence may match.
         disabled: The names of the rules that are switched off.
         depth: How deep self-embedding rules may nest. With None, such rules are refused.
+        templates: "Home Assistant" or "Rhasspy" if it was read from their sentence templates.
+        language: The language in which such templates' numbers are said.
 
     Example:
         >>> import wfstasr
@@ -75,10 +82,14 @@ class Grammar:
     tops: tuple[str, ...]  # the rules that a sentence may match
     disabled: frozenset[str] = frozenset()
     depth: int | None = None  # how deep self-embedding rules may nest
+    templates: str = ""
+    language: str = ""
 
     def __post_init__(self) -> None:
-        if len(self.rules) > MAX_RULES:
-            raise LimitError(f"a grammar may have {MAX_RULES:,} rules")
+        # Templates have a rule for each way in which they join letters to a list's values.
+        most = 10 * MAX_RULES if self.templates else MAX_RULES
+        if len(self.rules) > most:
+            raise LimitError(f"a grammar may have {most:,} rules")
         self._compiler  # noqa: B018  (refuses what cannot be compiled)
 
     def __repr__(self) -> str:
@@ -90,6 +101,9 @@ class Grammar:
     def _of(
         cls, document: Document, path: FilePath | None, depth: int | None, strict: bool = False
     ) -> "Grammar":
+        if document.syntax in (HOME_ASSISTANT, RHASSPY):
+            intents, language = tuple(document.public), document.setting("language")
+            return cls(document.rules, intents, templates=document.syntax, language=language)
         rules = reading.Linker(document, path, strict).rules
         root = document.setting("root")
         # With a root, a public rule that the root uses is a part of sentences, not one itself.
@@ -109,7 +123,8 @@ class Grammar:
         """Read a grammar file, and the local files that it refers to.
 
         Args:
-            path: A file of JSGF, SRGS, FSG, OpenFst or phrases, or the name of a shipped grammar.
+            path: A file of JSGF, SRGS, FSG, OpenFst or phrases, a file or folder of Home
+                Assistant's or Rhasspy's sentence templates, or the name of a shipped grammar.
             depth: How deep self-embedding rules may nest. With None, such rules are refused.
             strict: Whether SRGS XML must declare its namespace and language, as the standard says.
 
@@ -235,9 +250,10 @@ class Grammar:
     def to_json(self) -> str:
         """Return the grammar as JSON text, which is how a saved graph keeps it."""
         rules = {name: body.to_json() for name, body in self.rules.items()}
-        return json.dumps(
-            [rules, self.tops, sorted(self.disabled), self.depth], separators=(",", ":")
-        )
+        fields = [rules, self.tops, sorted(self.disabled), self.depth]
+        if self.templates:
+            fields += [self.templates, self.language]
+        return json.dumps(fields, separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str) -> "Grammar":
@@ -247,12 +263,13 @@ class Grammar:
             InputError: If the text is damaged.
         """
         try:
-            rules, tops, disabled, depth = json.loads(text)
+            rules, tops, disabled, depth, *of_templates = json.loads(text)
             return cls(
                 {name: Node.from_json(body) for name, body in rules.items()},
                 tuple(tops),
                 frozenset(disabled),
                 depth,
+                *of_templates,
             )
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise InputError("the graph's grammar is damaged; build it again") from None
@@ -264,9 +281,9 @@ class Grammar:
 
     def _known(self, names: Iterable[str]) -> set[str]:
         unknown = [name for name in names if name not in self.rules]
+        known = lists.own_names(self.rules) if self.templates else self.rules
         require(
-            not unknown,
-            f"there is no rule {some_of(unknown)}; the rules are: {some_of(self.rules, 20)}",
+            not unknown, f"there is no rule {some_of(unknown)}; the rules are: {some_of(known, 20)}"
         )
         return set(names)
 
@@ -312,6 +329,12 @@ class Grammar:
             InputError: If there is no such rule, or a value is not text, a number or a boolean.
         """
         self._known([name])
+        if self.templates == RHASSPY and isinstance(phrases, str | os.PathLike):
+            body = rhasspy.slot_values(read_text(phrases), phrases, self.language)
+            return dataclasses.replace(self, rules={**self.rules, name: body})
+        if self.templates:
+            rules = lists.filled(self.rules, name, phrases, self.language)
+            return dataclasses.replace(self, rules=rules)
         if isinstance(phrases, Mapping):
             tagged = (
                 tree.tag(tree.phrase(said), f"={as_literal(value)}")
@@ -327,7 +350,8 @@ class Grammar:
 
     @cached_property
     def _compiler(self) -> Compiler:
-        rules = self.rules | dict.fromkeys(self.disabled, tree.VOID)
+        disabled = lists.forms_of(self.disabled, self.rules) if self.templates else self.disabled
+        rules = self.rules | dict.fromkeys(disabled, tree.VOID)
         top = tree.one_of(*(Node("ref", name, data=[name]) for name in self.active))
         return Compiler(rules | {_TOP: top}, self.depth)
 
@@ -369,6 +393,8 @@ class Grammar:
         Raises:
             LimitError: If it would have too many arcs.
         """
+        if self.templates and (ngrams is None or self.has_dictation):
+            return self._merged_acceptor(ngrams)
         # The n-grams' words must not stay in the compiler that other calls use.
         compiler = Compiler(self._compiler.rules, None) if ngrams else self._compiler
         model = compiler.ngram_fragment(ngrams, self.classes_of(ngrams)) if ngrams else None
@@ -378,6 +404,22 @@ class Grammar:
         if model and (dictation := compiler.number_of(DICTATION_WORD)):
             whole = whole.spliced({dictation: model}, MAX_ARCS_WITH_NGRAMS)
         return whole.to_fst(compiler.symbols)
+
+    def _merged_acceptor(self, ngrams: Fst | None) -> Fst:
+        g = merging.merged(self.unmerged_acceptor())
+        symbols = g.output_symbols or []
+        if ngrams is None or DICTATION_WORD not in symbols:
+            return g
+        dictation = symbols.index(DICTATION_WORD)
+        copies = len(set(g.arcs["next"][g.arcs["output"] == dictation].tolist()))
+        compiler = Compiler({}, None)
+        whole = compiler.ngram_fragment(g, [])
+        model = compiler.ngram_fragment(merging.for_wildcards(ngrams, max(copies, 1)), [])
+        return whole.spliced({dictation: model}, MAX_ARCS_WITH_NGRAMS).to_fst(compiler.symbols)
+
+    def unmerged_acceptor(self) -> Fst:
+        """Compile the rules as they are written, so that each state's arcs are one choice."""
+        return self._compiler.fragment(_TOP).to_fst(self._compiler.symbols)
 
     def to_fst(self) -> "pynini.Fst":
         """Return a pynini acceptor of the sentences, with a symbol for dictation or garbage."""
@@ -430,10 +472,20 @@ class Grammar:
         Raises:
             InputError: If the sentence is too long, or a script tag fails on it.
         """
-        for words in (sentence.split(), plain_words(sentence)):
+        readings = [sentence.split(), plain_words(sentence)]
+        if self.templates:  # a wildcard would keep the punctuation of the first
+            readings = [readings[1], *islice(typed_forms(sentence, self.language), _MOST_READINGS)]
+        found = []
+        for words in dict.fromkeys(map(tuple, readings)):
             if parse := self.parse(words):
-                return Match(parse.rule, parse, {m.name: m.value for m in meanings(parse, words)})
-        return None
+                found.append((parse, words))
+                # A wildcard takes any digits, though another reading may fit a range.
+                if not (self.templates and any(rule.free_words for rule, _ in parse.walk())):
+                    break
+        if not found:
+            return None
+        parse, words = min(found, key=lambda each: each[0].cost)
+        return Match(parse.rule, parse, {m.name: m.value for m in meanings(parse, words)})
 
 
 GrammarSource = Grammar | FilePath | Node | Iterable[str]  # or a pynini.Fst

@@ -41,9 +41,10 @@ class TagSpan:
     text: str
     start: int
     end: int
-    format: str = field(default="", repr=False)  # LITERAL, SCRIPT, or empty for a plain tag
+    format: str = field(default="", repr=False)  # LITERAL, SCRIPT, a template's, or empty if plain
     place: str = field(default="", repr=False)  # where a script is in its file
     header: str = field(default="", repr=False)  # the script that declares its file's variables
+    first_child: int = field(default=0, repr=False, compare=False)  # the first that it covers
 
 
 @dataclass(frozen=True, repr=False)
@@ -203,11 +204,11 @@ class Parser:
                     parse.children.append(child)
                     pending.append((child, detail))
                 elif arc.kind == OPEN:
-                    opened.append(at)
+                    opened.append((at, len(parse.children)))
                 elif arc.kind == TAG:
-                    parse.children.append(
-                        TagSpan(arc.value.text, opened.pop(), at, *arc.value.data)
-                    )
+                    start, first_child = opened.pop()
+                    tag = TagSpan(arc.value.text, start, at, *arc.value.data)
+                    parse.children.append(dataclasses.replace(tag, first_child=first_child))
                 elif arc.kind == TOKEN:
                     parse.children.append(arc.value)
                 elif arc.value in (DICTATION_WORD, GARBAGE_WORD):

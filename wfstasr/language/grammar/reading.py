@@ -18,6 +18,8 @@ from wfstasr.language.grammar.document import ABNF, JSGF, PLAIN, XML, Document
 from wfstasr.language.grammar.phrase_lists import phrase_list, placed_lines
 from wfstasr.language.grammar.srgs_xml import read_xml
 from wfstasr.language.grammar.tag_formats import with_tag_formats
+from wfstasr.language.grammar.templates.files import HOME_ASSISTANT, RHASSPY, syntax_of
+from wfstasr.language.grammar.templates.finding import parse_templates, read_folder
 from wfstasr.language.grammar.tree import Node
 
 MAX_BYTES = 20_000_000
@@ -92,6 +94,10 @@ def parse_document(
     if re.match(r"\ufeff?\s*<(\?xml|!|(\w+:)?grammar(?!>\s*=)\b)", start):
         return read_xml(data.lstrip() if start[0].isspace() else data, source, strict)
     text = _text(data, source) if isinstance(data, bytes) else data.removeprefix("\ufeff")
+    if syntax := syntax_of(text, source):
+        if isinstance(data, bytes) and "\ufffd" in text:
+            decode_text(data, str(source))
+        return parse_templates(syntax, text, source, folder)
     is_jsgf = re.match(r"(?i)\s*#JSGF", text)
     lines = [
         (n, line.split())
@@ -119,6 +125,8 @@ def parse_document(
 
 
 def read_document(path: Path, strict: bool = False) -> Document:
+    if path.is_dir():
+        return read_folder(path)
     with open_bytes(path) as stream:
         data = stream.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
@@ -160,6 +168,8 @@ class Linker:
             if len(self._by_path) >= MAX_FILES:
                 raise LimitError(f"{place}: a grammar may refer to {MAX_FILES} files")
             document = read_document(path, self._strict)
+            if document.syntax in (HOME_ASSISTANT, RHASSPY):
+                raise InputError(f"{place}: {path.name} has templates, so it cannot be imported")
             prefix = f"{path.stem}."
             while prefix in (taken for _, taken in self._by_path.values()):
                 prefix = "_" + prefix

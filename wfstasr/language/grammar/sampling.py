@@ -17,7 +17,7 @@ def _walks(grammar: Grammar, seed: int | None) -> Iterator[tuple[list[str], floa
     require(
         grammar.can_match(), "the grammar matches no sentence; fill its slots, or enable a rule"
     )
-    fst, chooser = grammar.acceptor(), random.Random(seed)
+    fst, chooser = grammar.unmerged_acceptor(), random.Random(seed)
     words = fst.output_symbols or []
     choices = {}
     while True:

@@ -19,6 +19,7 @@ from wfstasr.language.grammar.script_values import (
     to_python,
 )
 from wfstasr.language.grammar.scripts import Matched, Scope
+from wfstasr.language.grammar.templates.slots import filled_slots, has_template_tags
 
 Value = Scalar | list[Any] | dict[str, Any] | None  # only scripts give more than scalars
 
@@ -154,6 +155,8 @@ class _Reader:
 
 def meanings(parse: Parse, words: Sequence[str]) -> list[Meaning]:
     """Return the slots in order. It raises InputError if a script fails on this sentence."""
+    if has_template_tags(parse):
+        return [Meaning(s.name, s.name, s.value, s.start, s.end) for s in filled_slots(parse)]
     found = []
     for slot in _Reader(words).read(parse):
         value = slot.value

@@ -1,0 +1,1 @@
+"""Home Assistant's and Rhasspy's sentence templates, whose intents are the public rules."""
