@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 import wfstasr
 from wfstasr.grammar import Grammar, one_of, repeat, rule, sample, sequence, tag
-from wfstasr.language.grammar.numbers import cardinal, value_of
+from wfstasr.language.grammar.numbers import value_of
+from wfstasr.language.written.numbers import cardinal
 
 LONGEST = 5
 SENTENCES = {s for n in range(LONGEST + 1) for s in itertools.product("ab", repeat=n)}

@@ -87,7 +87,7 @@ def test_numbers_are_said_in_the_language_and_may_be_typed():
     french = one("à {0..99:n}%", language="fr")
     assert french.match("à vingt et une pour cent").slots == {"n": 21}
     assert french.match("à 71 %").slots == french.match("à soixante-et-onze%").slots == {"n": 71}
-    assert one("to {0..200:n}").match("to a hundred and five").slots == {"n": 105}
+    assert one("to {0..200:n}", language="EN").match("to a hundred and five").slots == {"n": 105}
 
 
 def test_skip_words_come_before_and_after():

@@ -34,6 +34,7 @@ def profile(folder, sentences, **files):
         ("(at (1..12) sharp){time}", "at three sharp", {"time": "at 3 sharp"}),
         ("($rhasspy/days){d} $rhasspy/months{m}", "monday may", {"d": "Monday", "m": "May"}),
         ("(big (red){color} ball){thing}", "big red ball", {"color": "red", "thing": "big ball"}),
+        ('("Blue Moon" | Sun){song}  # a comment', "blue moon", {"song": "Blue Moon"}),
         ("\\[please] stop!", "please stop", {}),
     ],
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice, product
 from typing import NamedTuple
 
-from wfstasr.language.grammar import numbers
+from wfstasr.language.written import numbers
 
 MOST_READINGS = 4
 _SYMBOLS = {

@@ -250,7 +250,7 @@ class Grammar:
     def to_json(self) -> str:
         """Return the grammar as JSON text, which is how a saved graph keeps it."""
         rules = {name: body.to_json() for name, body in self.rules.items()}
-        fields = [rules, self.tops, sorted(self.disabled), self.depth]
+        fields: list[object] = [rules, self.tops, sorted(self.disabled), self.depth]
         if self.templates:
             fields += [self.templates, self.language]
         return json.dumps(fields, separators=(",", ":"))

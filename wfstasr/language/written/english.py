@@ -2,7 +2,7 @@
 
 import re
 
-from wfstasr.language.grammar import numbers
+from wfstasr.language.written import numbers
 from wfstasr.language.written.signs import joined, names_of
 
 MINUS = ("minus", "negative")

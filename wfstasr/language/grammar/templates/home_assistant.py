@@ -344,7 +344,7 @@ class _Converter:
     def intents(self, source: object) -> dict[str, Node]:
         """Convert the intents. The rules that they use are then in `rules`."""
         blocks = _blocks(self._data, source)
-        domains = set()
+        domains = set[str]()
         for scope in (self._scope(block) for each in blocks.values() for block in each):
             for context in (scope.required, scope.excluded):
                 wanted = _wanted(context.get("domain"))

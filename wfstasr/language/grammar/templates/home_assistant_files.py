@@ -9,7 +9,11 @@ from wfstasr.language.grammar.templates.files import Texts, home_assistant_files
 
 Kind = TypeVar("Kind")
 _COMMON = "_common.yaml"
-_NAMES = {dict: "a mapping", list: "a list, with - before each item", str: "text, in quotes"}
+_NAMES: dict[type, str] = {
+    dict: "a mapping",
+    list: "a list, with - before each item",
+    str: "text, in quotes",
+}
 _SECTIONS = ("intents", "lists", "expansion_rules", "skip_words", "settings")
 
 
@@ -20,7 +24,7 @@ def place_of(value: object, otherwise: object) -> str:
 def checked(value: object, kind: type[Kind], what: str, owner: object) -> Kind:
     """Return a value that has the right type. Numbers and booleans have their owner's place."""
     if not isinstance(value, kind):
-        wanted = _NAMES.get(kind, "a whole number")
+        wanted = _NAMES[kind]
         raise InputError(f"{place_of(value, owner)}: {what} must be {wanted}, not {value!r:.40}")
     return value
 
@@ -99,6 +103,8 @@ class _Gatherer:
         language, known = data.get("language"), self.merged.get("language")
         if language is False:  # YAML reads Norwegian's code as a boolean
             language = "no"
+        if isinstance(language, str) and not language.partition("-")[0].islower():
+            language = language.lower()
         if known and language and str(known).split("-")[0] != str(language).split("-")[0]:
             raise InputError(
                 f"{place_of(language, data)}: the language is '{language}' here, and '{known}' in "

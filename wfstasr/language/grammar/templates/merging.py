@@ -8,6 +8,7 @@ import dataclasses
 
 import numpy as np
 
+from wfstasr._core.arrays import Array
 from wfstasr.formats.openfst import Fst, from_pynini, fst_arcs
 from wfstasr.language.ngram.transducer import UNIGRAM_STATE
 
@@ -24,7 +25,8 @@ def _is_dense_in_skips(g: Fst) -> bool:
     sources, targets = g.sources[is_skip], g.arcs["next"][is_skip]
     own = np.diff(g.first).astype(np.float64)
     # Each round counts the arcs that lie one more ε away, once for every way there.
-    reached, total = own, 0.0
+    reached: Array = own
+    total = 0.0
     while reached.any():
         reached = np.bincount(sources, reached[targets], len(own))
         total += reached.sum() + len(own) / 10

@@ -20,6 +20,7 @@ from wfstasr.language.grammar.tree import Node
 
 _PROFILES = "ca cs de el en es fr hi it nl pl pt ru sv vi zh".split()
 _SECTION = re.compile(r"\s*\[([^\[\]]+)\]\s*(?:[#;].*)?")
+_COMMENT = re.compile(r"\s[#;](?:\s|$)")  # after a template, where Rhasspy would take it as words
 _RULE = re.compile(r"\s*([^=()\[\]{}<>|]+?)\s*=")
 _NUMBERS = re.compile(r"rhasspy/number,(-?[0-9]{1,15}),(-?[0-9]{1,15})(?:,([0-9]{1,15}))?")
 # A profile's settings may have comments, so they cannot be parsed as JSON. Deeper keys of this name
@@ -54,7 +55,7 @@ def _lines(text: str, source: object) -> Iterator[tuple[str, str]]:
     """Yield the lines that are not blank or comments, each after its file and number."""
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip() and not line.lstrip().startswith(("#", ";")):
-            yield f"{source}:{number}", line.rstrip()
+            yield f"{source}:{number}", _COMMENT.split(line)[0].rstrip()
 
 
 def _unescaped(line: str) -> str:

@@ -103,6 +103,7 @@ class TemplateParser:
             return self._resolve(f"$rhasspy/number,{ends[1]},{ends[2]}{ends[3] or ''}", place)
         if _NUMBER.fullmatch(word):
             return number_choice(range(int(word), int(word) + 1), self._language, place)
+        word = word.strip('"')
         node = spoken.said(word, self._language)
         is_as_written = not word or (node.kind == "token" and node.text == word)
         return node if is_as_written else with_output(node, [word])
