@@ -20,7 +20,8 @@ from harness import DEV, SHARED, chosen, faster, main, row, transcripts
 
 import wfstasr
 from wfstasr.decoding import streaming
-from wfstasr.decoding.waking import DEFAULT_THRESHOLD, Gate
+from wfstasr.decoding.wake_phrases import DEFAULT_THRESHOLD
+from wfstasr.decoding.waking import Gate
 
 RATE = 16000
 COFFEE = SHARED / "data/coffee"
@@ -86,7 +87,7 @@ class Sleeper(Gate):
 
     def _hits(self, first, end):
         self.wakings.extend(hit for hit, _ in super()._hits(first, end))
-        return iter(())
+        return []
 
 
 def our_spotter(phrases):
@@ -237,7 +238,7 @@ def spoken(work):
                 wakings = stream.wakings
                 results += stream.finish()
                 woken += bool(wakings + stream.wakings)
-                right += [r.text for r in results if r.accepted] == [command]
+                right += [result.text for result in results] == [command]
             row(f"A command {way}, {place}", "", f"{woken} woke, {right} right", f"of {len(cases)}")
 
 

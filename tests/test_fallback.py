@@ -113,7 +113,8 @@ def test_workers_dictate_too():
 
 
 def test_the_command_line(cli, tmp_path, monkeypatch):
-    options = ["--grammar", "yesno", "--fallback-lm", HOME_LM]
+    (tmp_path / "music.txt").write_text("play some music\n")
+    options = ["--grammar", tmp_path / "music.txt", "--fallback-lm", HOME_LM]
     status, out, (message,) = cli("decode", KITCHEN, *options)
     assert (status, out) == (0, f"kitchen [dictation] {KITCHEN_TEXT}\n")
     (tmp_path / "heard").write_text(out)

@@ -120,6 +120,15 @@ def test_every_family_wakes(family, tmp_path):
     assert heard(asr, case.source, **case.given_as, wake=case.wrong) == ([], [])
 
 
+def test_the_end_of_a_word_after_the_phrase_is_no_utterance():
+    """The recording's last word goes on a little after the phrase."""
+    samples, rate = soundfile.read(KITCHEN)
+    asr = wfstasr.Recognizer(grammar="yesno", fallback=HOME_LM, add_words={"kitch": "K IH CH AH"})
+    stream = asr.stream(rate, wake="light in the kitch", wake_threshold=0)
+    assert stream.feed(np.pad(samples, (0, 3 * rate))) == []
+    assert stream.awake
+
+
 def test_a_model_that_writes_text_hears_a_command_after_a_pause(monkeypatch):
     """The model writes the phrase for a loud sound, and the command for a soft one."""
     model = scripted_model([" hey", " computer", " open", " the", " door"])
@@ -130,11 +139,26 @@ def test_a_model_that_writes_text_hears_a_command_after_a_pause(monkeypatch):
         return begin(samples)
 
     monkeypatch.setattr(model.scorer, "begin", by_loudness)
-    parts = [0.2 * sound(0.6), sound(0.3), 0.2 * sound(0.6), 0.2 * sound(0.6)]
+    parts = [0.2 * sound(0.6), sound(0.25), 0.2 * sound(0.6), 0.2 * sound(0.6)]
     samples = np.concatenate([np.pad(part, 16000) for part in parts])
     (result,), _ = heard(wfstasr.Recognizer(model=model), samples, 9, sample_rate=16000, wake=WAKE)
     assert result.text == "open the door" and 5 < result.words[0].start < 6
     assert len(model.scorer.windows) == 4
+
+
+@pytest.mark.parametrize(
+    ("slots", "phrase", "confidences"),
+    [
+        ([" Hey,", " Com", "puter."], WAKE, [1]),
+        ([" Wakeup", " 21"], "wake up twenty one", [1]),
+        ([{" Hay": 0.8, " Hey": 0.1}, " computer"], WAKE, [pytest.approx(8 ** (-1 / 8), abs=0.01)]),
+        ([{" The": 0.998, " Hey": 0.002}, " computer"], WAKE, []),
+    ],
+)
+def test_a_model_that_writes_text_may_write_the_phrase_in_its_own_way(slots, phrase, confidences):
+    asr = wfstasr.Recognizer(model=scripted_model(slots))
+    _, wakings = heard(asr, sound(0.2 * len(slots)), sample_rate=16000, wake=phrase)
+    assert [(w.word, w.confidence) for w in wakings] == [(phrase, each) for each in confidences]
 
 
 def test_a_sleeping_encoder_hears_speech_once_and_silence_never():

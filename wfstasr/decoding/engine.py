@@ -54,6 +54,7 @@ class Engine:
 
     Threads may share it. The `stages` default to those that the graph and the outputs call for.
     `repeats` says that the same audio will be searched again, so that its encoding is kept.
+    `spots` says that the grammar has garbage of its own, and needs no other sound around it.
 
     Raises:
         InputError: If the graph cannot give the `outputs`.
@@ -66,12 +67,17 @@ class Engine:
         resources: Resources | None = None,
         stages: list[Stage] | None = None,
         repeats: bool = False,
+        spots: bool = False,
     ) -> None:
         self.graph = graph
         self.outputs = outputs
         self._resources = resources or Resources(graph.model, graph.lexicon)
         self._searchable = Searchable(
-            graph, None, self._resources.pool, encodings=Encodings() if repeats else None
+            graph,
+            None,
+            self._resources.pool,
+            encodings=Encodings() if repeats else None,
+            spots=spots,
         )
         self._rescorer = Rescorer(graph, outputs.second_lm) if outputs.second_lm else None
         self.stages = stages or stages_for(graph, outputs, self._rescorer, {})
@@ -115,12 +121,6 @@ class Engine:
     def bare_search(self, options: SearchOptions, offset: int) -> Search:
         """Start a search of frames' scores that gives only its best path."""
         return ViterbiSearch(self._searchable, options, "", offset)
-
-    def quick_search(self, options: SearchOptions, offset: int) -> Search:
-        """Start the cheapest search of any model's scores, whose words need not be judged."""
-        if self.graph.model.predictor:
-            return self.search(options, "", offset, is_cut=True)
-        return self.bare_search(options, offset)
 
     def free_search(self, offset: int) -> Search | None:
         """Start a search of the background, whose pauses are no speech of any kind.

@@ -34,7 +34,7 @@ def _listed(keywords: KeywordSource) -> list[str]:
     return without_thresholds(list(keywords))
 
 
-def _as_one_word(parts: list[Word]) -> Word:
+def as_one_word(parts: list[Word]) -> Word:
     return Word(
         word=" ".join(word.word for word in parts),
         start=parts[0].start,
@@ -80,7 +80,7 @@ class Keywords:
 
     def judged(self, words: list[Word], evidence: Evidence) -> Iterator[Word]:
         """Each keyword on a path as one word, with its confidence."""
-        for hit in map(_as_one_word, self.among(words)):
+        for hit in map(as_one_word, self.among(words)):
             yield dataclasses.replace(hit, confidence=evidence.of_word(hit))
 
     def keep(self, draft: Draft) -> Draft:

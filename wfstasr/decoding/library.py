@@ -165,13 +165,14 @@ class Library:
                 self._passing[source] = passing
             return engine
 
-    def plain_engine_for(self, grammar: Grammar) -> Engine:
-        """An engine that gives only a grammar's best path and what to judge it by."""
+    def graph_for(self, source: LanguageSource) -> Graph:
+        """A new graph, with the pronunciations that have been added."""
         with self._changing:
-            graph = self.builder.graph(
-                LanguageSource(grammar=grammar), None, self.current.graph.added
-            )
-        return Engine(graph, Outputs(), self._resources)
+            return self.builder.graph(source, None, self.current.graph.added)
+
+    def spotting(self, graph: Graph) -> Engine:
+        """An engine that finds keywords with a graph, and gives only their path and evidence."""
+        return Engine(graph, Outputs(confidence=False), self._resources, spots=True)
 
 
 class Sessions:

@@ -72,6 +72,7 @@ class Searchable:
     Attributes:
         is_one_sentence: Whether the graph is that of a transcript.
         encodings: Where encoded windows are kept, if they are.
+        spots: Whether the graph finds keywords among its own garbage.
     """
 
     graph: Graph
@@ -79,6 +80,7 @@ class Searchable:
     pool: DecoderPool
     is_one_sentence: bool = False
     encodings: Encodings | None = None
+    spots: bool = False
     _walkers: _Walkers = field(default_factory=_Walkers)
 
     def _new_decoder(self) -> Decoder:
@@ -98,7 +100,7 @@ class Searchable:
 
     def take(self, options: SearchOptions, lattice_beam: float = 0) -> Decoder | CommandDecoder:
         decoder: Decoder | CommandDecoder
-        if self.graph.surrounded:
+        if not self.spots and self.graph.surrounded:
             decoder = self.pool.take(self, self._new_command_decoder)
         else:
             decoder = self.take_idle()

@@ -12,7 +12,8 @@ from wfstasr.decoding.library import Sessions
 from wfstasr.decoding.provisional import ProvisionalSearch
 from wfstasr.decoding.search import Search
 from wfstasr.decoding.searchable import Encodings
-from wfstasr.decoding.waking import Gate, WakePhrases
+from wfstasr.decoding.wake_phrases import WakePhrases
+from wfstasr.decoding.waking import Gate
 from wfstasr.errors import InputError
 from wfstasr.language.grammar.fragments import GARBAGE_WORD
 from wfstasr.language.grammar.grammar import GrammarSource

@@ -6,62 +6,23 @@ same breath loses nothing. Every decision is taken at a fixed frame, so chunking
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Protocol
 
-from wfstasr._core.arrays import Array, require
-from wfstasr._core.options import SearchOptions
+from wfstasr._core.arrays import Array
 from wfstasr.decoding.endpoints import Segmenter
-from wfstasr.decoding.engine import Engine
 from wfstasr.decoding.fallback import KEPT_WINDOWS, own_copy
-from wfstasr.decoding.keywords import Keywords, KeywordSource
-from wfstasr.decoding.library import Library
 from wfstasr.decoding.search import Search
 from wfstasr.decoding.searchable import Encodings
-from wfstasr.errors import option, some_of
+from wfstasr.decoding.wake_phrases import Hit, WakePhrases
 from wfstasr.results.result import Result, Word
-from wfstasr.results.timing import spread_words
-
-DEFAULT_THRESHOLD = 0.6
-DEFAULT_SECONDS = 5.0
 
 # Lengths are in seconds.
 _TICK = 0.2  # between two looks at the best path
 _CONTEXT = 0.2  # is heard on each side of a phrase before it is judged
 _LONGEST_PHRASE = 3.0
+_TAIL = 0.2
 _PAUSE, _LONGEST_WATCH = 0.6, 15.0  # either ends a search for the phrase, and begins the next
-_TAIL = 0.4  # of sound after the last word that a model wrote, which is still that word
-
-
-@dataclass(frozen=True)
-class WakePhrases:
-    """What wakes a stream, and for how many `seconds`. The threshold is among the options."""
-
-    keywords: Keywords
-    engine: Engine
-    options: SearchOptions
-    seconds: float
-
-    @classmethod
-    def of(
-        cls,
-        library: Library,
-        phrases: KeywordSource,
-        threshold: float | None,
-        seconds: float | None,
-    ) -> "WakePhrases":
-        """Raises an InputError if a phrase cannot be pronounced, or a number is out of range."""
-        threshold = DEFAULT_THRESHOLD if threshold is None else threshold
-        seconds = DEFAULT_SECONDS if seconds is None else seconds
-        require(0 <= threshold <= 1, f"{option('wake_threshold', ...)} must be from 0 to 1")
-        require(0 < seconds <= 3600, f"{option('wake_seconds', ...)} must be above 0, up to 3,600")
-        keywords = Keywords(phrases)
-        require(keywords, f"{option('wake', ...)} needs a phrase with at least one word")
-        engine = library.plain_engine_for(keywords.grammar())
-        missing = engine.graph.labels.missing_words
-        require(not missing, f"a wake phrase needs pronunciations for {some_of(missing)}")
-        return cls(keywords, engine, keywords.options(engine.graph.model, threshold), seconds)
 
 
 class Listener(Protocol):
@@ -115,11 +76,13 @@ class Gate:
         self._phrases = phrases
         self._listener = listener
         self._segmenter = listener.segmenter
-        self._model = phrases.engine.graph.model
+        self._model = phrases.model
+        self._frames = phrases.frames
         self._tick = self._frames(_TICK) or 1
         self._held = _HeldScores()
         self._watch: Search | None = None  # the search for the phrase, while asleep
         self._judged = 0  # where the last phrase ended that the watch found
+        self._woken_at = -1
         self._deadline = 0
         self.wakings: list[Word] = []
         self._watch_from(0)
@@ -134,9 +97,6 @@ class Gate:
         if self._watch:
             return self._watch.offset + self._watch.frame_count
         return self._segmenter.frame_count
-
-    def _frames(self, seconds: float) -> int:
-        return round(seconds / self._model.frame_seconds)
 
     def _pass_until(self, frame: int) -> None:
         """Let the frames before this one go by, since no utterance will begin in them."""
@@ -154,35 +114,17 @@ class Gate:
         self.close()
         self._pass_until(frame)
         self._listener.encodings = None
-        self._watch = self._phrases.engine.quick_search(self._phrases.options, frame)
+        self._watch = self._phrases.watch(frame)
 
     def _wake_from(self, frame: int) -> None:
         self.close()
         self._pass_until(frame)
         self._listener.encodings = Encodings(KEPT_WINDOWS)
+        self._woken_at = frame
         self._deadline = frame + self._frames(self._phrases.seconds)
 
-    def _hits(self, first: int, end: int) -> Iterator[tuple[Word, int]]:
-        """The phrases in some frames that are sure enough, each with the first frame after it."""
-        phrases = self._phrases
-        search = phrases.engine.search(phrases.options, "", first, True, self._listener.encodings)
-        search.advance(self._held.between(first, end))
-        speech_end = end - search.trailing_pause()[0]
-        draft = search.close()
-        assert draft.evidence
-        words = draft.result.words
-        for hit in phrases.keywords.judged(words, draft.evidence):
-            if (hit.confidence or 0) < phrases.options.threshold:
-                continue
-            after = min(max(self._frames(hit.end), first + 1), end)
-            # The times of a model that writes text are rough, and half a word is not an utterance.
-            is_last = hit.end >= words[-1].end and speech_end - after < self._frames(_TAIL)
-            if self._model.predictor and is_last:
-                after = max(after, speech_end)
-            if spread := self._model.units.spread:
-                seconds = self._model.frame_seconds
-                (hit,) = spread_words([hit], spread, first * seconds, end * seconds)
-            yield hit, after
+    def _hits(self, first: int, end: int) -> list[Hit]:
+        return self._phrases.hits(self._held.between(first, end), first, self._listener.encodings)
 
     def _suspected(self, watch: Search, is_over: bool) -> int | None:
         """The frame from which to judge the scores so far, if a new phrase may lie in them."""
@@ -203,18 +145,24 @@ class Gate:
         has_paused = has_spoken and pause >= self._frames(_PAUSE)
         is_over = is_last or has_paused or watch.frame_count >= self._frames(_LONGEST_WATCH)
         first = self._suspected(watch, is_over)
-        if first is not None and (found := next(self._hits(first, now), None)):
-            self.wakings.append(found[0])
-            self._wake_from(found[1])
+        if first is not None and (hits := self._hits(first, now)):
+            self.wakings.append(hits[0].phrase)
+            self._wake_from(hits[0].after)
         elif is_over and not is_last:
             self._watch_from(now - self._frames(_CONTEXT if has_paused else _LONGEST_PHRASE))
         elif not self._model.predictor:
             self._pass_until(now - self._frames(_LONGEST_PHRASE + _CONTEXT + _TICK))
 
+    def _is_only_tail(self, search: Search) -> bool:
+        """Whether an utterance is no more than the last sound of the phrase, which garbage took."""
+        if search.offset != self._woken_at or self._model.units.spread or self._model.predictor:
+            return False  # tokens take next to no time, so a word may be this short
+        return search.frame_count - search.trailing_pause()[0] < self._frames(_TAIL)
+
     def _conclude(self, search: Search) -> list[Result]:
         """The results of an utterance that ended while awake. Words put the stream to sleep."""
         end = search.offset + search.frame_count
-        hits = list(self._hits(search.offset, end))
+        hits = self._hits(search.offset, end)
         if hits:  # people say the phrase again when they are not sure that it was heard
             hit, after = hits[0]
             if all((word.start + word.end) / 2 > hit.start for word in search.so_far().words):
@@ -222,6 +170,10 @@ class Gate:
                 self.wakings.append(hit)
                 self._wake_from(after)
                 return []
+        if not hits and self._is_only_tail(search):
+            self._take_back(search)
+            self._pass_until(end)
+            return []
         results = self._listener.results([search])
         self._held.forget_before(end)
         if any(result.words for result in results):

@@ -21,7 +21,7 @@ from wfstasr.decoding.session import Session
 from wfstasr.decoding.stages import Outputs, SentenceCost
 from wfstasr.decoding.streaming import Stream
 from wfstasr.decoding.taping import Tape, TapedStream
-from wfstasr.decoding.waking import WakePhrases
+from wfstasr.decoding.wake_phrases import wake_phrases
 from wfstasr.decoding.workers import SharedFile
 from wfstasr.errors import option
 from wfstasr.formats.files import FilePath
@@ -353,7 +353,7 @@ class Recognizer:
             rules = rules.changed(pause=pause)
         phrases = None
         if wake is not None:
-            phrases = WakePhrases.of(self._library, wake, wake_threshold, wake_seconds)
+            phrases = wake_phrases(self._library, wake, wake_threshold, wake_seconds)
         require(
             phrases or (wake_threshold is None and wake_seconds is None),
             f"a wake threshold or time needs a phrase; give one with {option('wake', ...)}",

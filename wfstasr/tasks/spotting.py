@@ -58,7 +58,7 @@ class KeywordSpotter:
         require(wanted, "give at least one keyword")
         builder = Builder(model, lexicon, g2p=g2p)
         graph = builder.graph(LanguageSource(grammar=wanted.grammar()))
-        self._engine = Engine(graph, Outputs(), stages=[wanted.keep])
+        self._engine = Engine(graph, Outputs(), stages=[wanted.keep], spots=True)
         usual = wanted.options(builder.model, DEFAULT_THRESHOLD)
         self.options = usual.changed(threshold=threshold)
 
