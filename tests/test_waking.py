@@ -74,6 +74,12 @@ def test_the_phrase_may_be_part_of_a_command(asr):
     assert result.text.lower() == "turn off the computer" and len(wakings) == 1
 
 
+def test_a_phrase_may_be_long(asr):
+    phrase = "oh mighty and wise computer of this house and all of its many rooms please hear me"
+    (result,), _ = heard(asr, script(13, f"{phrase} open the door"), scores=True, wake=phrase)
+    assert result.text.lower() == "open the door"
+
+
 def test_times_are_those_of_the_stream(asr):
     scores = script(20, "okay house", 1, "open the door", 2)
     (result,), (waking,) = heard(asr, scores, scores=True, wake=[WAKE, "okay house"])

@@ -76,7 +76,9 @@ class _Open:
         try:
             return self._searched(self._provisional.noted(blocks))
         finally:
-            self._provisional.forget_before(self.segmenter.search)
+            # The next utterance may begin among the scores that a sleeping stream has seen.
+            watch = self.gate.watch if self.gate else None
+            self._provisional.forget_before(watch or self.segmenter.search)
 
     def _timed(self, words: list[Word], end_frame: int) -> list[Word]:
         """The spoken words of the open utterance, with the times of their sound."""

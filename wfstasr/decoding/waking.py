@@ -20,7 +20,10 @@ from wfstasr.results.result import Result, Word
 # Lengths are in seconds.
 _TICK = 0.2  # between two looks at the best path
 _CONTEXT = 0.2  # is heard on each side of a phrase before it is judged
-_LONGEST_PHRASE = 3.0
+_SHORT_PHRASE, _SLOW_LETTER = (
+    3.0,
+    0.12,
+)  # a phrase may last the first, or the second for each letter
 _TAIL = 0.2
 _PAUSE, _LONGEST_WATCH = 0.6, 15.0  # either ends a search for the phrase, and begins the next
 
@@ -69,6 +72,7 @@ class Gate:
     The segmenter counts the frames that it never saw too, so that times stay those of the stream.
 
     Attributes:
+        watch: The search for the phrase, while the stream is asleep.
         wakings: The phrases that have been heard, which the caller takes away.
     """
 
@@ -79,8 +83,11 @@ class Gate:
         self._model = phrases.model
         self._frames = phrases.frames
         self._tick = self._frames(_TICK) or 1
+        letters = max(len(" ".join(words)) for words in phrases.keywords.phrases)
+        self._longest_phrase = self._frames(max(_SHORT_PHRASE, _SLOW_LETTER * letters))
+        self._longest_watch = max(self._frames(_LONGEST_WATCH), 2 * self._longest_phrase)
         self._held = _HeldScores()
-        self._watch: Search | None = None  # the search for the phrase, while asleep
+        self.watch: Search | None = None
         self._judged = 0  # where the last phrase ended that the watch found
         self._woken_at = -1
         self._deadline = 0
@@ -89,13 +96,13 @@ class Gate:
 
     @property
     def is_awake(self) -> bool:
-        return self._watch is None
+        return self.watch is None
 
     @property
     def frame_count(self) -> int:
         """How many frames have been searched, asleep or awake."""
-        if self._watch:
-            return self._watch.offset + self._watch.frame_count
+        if self.watch:
+            return self.watch.offset + self.watch.frame_count
         return self._segmenter.frame_count
 
     def _pass_until(self, frame: int) -> None:
@@ -114,7 +121,7 @@ class Gate:
         self.close()
         self._pass_until(frame)
         self._listener.encodings = None
-        self._watch = self._phrases.watch(frame)
+        self.watch = self._phrases.watch(frame)
 
     def _wake_from(self, frame: int) -> None:
         self.close()
@@ -143,15 +150,15 @@ class Gate:
         now = self.frame_count
         pause, has_spoken = watch.trailing_pause()
         has_paused = has_spoken and pause >= self._frames(_PAUSE)
-        is_over = is_last or has_paused or watch.frame_count >= self._frames(_LONGEST_WATCH)
+        is_over = is_last or has_paused or watch.frame_count >= self._longest_watch
         first = self._suspected(watch, is_over)
         if first is not None and (hits := self._hits(first, now)):
             self.wakings.append(hits[0].phrase)
             self._wake_from(hits[0].after)
         elif is_over and not is_last:
-            self._watch_from(now - self._frames(_CONTEXT if has_paused else _LONGEST_PHRASE))
+            self._watch_from(now - (self._tick if has_paused else self._longest_phrase))
         elif not self._model.predictor:
-            self._pass_until(now - self._frames(_LONGEST_PHRASE + _CONTEXT + _TICK))
+            self._pass_until(now - self._longest_phrase - self._frames(_CONTEXT + _TICK))
 
     def _is_only_tail(self, search: Search) -> bool:
         """Whether an utterance is no more than the last sound of the phrase, which garbage took."""
@@ -198,7 +205,7 @@ class Gate:
         while (now := self.frame_count) < self._held.end:
             tick = now + self._tick - now % self._tick
             blocks = self._held.between(now, tick)
-            if watch := self._watch:
+            if watch := self.watch:
                 watch.advance(blocks)
                 if self.frame_count == tick:
                     self._look(watch)
@@ -220,9 +227,9 @@ class Gate:
     def finish(self, blocks: Iterable[Array]) -> list[Result]:
         """Take the last scores, and return all the utterances that are left."""
         results = self.push(blocks)
-        while self._segmenter.search or (self._watch and self._watch.frame_count):
-            if self._watch:
-                self._look(self._watch, is_last=True)
+        while self._segmenter.search or (self.watch and self.watch.frame_count):
+            if self.watch:
+                self._look(self.watch, is_last=True)
                 if not self.is_awake:
                     break
             for search in self._segmenter.end():
@@ -232,12 +239,12 @@ class Gate:
 
     def wake(self) -> None:
         """Be awake from now on, as if the phrase had just ended."""
-        if self._watch:
+        if self.watch:
             self._wake_from(self.frame_count)
         self._deadline = self.frame_count + self._frames(self._phrases.seconds)
 
     def close(self) -> None:
         """End any search for the phrase."""
-        watch, self._watch = self._watch, None
+        watch, self.watch = self.watch, None
         if watch:
             watch.abandon()
