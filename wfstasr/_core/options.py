@@ -138,7 +138,7 @@ class EndpointRules:
         InputError: If a value is not above 0.
     """
 
-    pause: float | None = _rule(0.7, "the silence that ends an utterance")
+    pause: float | None = _rule(0.6, "the silence that ends an utterance")
     unfinished_pauses: float = _rule(2.5, "how many pauses to wait within a grammar's sentence")
     ending_cost: float = _rule(6.0, "a sentence is finished if ending costs at most this much more")
     idle_seconds: float = _rule(5.0, "start afresh after this much silence with no speech")

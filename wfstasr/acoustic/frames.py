@@ -9,11 +9,13 @@ from typing import Literal
 import numpy as np
 
 from wfstasr._core.arrays import Array, require
+from wfstasr.acoustic.gating import GatedAdaptation, GatedScorer
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.plausibility import FeatureCheck
 from wfstasr.acoustic.scores import as_matrix, checked_scores, require_all
 from wfstasr.acoustic.scoring import GivenScores, Scorer
 from wfstasr.errors import InputError, option
+from wfstasr.features.cleaning import Cleaned
 from wfstasr.features.extractor import Extractor
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.pipeline import AnyFrontend, FeaturePipeline
@@ -78,16 +80,23 @@ class FrameReader:
         self._are_probabilities = scores == "probabilities"
         self.pipeline = model.features if model.scorer and not scores else None
         self.adaptation = None if scores else model.adaptation
+        self._gate = None if scores else model.gate
+        if self.adaptation and self._gate:
+            self.adaptation = GatedAdaptation(self.adaptation, self._gate)
         self._check_kind = FeatureCheck(model)
 
     @property
     def scorer(self) -> Scorer:
-        """The scorer for its final frames, which passes them through if they are scores."""
+        """The scorer for its `marked` frames, which passes them through if they are scores."""
         if self.are_scores:
             return GivenScores(self._model.pdf_count, self._model.pdf_count)
         self._pipeline()  # this refuses a model that has no scorer
         assert self._model.scorer
-        return self._model.scorer
+        return GatedScorer(self._model.scorer, self._gate) if self._gate else self._model.scorer
+
+    def marked(self, final: Cleaned) -> Array:
+        """Return final features or scores as its scorer reads them."""
+        return self._gate.marked(final) if self._gate else final.frames
 
     def _pipeline(self) -> FeaturePipeline:
         model = self._model

@@ -18,7 +18,9 @@ from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.recording import FirstPass, Recording
 from wfstasr.acoustic.stream import ScoreStream
 from wfstasr.errors import InputError
+from wfstasr.features.cleaning import Cleaned, unchanged
 from wfstasr.features.running import LONG_SECONDS, RunningPipeline
+from wfstasr.formats.audio import Audio
 from wfstasr.formats.utterances import Utterance
 
 _PIECE_FRAMES = 2048  # of a long recording, so that no step needs memory for all of it
@@ -81,9 +83,11 @@ class Hearing:
         total = np.zeros((3, pipeline.base_dimension))
         for utterance in utterances:
             with contextlib.suppress(InputError, OSError):  # it is reported in its own turn
-                frames = self.reader.checked(utterance.load())
+                value = utterance.load()
+                frames = self.reader.checked(value)
                 if self.reader.are_base(frames):
-                    total += pipeline.moments(frames)
+                    cleaned = pipeline.cleaned(frames, isinstance(value, Audio))
+                    total += pipeline.moments(cleaned.frames, cleaned.is_voiced)
         return total
 
     def speaker(self, utterances: list[Utterance], first_passes: Iterable[FirstPass]) -> Speaker:
@@ -103,17 +107,17 @@ class Hearing:
 
         return dataclasses.replace(speaker, map=speaker_map(self.reader.adaptation, heard()))
 
-    def _running(self, pieces: Iterator[Array]) -> Iterator[Array]:
+    def _running(self, pieces: Iterator[Array], is_from_audio: bool) -> Iterator[Cleaned]:
         """The final features of a long recording."""
         pipeline = self.reader.pipeline
         assert pipeline
-        running = RunningPipeline(pipeline)
+        running = RunningPipeline(pipeline, is_from_audio)
         are_base = False
         for piece in pieces:
             are_base = self.reader.are_base(piece)
             for start in range(0, len(piece), _PIECE_FRAMES):
                 frames = piece[start : start + _PIECE_FRAMES]
-                yield running.push(frames) if are_base else frames
+                yield running.push(frames) if are_base else unchanged(frames)
         if are_base:
             yield running.finish()
 
@@ -124,18 +128,23 @@ class Hearing:
             InputError: If it cannot be read, or is not this model's kind of input.
         """
         reader = self.reader
-        pieces = filter(len, reader.pieces(utterance.load()))
+        value = utterance.load()
+        is_from_audio = isinstance(value, Audio)
+        pieces = filter(len, reader.pieces(value))
         read: list[Array] = []
         for piece in pieces:
             read.append(piece)
             if reader.pipeline and reader.seconds(sum(map(len, read))) > LONG_SECONDS:
-                return Recording(self._running(chain(read, pieces)), reader.scorer, is_long=True)
+                running = self._running(chain(read, pieces), is_from_audio)
+                return Recording(map(reader.marked, running), reader.scorer, is_long=True)
         if not read:
             return Recording([], reader.scorer)
         frames = np.concatenate(read) if len(read) > 1 else read[0]
-        if reader.pipeline and reader.are_base(frames):
-            frames = reader.pipeline(frames, speaker.moments if speaker else None)
-        return Recording([frames], reader.scorer)
+        final = unchanged(frames)
+        if (pipeline := reader.pipeline) and reader.are_base(frames):
+            cleaned = pipeline.cleaned(frames, is_from_audio)
+            final = pipeline.final(cleaned, speaker.moments if speaker else None)
+        return Recording([reader.marked(final)], reader.scorer)
 
     def adapted(
         self, recording: Recording, first_pass: FirstPass, speaker: Speaker | None = None

@@ -1,5 +1,6 @@
 """Loading a model of any family."""
 
+import dataclasses
 import os
 from pathlib import Path
 
@@ -25,7 +26,11 @@ def _full_name(model: FilePath | None) -> FilePath:
 
 
 def load_model(
-    model: ModelSource = None, *, language: str | None = None, precision: str | None = None
+    model: ModelSource = None,
+    *,
+    language: str | None = None,
+    precision: str | None = None,
+    denoise: bool = True,
 ) -> AcousticModel:
     """Load an acoustic model.
 
@@ -37,6 +42,8 @@ def load_model(
             model's adapter, such as "fra". By default the model detects it, or uses its own.
         precision: What a Hugging Face model's network computes in: "int8" or "float32". The default
             is int8 on a CPU, and float32 on a GPU.
+        denoise: Whether a model of HMMs passes over sound that is not speech, and the English one
+            also has noise taken out of the speech. Turn it off for a model of other sounds.
 
     Raises:
         InputError: If there is no such model, or it cannot be fetched, is damaged or is not
@@ -47,6 +54,10 @@ def load_model(
         >>> wfstasr.load_model()
         <AcousticModel en-us: 42 phones, 5126 pdfs>
     """
+    if not denoise:
+        loaded = load_model(model, language=language, precision=precision)
+        features = loaded.features and dataclasses.replace(loaded.features, denoises=False)
+        return dataclasses.replace(loaded, features=features)
     require(precision in (None, *PRECISIONS), "the precision must be 'int8' or 'float32'")
     if isinstance(model, AcousticModel):
         require(not precision, "a model that is loaded already takes no precision; leave it out")
@@ -54,11 +65,11 @@ def load_model(
         return model
     name = _full_name(model)
     request = ModelRequest(os.fspath(name), language, not isinstance(name, str), precision)
-    if loaded := load_stored(request):
-        return loaded
+    if stored := load_stored(request):
+        return stored
     for family in families():
-        if loaded := family.load(request):
-            return loaded
+        if found := family.load(request):
+            return found
     if files := find_files(request):
         raise files.unsupported(f"its type is '{files.model_type}'")
     problem = (

@@ -8,6 +8,7 @@ from wfstasr._core.arrays import Array, require
 from wfstasr._core.options import EndpointRules
 from wfstasr.acoustic.adaptation import RecentSpeaker
 from wfstasr.acoustic.frames import FrameReader
+from wfstasr.features.cleaning import Cleaned, unchanged
 from wfstasr.features.extractor import Extractor
 from wfstasr.features.running import RunningPipeline
 from wfstasr.formats.audio import SampleConverter, require_rate
@@ -53,18 +54,20 @@ class ScoreStream:
 
     def waiting(self) -> Iterator[Array]:
         """Rough scores for the frames that wait for a better mean."""
-        if self._running and len(frames := self._running.waiting()):
+        if self._running and len(frames := self._reader.marked(self._running.waiting())):
             yield from self._reader.scorer.scoring().push(frames, is_last=True)
 
-    def _scores(self, frames: Array, is_last: bool = False) -> Iterator[Array]:
+    def _scores(self, final: Cleaned, is_last: bool = False) -> Iterator[Array]:
+        frames = self._reader.marked(final)
         if self._speaker:
             self._speaker.push(frames)
         return self._scoring.push(frames, is_last)
 
-    def _normalised(self, frames: Array) -> Array:
+    def _normalised(self, frames: Array) -> Cleaned:
         if not self._reader.pipeline or not self._reader.are_base(frames):
-            return frames
-        self._running = self._running or RunningPipeline(self._reader.pipeline)
+            return unchanged(frames)
+        if not self._running:
+            self._running = RunningPipeline(self._reader.pipeline, bool(self._extractor))
         return self._running.push(frames)
 
     def _advance(self, chunk: Array) -> Iterator[Array]:
@@ -94,8 +97,11 @@ class ScoreStream:
         if self._extractor:
             self._converter.require_audible()
             yield from self._advance(self._extractor.push(np.zeros(0, np.float32), is_last=True))
-        nothing = np.zeros((0, self._reader.scorer.dimension), np.float32)
-        yield from self._scores(self._running.finish() if self._running else nothing, is_last=True)
+        if self._running:
+            yield from self._scores(self._running.finish(), is_last=True)
+        else:
+            nothing = np.zeros((0, self._reader.scorer.dimension), np.float32)
+            yield from self._scoring.push(nothing, is_last=True)
 
     def again(self, pdfs: Array) -> Iterator[Array]:
         """The oldest scores once more, fitted to the speaker by a first pass's pdfs."""

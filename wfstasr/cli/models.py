@@ -27,6 +27,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         help="of a Hugging Face model (default: int8 on a CPU, float32 on a GPU)",
     )
     add("--language", metavar="CODE", help="what is spoken: as fr for Whisper, or fra for MMS")
+    add("--no-denoise", action="store_true", help="take all sound for speech, with its noise")
     add("--tokens", metavar="F", help="a CTC model's tokens, for --scores or --network")
     add("--blank", metavar="TOKEN", help="the blank's name or column, if it is not a usual one")
     add("--units", choices=("letters", "phones"), help="what they are (default: by their look)")
@@ -89,7 +90,7 @@ def model_of(options: argparse.Namespace) -> "ModelSource":
         )
     elif options.language or options.precision:
         model = wfstasr.load_model(model, language=options.language, precision=options.precision)
-    if is_hybrid or options.combine:
+    if is_hybrid or options.combine or options.no_denoise:
         if model is None and getattr(options, "graph", None):
             model = wfstasr.Graph.load(options.graph).model
         if is_hybrid:
@@ -97,4 +98,4 @@ def model_of(options: argparse.Namespace) -> "ModelSource":
     if options.combine:
         rule = options.combine_rule or "product"
         model = wfstasr.combined_model([model, *options.combine], options.combine_weights, rule)
-    return model
+    return wfstasr.load_model(model, denoise=False) if options.no_denoise else model

@@ -1,12 +1,13 @@
 """Cutting a stream of scores into utterances at its silences."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 
 from wfstasr._core.arrays import Array
 from wfstasr._core.options import EndpointRules
 from wfstasr.decoding.search import Search
 
-# Endpoints are looked for at fixed frames, so that chunking cannot move them.
+# Endpoints are looked for at frames that the scores alone decide, so chunking cannot move them.
 _MOST_CHECK_FRAMES, _MOST_CHECK_SECONDS = 10, 0.2
 
 Begin = Callable[[int], Search]  # starts the search of an utterance, given the frames before it
@@ -17,7 +18,7 @@ def is_endpoint(search: Search, rules: EndpointRules, frame_seconds: float) -> b
     if rules.pause is None:
         return False
     frames, has_spoken = search.trailing_pause()
-    pause = frames * frame_seconds
+    pause = round(frames * frame_seconds, 6)
     length = search.frame_count * frame_seconds
     if not has_spoken:
         return pause >= rules.idle_seconds
@@ -42,23 +43,35 @@ class Segmenter:
         self._rules = rules
         self._frame_seconds = frame_seconds
         self._step = max(1, min(_MOST_CHECK_FRAMES, round(_MOST_CHECK_SECONDS / frame_seconds)))
+        self._next_check = 0
         self.search: Search | None = None
         self.frame_count = 0
+
+    def _frames_to_next_check(self, search: Search) -> int:
+        """A pause that is nearly long enough is looked at again as soon as it may be."""
+        pause = (self._rules.pause or 0) / self._frame_seconds
+        lacking = math.ceil(min(pause - search.trailing_pause()[0], self._step) - 1e-6)
+        return lacking if lacking > 0 else self._step
 
     def push(self, blocks: Iterable[Array], begin: Begin) -> Iterator[Search]:
         """The searches that these scores end."""
         for scores in blocks:
             while len(scores):
                 self.search = search = self.search or begin(self.frame_count)
+                if not search.frame_count:
+                    self._next_check = self._step
                 rows = len(scores)
                 if self._rules.pause is not None:
-                    rows = min(rows, self._step - search.frame_count % self._step)
+                    rows = min(rows, self._next_check - search.frame_count)
                 search.advance([scores[:rows]])
                 scores = scores[rows:]
                 self.frame_count += rows
-                is_due = search.frame_count % self._step == 0
-                if is_due and is_endpoint(search, self._rules, self._frame_seconds):
+                if search.frame_count != self._next_check:
+                    continue
+                if is_endpoint(search, self._rules, self._frame_seconds):
                     yield from self.end()
+                else:
+                    self._next_check += self._frames_to_next_check(search)
 
     def end(self) -> Iterator[Search]:
         """Hand over the open search, if there is one."""

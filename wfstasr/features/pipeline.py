@@ -12,9 +12,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from wfstasr._core.arrays import Array, require, require_array, require_numbers
 from wfstasr._core.storable import storable
+from wfstasr.features.cleaning import Cleaned, Cleaner, suits_voice_network, unchanged, with_lead
 from wfstasr.features.frontend import SampleFrontend
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.sphinx import SphinxFrontend
+from wfstasr.features.voice import FRONTEND
 from wfstasr.formats.stored import fingerprint
 
 AnyFrontend = KaldiFrontend | SphinxFrontend | SampleFrontend
@@ -100,7 +102,7 @@ class WindowMap:
 
 @storable(
     "FeaturePipeline",
-    "frontend window subtract_mean divide_by_deviation per_speaker skip_silent_frames",
+    "frontend window subtract_mean divide_by_deviation per_speaker skip_silent_frames denoises",
 )
 @dataclass(frozen=True, eq=False)
 class FeaturePipeline:
@@ -113,6 +115,7 @@ class FeaturePipeline:
         divide_by_deviation: Whether they are scaled to unit variance.
         per_speaker: Whether the mean and variance are a speaker's, or else an utterance's.
         skip_silent_frames: Whether frames with c0 < 0 are left out of the mean, as in Sphinx.
+        denoises: Whether the voice network may clean the features and mark where nobody speaks.
     """
 
     frontend: AnyFrontend | None
@@ -121,6 +124,7 @@ class FeaturePipeline:
     divide_by_deviation: bool = False
     per_speaker: bool = True
     skip_silent_frames: bool = False
+    denoises: bool = True
 
     def __post_init__(self) -> None:
         if self.frontend:
@@ -163,11 +167,33 @@ class FeaturePipeline:
         """The values in a frame that comes out."""
         return len(self.window.bias)
 
-    def _counted(self, base: Array) -> Array:
+    @property
+    def may_clean(self) -> bool:
+        """Whether the voice network has a part in it."""
+        return self.denoises and suits_voice_network(self.frontend)
+
+    def cleaner(self, is_from_audio: bool) -> Cleaner | None:
+        """A cleaner for one recording, if it needs one.
+
+        Kaldi's feature files get none, so that they are heard as Kaldi hears them.
+        """
+        if not self.may_clean or not (is_from_audio or self.frontend == FRONTEND):
+            return None
+        assert isinstance(self.frontend, KaldiFrontend | SphinxFrontend)
+        return Cleaner(self.frontend)
+
+    def cleaned(self, base: Array, is_from_audio: bool) -> Cleaned:
+        """A whole recording's base features after its cleaner."""
+        cleaner = self.cleaner(is_from_audio)
+        return cleaner.push(base, is_last=True) if cleaner else unchanged(base)
+
+    def _counted(self, base: Array, is_voiced: Array | None) -> Array:
         """Mark the frames that count towards the mean: those near speech and not far below it."""
         if not self.frontend or not len(base):
             return np.ones(len(base), bool)
         loudness = self.frontend.loudness(base)
+        if is_voiced is not None and is_voiced.any():
+            loudness = np.where(is_voiced, loudness, -np.inf)
         frames = np.arange(len(base))
         is_loud = loudness >= loudness.max() - _LOUD_RANGE
         loud = np.append(0, np.cumsum(is_loud))
@@ -180,20 +206,28 @@ class FeaturePipeline:
             counted &= base[:, 0] >= 0
         return counted if counted.any() else np.ones(len(base), bool)
 
-    def moments(self, base: Array) -> Array:
+    def moments(self, base: Array, is_voiced: Array | None = None) -> Array:
         """Return the count, sum and sum of squares as [3, dimension], to add up over a speaker.
 
         Long or gated silences are left out, or they would drag the mean away from the speech.
         """
-        values = base[self._counted(base)].astype(np.float64)
+        values = base[self._counted(base, is_voiced)].astype(np.float64)
         return np.array([np.full(base.shape[1], len(values)), values.sum(0), (values**2).sum(0)])
 
     def __call__(self, base: Array, moments: Array | None = None) -> Array:
         """Make final features of at least one frame, normalised by these moments or its own."""
-        if not self.normalises:
-            return self.window(base)
-        count, total, squares = self.moments(base) if moments is None else moments
-        return self.window(self.normalised(base, total / count, squares / count))
+        return self.final(unchanged(base), moments).frames
+
+    def final(self, base: Cleaned, moments: Array | None = None) -> Cleaned:
+        """The same for cleaned features. A frame is voiced if any later one in its window is."""
+        frames = base.frames
+        if self.normalises:
+            if moments is None:
+                moments = self.moments(frames, base.is_voiced)
+            count, total, squares = moments
+            frames = self.normalised(frames, total / count, squares / count)
+        is_voiced = with_lead(base.is_voiced, self.window.future)
+        return Cleaned(self.window(frames), is_voiced, base.hints)
 
     def normalised(self, base: Array, mean: Array, mean_square: Array) -> Array:
         """Base features [frame, value], normalised by the given moments of each value."""

@@ -1,0 +1,110 @@
+"""Putting a model's base features through the voice network, and marking where nobody speaks."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from wfstasr._core.arrays import Array
+from wfstasr.features.denoise import initial_noise_state, remove_noise
+from wfstasr.features.frontend import mel
+from wfstasr.features.kaldi import KaldiFrontend
+from wfstasr.features.sphinx import SphinxFrontend
+from wfstasr.features.voice import FRONTEND, VoiceNetwork, shipped_weights
+
+Spectral = KaldiFrontend | SphinxFrontend
+
+_LEAST_SPEECH = 0.3  # a probability; to lose a word is worse than to listen to a noise
+_HANGOVER_FRAMES = 30
+_STOP_BAND = -12.0  # in nats; what a low sample rate leaves in the bands above it
+
+
+class Cleaned(NamedTuple):
+    """Frames with what the voice network says of them.
+
+    Attributes:
+        frames: The features [frame, value].
+        is_voiced: Whether each frame is in speech, or just after it.
+        hints: For each frame and phone, the log of its probability over its prior. There are no
+            columns unless the features were cleaned.
+    """
+
+    frames: Array
+    is_voiced: Array
+    hints: Array
+
+
+def unchanged(frames: Array) -> Cleaned:
+    """Frames that no cleaner has heard, which all count as voiced."""
+    return Cleaned(frames, np.ones(len(frames), bool), frames[:, :0])
+
+
+def with_lead(is_voiced: Array, count: int) -> Array:
+    """Count as voiced also the frames that come just before a voiced one."""
+    before = np.append(0, np.cumsum(is_voiced))
+    return before.take(np.arange(len(is_voiced)) + count + 1, mode="clip") > before[:-1]
+
+
+def suits_voice_network(frontend: object) -> bool:
+    """Whether a front end's features are log spectra or cepstra, at the network's frame rate."""
+    if not isinstance(frontend, Spectral) or frontend.dimension < 10:
+        return False
+    is_log = isinstance(frontend, SphinxFrontend) or frontend.use_log_fbank
+    return is_log and abs(frontend.frame_seconds / FRONTEND.frame_seconds - 1) < 0.2
+
+
+@cache
+def _to_bands(frontend: Spectral) -> tuple[Array, Array]:
+    """The map from a front end's features to the network's log bands, and which it lacks."""
+    centres, to_features = frontend.bands()
+    wanted = FRONTEND.bands()[0]
+    shares = [np.interp(mel(wanted), mel(centres), one) for one in np.eye(len(centres))]
+    matrix = np.linalg.pinv(to_features) @ np.array(shares)
+    return matrix.astype(np.float32), wanted > frontend.rate / 2
+
+
+class Cleaner:
+    """One recording's cleaning, which gives the same however the frames are divided.
+
+    Only the network's own kind of cepstra lose their noise. Other features are only marked.
+    """
+
+    def __init__(self, frontend: Spectral) -> None:
+        self._frontend = frontend
+        self._network = VoiceNetwork()
+        self._waiting = np.zeros((0, frontend.dimension), np.float32)
+        self._noise: Array | None = None
+        self._since_speech = _HANGOVER_FRAMES
+
+    def _cepstra(self, base: Array) -> Array:
+        """Roughly the cepstra that the network's own front end would have made."""
+        frontend = self._frontend
+        matrix, is_lacking = _to_bands(frontend)
+        bands = base @ matrix
+        bands += (frontend.loudness(base) - bands.mean(axis=1))[:, None]
+        bands[:, is_lacking] = bands.max(axis=1, keepdims=True) + _STOP_BAND
+        energies = np.exp(bands.clip(-30, 60))
+        if len(base) and not (isinstance(frontend, SphinxFrontend) and frontend.remove_noise):
+            if self._noise is None:
+                self._noise = initial_noise_state(energies[0])
+            remove_noise(energies, self._noise)
+        return np.log(energies) @ FRONTEND.bands()[1]
+
+    def _with_hangover(self, is_speech: Array) -> Array:
+        frames = np.arange(len(is_speech))
+        last_speech = np.maximum.accumulate(np.where(is_speech, frames, -1 - self._since_speech))
+        if len(frames):
+            self._since_speech = int(frames[-1] - last_speech[-1])
+        return frames - last_speech <= _HANGOVER_FRAMES
+
+    def push(self, base: Array, is_last: bool = False) -> Cleaned:
+        """Take base features, and return those that are now ready."""
+        if self._frontend == FRONTEND:
+            heard = self._network.push(base, is_last)
+            frames = heard.cepstra
+            hints = heard.phones - shipped_weights().log_priors
+        else:
+            heard = self._network.push(self._cepstra(base), is_last)
+            frames, self._waiting = np.split(np.vstack([self._waiting, base]), [len(heard.phones)])
+            hints = frames[:, :0]
+        return Cleaned(frames, self._with_hangover(heard.speech >= _LEAST_SPEECH), hints)
