@@ -58,3 +58,5 @@ from .training.enrolment import enrol as enrol
 from .training.gmm import train as train
 from .training.hybrid import train_tdnn as train_tdnn
 from .training.job import Training as Training
+from .training.prealignment import AlignedFrames as AlignedFrames
+from .training.prealignment import aligned_frames as aligned_frames

@@ -1,6 +1,7 @@
 """`wfstasr train` and `wfstasr adapt`."""
 
 import argparse
+import contextlib
 import logging
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ _GMM = (
     "leaves",
     "gaussians",
 )
-_TDNN = ("epochs", "width", "dropout", "noise")
+_TDNN = ("epochs", "width", "dropout")
 
 
 def _finish(training: "wfstasr.Training", output: str) -> int:
@@ -32,11 +33,25 @@ def _finish(training: "wfstasr.Training", output: str) -> int:
     return BAD_INPUT if training.errors else 0
 
 
+def _variation(noise: list[str] | None) -> float | None:
+    """Return the number that --noise gives in place of recordings, if it does."""
+    if noise and len(noise) == 1 and not Path(noise[0]).exists():
+        with contextlib.suppress(ValueError):
+            return float(noise[0])
+    return None
+
+
 def train(options: argparse.Namespace) -> int:
     """train an acoustic model on transcribed recordings"""
-    shared: dict[str, Any] = given_options(options, (*_SHARED, "seed"))
+    shared: dict[str, Any] = given_options(options, (*_SHARED, "seed", "snr"))
     gmm = given_options(options, _GMM, "a new GMM, not --model" if options.model else "")
     tdnn = given_options(options, (*_TDNN, "model"), "" if options.tdnn else "--tdnn")
+    if (variation := _variation(options.noise)) is not None:
+        if not options.tdnn:
+            raise InputError("--noise takes recordings of noise; a number goes with --tdnn")
+        tdnn["noise"] = variation
+    elif options.noise is not None:
+        shared["noise"] = options.noise or True
     if not options.model and not options.lexicon:
         raise InputError("give the pronunciations with --lexicon")
     from wfstasr.acoustic.folders import require_writable
@@ -47,7 +62,7 @@ def train(options: argparse.Namespace) -> int:
         return _finish(training, options.output)
     from wfstasr.training.hybrid import require_trainable
 
-    require_trainable(**given_options(options, _TDNN))
+    require_trainable(**given_options(options, _TDNN), variation=variation or 0)
     lexicon = options.lexicon
     if not options.model:
         beside = f"{Path(options.output)}-gmm"
@@ -91,6 +106,22 @@ def add_commands(commands: Commands) -> None:
     adapting.add_argument("--model", metavar="M", help="the GMM to start from (default: English)")
     training.add_argument("--seed", type=int, metavar="N", help="(default: 0)")
 
+    add = training.add_argument_group("noise").add_argument
+    add(
+        "--noise",
+        nargs="*",
+        metavar="F",
+        help="mix these files or folders of noise into the audio, or without any, synthesised "
+        "noise; with --tdnn, a number instead says how much to vary the features (default: 1)",
+    )
+    add(
+        "--snr",
+        nargs=2,
+        type=float,
+        metavar=("LOW", "HIGH"),
+        help="the range of ratios of speech to that noise, in dB (default: 5 30)",
+    )
+
     add = training.add_argument_group("the GMM").add_argument
     add("--adapt", action="store_true", help="train speaker-adaptively, with fMLLR")
     add("--vtln", action="store_true", help="normalise the length of each speaker's vocal tract")
@@ -111,9 +142,3 @@ def add_commands(commands: Commands) -> None:
     add("--epochs", type=int, metavar="N", help="(default: 20)")
     add("--width", type=int, metavar="N", help="of its layers (default: by the amount of speech)")
     add("--dropout", type=float, metavar="P", help="(default: 0.1)")
-    add(
-        "--noise",
-        type=float,
-        metavar="X",
-        help="how much to vary the speech; 0 for not at all (default: 1)",
-    )

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import IO
@@ -21,9 +21,11 @@ from wfstasr.formats.audio import Audio
 from wfstasr.formats.transcript_finder import Transcripts
 from wfstasr.formats.utterances import Utterance
 from wfstasr.lexicon.guessing import unpronounceable
+from wfstasr.training.noise import Noises
 
 MAX_FRAMES = 30_000  # in one utterance
 _LONG_FRAMES = 600
+_ROOM_FRAMES = 1500  # of one speaker in one noise, which is enough for a mean and for fMLLR
 _SHARD_FRAMES = 40_000  # the unit of work; it does not depend on --jobs, so neither do results
 
 
@@ -37,11 +39,11 @@ class Item:
     words: list[str]
     start: int  # in the file, in frames
     length: int
+    audio: Callable[[], Audio | Array] | None  # loads it again, unless it came as features
 
 
-def read_base(utterance: Utterance, pipeline: FeaturePipeline) -> Array:
-    """Load an utterance's base features [frame, value], which are not yet normalised."""
-    value = utterance.load()
+def read_base(value: Audio | Array, pipeline: FeaturePipeline) -> Array:
+    """Make an utterance's base features [frame, value], which are not yet normalised."""
     if isinstance(value, Audio):
         if not pipeline.frontend:
             raise InputError(
@@ -60,20 +62,37 @@ def read_base(utterance: Utterance, pipeline: FeaturePipeline) -> Array:
 
 
 class Corpus:
-    """The utterances to train on, in the order of their speakers. Threads may read it at once."""
+    """The utterances to train on, in the order of their speakers. Threads may read it at once.
+
+    Noisy copies of them all may follow, in the same order, with speakers and means of their own.
+    """
 
     def __init__(self, file: IO[bytes], pipeline: FeaturePipeline) -> None:
         self._file = file
         self.pipeline = pipeline
         self.items: list[Item] = []
         self.errors: list[str] = []  # of the utterances that could not be read
+        self.versions = 1  # of each utterance, the original included
         self._moments: list[Array] = []
+        self._mean_numbers: dict[object, int] = {}
+        self._frame_count = 0
         self.digest = xxhash.xxh3_128()
 
     def refuse(self, id: str, problem: str) -> None:
         """Report an utterance that is left out."""
         self.errors.append(f"{id}: {problem}")
         log.error(self.errors[-1])
+
+    def _store(self, frames: Array, group: object) -> tuple[int, int]:
+        """Write frames that share their mean with a group. Returns its number, and their start."""
+        mean = self._mean_numbers.setdefault(group, len(self._mean_numbers))
+        if mean == len(self._moments):
+            self._moments.append(np.zeros((3, self.pipeline.base_dimension)))
+        self._moments[mean] += self.pipeline.moments(frames)
+        self._file.write(frames.data)
+        self.digest.update(frames.data)
+        self._frame_count += len(frames)
+        return mean, self._frame_count - len(frames)
 
     def read(
         self, utterances: Iterable[Utterance], said: Transcripts, jobs: int, own_means: bool
@@ -85,20 +104,19 @@ class Corpus:
         """
         pipeline = self.pipeline
 
-        def read(utterance: Utterance) -> tuple[Utterance, list[str], Array | str]:
+        def read(utterance: Utterance) -> tuple[Utterance, list[str], Array | str, bool]:
             try:
                 words = said.words(utterance)
                 require(words, "its transcript is empty; write what was said, or remove it")
-                return utterance, words, read_base(utterance, pipeline)
+                value = utterance.load()
+                return utterance, words, read_base(value, pipeline), isinstance(value, Audio)
             except (InputError, OSError) as error:
-                return utterance, [], describe(error)
+                return utterance, [], describe(error), False
 
         speakers: dict[object, int] = {}
-        means: dict[object, int] = {}
         seen: list[Utterance] = []
-        start = 0
         with progress_bar("reading", " utterances") as bar:
-            for utterance, words, frames in map_in_order(read, utterances, jobs):
+            for utterance, words, frames, is_audio in map_in_order(read, utterances, jobs):
                 seen.append(utterance)
                 if isinstance(frames, str):
                     self.refuse(utterance.id, frames)
@@ -106,21 +124,70 @@ class Corpus:
                 name = utterance.speaker or len(self.items)
                 is_alone = not pipeline.per_speaker or (own_means and len(frames) >= _LONG_FRAMES)
                 speaker = speakers.setdefault(name, len(speakers))
-                mean = means.setdefault(len(self.items) if is_alone else name, len(means))
-                if mean == len(self._moments):
-                    self._moments.append(np.zeros((3, pipeline.base_dimension)))
-                self._moments[mean] += pipeline.moments(frames)
-                self.items.append(Item(utterance.id, speaker, mean, words, start, len(frames)))
-                self._file.write(frames.data)
-                self.digest.update(frames.data)
+                mean, start = self._store(frames, len(self.items) if is_alone else name)
+                audio = utterance.load if is_audio else None
+                self.items.append(
+                    Item(utterance.id, speaker, mean, words, start, len(frames), audio)
+                )
                 self.digest.update(f"{speaker} {words}".encode())
-                start += len(frames)
                 bar.update()
         self._file.flush()
         if unheard := said.unused_by(seen):
             log.warning(f"{len(unheard):,} transcripts have no recording: {some_of(unheard)}")
         require(self.items, "no utterance has both speech and a transcript")
         self.items.sort(key=lambda item: item.speaker)
+
+    def require_audio(self) -> None:
+        """Refuse a corpus with features in it, since noise cannot be mixed into those."""
+        lacking = [item.id for item in self.items if not item.audio]
+        require(
+            not lacking,
+            f"noise is mixed into audio, but there are only features for {some_of(lacking, 3)}; "
+            f"give the recordings, or leave out {option('noise', ...)}",
+        )
+
+    def _rooms(self) -> list[int]:
+        """Number the runs of items that will share a noise. Each run is of one speaker."""
+        rooms: list[int] = []
+        for numbers in self.by_speaker():
+            ends = offsets(self.lengths(numbers))
+            count = max(1, ends[-1] // _ROOM_FRAMES)
+            first = rooms[-1] + 1 if rooms else 0
+            rooms += (first + ends[:-1] * count // ends[-1]).tolist()
+        return rooms
+
+    def add_noisy_copies(self, noises: Noises, copies: int, jobs: int) -> None:
+        """Add copies of every item, which have as many frames and so fit its alignment."""
+        rooms = self._rooms()
+        first_speaker = self.items[-1].speaker + 1
+        tasks = [
+            (item, copy * (rooms[-1] + 1) + room)
+            for copy in range(copies)
+            for item, room in zip(self.items, rooms)
+        ]
+
+        def read(number: int) -> Array:
+            item, room = tasks[number]
+            speech = item.audio() if item.audio else None
+            assert isinstance(speech, Audio)
+            frames = read_base(noises.around(speech, room, number), self.pipeline)
+            require(len(frames) == item.length, f"{item.id}: it changed while it was being read")
+            return frames
+
+        with progress_bar("mixing", " utterances", len(tasks)) as bar:
+            for (item, room), frames in zip(tasks, map_in_order(read, range(len(tasks)), jobs)):
+                mean, start = self._store(frames, (room, item.mean))
+                self.items.append(
+                    dataclasses.replace(item, speaker=first_speaker + room, mean=mean, start=start)
+                )
+                bar.update()
+        self._file.flush()
+        self.versions += copies
+
+    @property
+    def originals(self) -> range:
+        """The items that are not copies. Item n is a version of item `n % len(originals)`."""
+        return range(len(self.items) // self.versions)
 
     def respell(self, spellings: dict[str, str]) -> None:
         """Put words as a lexicon has them. Utterances with any other word are refused."""
@@ -151,9 +218,9 @@ class Corpus:
         groups = groupby(range(len(self.items)), lambda n: self.items[n].speaker)
         return (list(group) for _, group in groups)
 
-    def sample(self, frames: int) -> list[int]:
+    def sample(self, frames: int, with_copies: bool = True) -> list[int]:
         """Choose items from all over the corpus that have about this many frames together."""
-        count = len(self.items)
+        count = len(self.items if with_copies else self.originals)
         wanted = min(count, 1 + count * frames // int(self.lengths(range(count)).sum()))
         return (np.arange(wanted) * count // wanted).tolist()
 

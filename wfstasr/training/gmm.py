@@ -27,6 +27,7 @@ from wfstasr.training.checkpoints import Checkpoint
 from wfstasr.training.corpus import Corpus
 from wfstasr.training.inventory import WIDTH
 from wfstasr.training.job import Data, Texts, Training, report_unaligned, workspace
+from wfstasr.training.noise import Mixing
 from wfstasr.training.recipe import Recipe, steps
 from wfstasr.training.sources import base_pipeline
 from wfstasr.training.trainer import SPLICED, Progress, Trainer
@@ -119,6 +120,8 @@ def train(
     until: str = "lda",
     leaves: int | None = None,
     gaussians: int | None = None,
+    noise: Data | bool = False,
+    snr: tuple[float, float] | None = None,
     seed: int = 0,
     jobs: int | None = None,
     allow_commands: bool = False,
@@ -141,7 +144,11 @@ def train(
         until: The last stage before any such: "monophones", "triphones" or "lda".
         leaves: The most pdfs. The default follows from the amount of speech.
         gaussians: About how many Gaussians to have. The default follows likewise.
-        seed: The seed for splitting Gaussians.
+        noise: What is mixed into a copy of each utterance: recordings of noise in these files or
+            folders, synthesised noise (True), or none (False). Only audio can take noise.
+        snr: The lowest and highest ratio of speech to that noise, in decibels between the loudest
+            128 ms of each. The default is 5 to 30.
+        seed: The seed for splitting Gaussians and for mixing.
         jobs: The number of threads, by default one for each core. It does not change the model.
         allow_commands: Whether to run the commands in a Kaldi wav.scp.
 
@@ -152,9 +159,10 @@ def train(
         InputError: If an option or a file is bad, or no utterance can be used.
     """
     recipe = Recipe(adapt, vtln, baum_welch, until, leaves, gaussians, seed)
+    mixing = Mixing(noise, snr, seed)
     sources = list(each_path(data))
     words = lexicon if isinstance(lexicon, Lexicon) else Lexicon.read(lexicon)
-    inputs = Inputs(allow_commands, prefer_features=True)
+    inputs = Inputs(allow_commands, prefer_features=not noise)
     jobs = all_cores() if jobs is None else jobs
     with workspace(output) as (features, fsts):
         corpus = Corpus(features, base_pipeline(sources, inputs, feature_config, sample_rate))
@@ -163,14 +171,18 @@ def train(
                 "VTLN must know how the features were made; give their "
                 f"{option('feature_config', ...)}"
             )
+        noises = mixing.noises(corpus.pipeline.frontend, allow_commands)
         corpus.read(
             inputs.utterances(sources), Transcripts(sources, texts), jobs, not (adapt or vtln)
         )
         words, inventory = complete(words, corpus, g2p)
+        if noises:
+            corpus.require_audio()
+            corpus.add_noisy_copies(noises, 1, jobs)
         trainer = Trainer(corpus, inventory, words, fsts, jobs)
         checkpoint = Checkpoint(output, Progress, corpus.digest.hexdigest(), words, recipe)
         likelihoods = _run(trainer, recipe, checkpoint)
-        alignments = trainer.progress.alignments
+        alignments = trainer.progress.alignments[: len(corpus.originals)]
         own = trainer.sentences().vocabulary.graph.labels.own
         assert own
         words, pausing = with_probabilities(words, own, list(alignments))

@@ -21,10 +21,12 @@ from wfstasr.lexicon.load import LexiconSource
 from wfstasr.training.alignments import frame_pdfs
 from wfstasr.training.checkpoints import Checkpoint
 from wfstasr.training.job import Data, Texts, Training
+from wfstasr.training.noise import Mixing
 from wfstasr.training.prealignment import Aligned, aligned, lexicon_file
 
 _CHUNK_FRAMES = 240
 _BATCH = 16
+_NOISY_COPIES = 3
 _HOUR = 360_000
 
 
@@ -36,25 +38,25 @@ class _Progress:
 
 
 def require_trainable(
-    epochs: int = 1, width: int | None = None, dropout: float = 0, noise: float = 0
+    epochs: int = 1, width: int | None = None, dropout: float = 0, variation: float = 0
 ) -> None:
     """Refuse bad options or missing libraries before any time is spent on aligning."""
     require(epochs > 0, "epochs must be above 0")
     require(width is None or 3 <= width <= 8192, "the width must be from 3 to 8,192")
     require(0 <= dropout < 1, "dropout must be from 0 to below 1")
-    require(0 <= noise <= 10, "noise must be from 0 to 10")
+    require(0 <= variation <= 10, "noise must be recordings, or a number from 0 to 10")
     for module in ("torch", "onnx", "onnxruntime"):
         import_extra(module, "torch", "training a network", "torch onnx onnxruntime")
 
 
 class _Examples:
-    """Chunks of the corpus, each at a tempo and with noise of its own."""
+    """Chunks of the corpus, each from any of its versions and with random changes of its own."""
 
-    def __init__(self, speech: Aligned, context: int, stride: int, noise: float) -> None:
+    def __init__(self, speech: Aligned, context: int, stride: int, variation: float) -> None:
         self._speech = speech
         self._context = context
         self._stride = stride
-        self._noise = noise
+        self._variation = variation
         corpus = speech.corpus
         self._numbers = np.flatnonzero(list(map(len, speech.runs)))
         self._lengths = corpus.lengths(self._numbers)
@@ -69,11 +71,13 @@ class _Examples:
         context = self._context
         spacing = (length - _CHUNK_FRAMES) / max(self._counts[index] - 1, 1)
         start = max(0, spacing) * part + random.uniform(-8, 8)
-        tempo = np.exp(0.07 * self._noise * random.standard_normal())
+        tempo = np.exp(0.07 * self._variation * random.standard_normal())
         times = start + tempo * np.arange(-context, _CHUNK_FRAMES + context)
         rows = times.round().astype(np.int64)
         inside = rows.clip(0, length - 1)
-        frames = self._speech.corpus.base(number, inside[0], inside[-1] + 1 - inside[0])
+        corpus = self._speech.corpus
+        version = number + len(corpus.originals) * int(random.integers(corpus.versions))
+        frames = corpus.base(version, inside[0], inside[-1] + 1 - inside[0])
         pdfs = np.where(rows == inside, frame_pdfs(self._speech.runs[number], length)[inside], -1)
         return frames[inside - inside[0]], pdfs[context : -context : self._stride]
 
@@ -89,7 +93,9 @@ class _Examples:
                 random.standard_normal(shape, np.float32)
                 for shape in ((count, 1, size), frames.shape)
             )
-            change = self._noise * self.deviations * (0.18 * voice + 0.14 * channel + 0.1 * blur)
+            change = (
+                self._variation * self.deviations * (0.18 * voice + 0.14 * channel + 0.1 * blur)
+            )
             if (pdfs >= 0).any():
                 yield (frames + change).astype(np.float32), pdfs
 
@@ -106,7 +112,8 @@ def train_tdnn(
     epochs: int = 20,
     width: int | None = None,
     dropout: float = 0.1,
-    noise: float = 1.0,
+    noise: Data | bool | float = 1.0,
+    snr: tuple[float, float] | None = None,
     seed: int = 0,
     jobs: int | None = None,
     allow_commands: bool = False,
@@ -120,12 +127,13 @@ def train_tdnn(
         model: The GMM that aligns the data, and whose HMMs the hybrid keeps.
         output: The folder to write.
         lexicon: The pronunciations, by default the model's.
-        texts, g2p, allow_commands: As for `train`.
+        texts, g2p, snr, allow_commands: As for `train`.
         epochs: The number of passes over the data.
         width: The width of the layers. The default follows from the amount of speech.
         dropout: The share of each layer's outputs that is dropped in training.
-        noise: The scale of random changes to tempo, voice, channel and noise. 0 turns them off.
-        seed: The seed for the first weights and for those changes.
+        noise: What is mixed into the audio, as for `train`. A number instead scales the random
+            changes to the features' tempo, voice, channel and noise, and 0 turns those off.
+        seed: The seed for the first weights, the mixing and those changes.
         jobs: The number of threads, by default one for each core.
 
     Returns:
@@ -135,7 +143,13 @@ def train_tdnn(
         InputError: If an option or a file is bad, no utterance can be used, or PyTorch, ONNX or
             ONNX Runtime is not installed.
     """
-    require_trainable(epochs, width, dropout, noise)
+    if isinstance(noise, bool) or not isinstance(noise, int | float | np.number):
+        variation = 1.0
+        mixing = Mixing(noise, snr, seed)
+    else:
+        variation = float(noise)
+        mixing = Mixing(False, snr, seed)
+    require_trainable(epochs, width, dropout, variation)
     import torch
 
     from wfstasr.training import tdnn
@@ -145,13 +159,15 @@ def train_tdnn(
     jobs = all_cores() if jobs is None else jobs
     likelihoods = []
     with (
-        aligned(data, texts, builder, output, jobs, allow_commands, own_means=True) as speech,
+        aligned(
+            data, texts, builder, output, jobs, allow_commands, True, mixing, _NOISY_COPIES
+        ) as speech,
         torch.random.fork_rng(),
     ):
         runs = join_records(speech.runs)
         require(len(runs), "no transcript fits its recording; check that they match the model")
         counts = np.bincount(runs["pdf"], runs["frames"], gmm.pdf_count)
-        examples = _Examples(speech, tdnn.CONTEXT, tdnn.STRIDE, noise)
+        examples = _Examples(speech, tdnn.CONTEXT, tdnn.STRIDE, variation)
         width = width or 96 * max(2, round(3.7 * (counts.sum() / _HOUR) ** 0.25))
         torch.manual_seed(seed)
         torch.set_num_threads(jobs)
@@ -163,7 +179,7 @@ def train_tdnn(
             epochs,
             width,
             float(dropout),
-            float(noise),
+            variation,
             seed,
         )
         checkpoint = Checkpoint(output, _Progress, *settings)

@@ -65,7 +65,7 @@ def _monophones(trainer: Trainer, recipe: Recipe, gaussians: int) -> Iterator[St
     """Train on a large corpus's shorter utterances only, since they align best at first."""
     corpus = trainer.corpus
     is_last = recipe.until == "monophones"
-    sample = np.array(corpus.sample(3 * _MONOPHONE_FRAMES))
+    sample = np.array(corpus.sample(3 * _MONOPHONE_FRAMES, with_copies=False))
     shortest = sample[np.argsort(corpus.lengths(sample), kind="stable")]
     count = np.searchsorted(offsets(corpus.lengths(shortest)), _MONOPHONE_FRAMES)
     numbers = list(range(len(corpus.items))) if is_last else sorted(shortest[:count].tolist())
@@ -85,7 +85,8 @@ def _monophones(trainer: Trainer, recipe: Recipe, gaussians: int) -> Iterator[St
 
 def steps(trainer: Trainer, recipe: Recipe) -> Iterator[Step]:
     """Yield every step of training in order, so that a resumed run can skip those it has done."""
-    frames = int(trainer.corpus.lengths(range(len(trainer.corpus.items))).sum())
+    originals = list(trainer.corpus.originals)
+    frames = int(trainer.corpus.lengths(originals).sum())
     frames = int(frames * (_ADAPTED_GAIN if recipe.adapt else 1))
     leaves, gaussians = (
         given or usual for given, usual in zip((recipe.leaves, recipe.gaussians), sizes(frames))
@@ -101,12 +102,14 @@ def steps(trainer: Trainer, recipe: Recipe) -> Iterator[Step]:
         yield from _passes(name, trainer.reestimate, count, growth, recipe.seed, *between)
 
     yield from _monophones(trainer, recipe, gaussians)
-    yield Step("aligning", trainer.realign)
+    # Noisy copies join at the last stage, since those before it only serve to align.
+    realign_clean = partial(trainer.realign, originals)
+    yield Step("aligning", realign_clean if recipe.until == "lda" else trainer.realign)
     is_adapted = recipe.adapt or recipe.vtln
     if recipe.until == "triphones":
         yield from stage("triphones", 1, 27, (trainer.realign, (7, 14, 21)))
     elif recipe.until == "lda":
-        yield from stage("triphones", 0.5, 12, (trainer.realign, (5, 10)))
+        yield from stage("triphones", 0.5, 12, (realign_clean, (5,)), (trainer.realign, (10,)))
         yield Step("LDA+MLLT", trainer.discriminate)
         count, aligning = (15, (7, 13)) if is_adapted else (30, (8, 16, 24))
         yield from stage(

@@ -190,8 +190,13 @@ class Trainer:
         self.retie()
 
     def realign(self, numbers: list[int] | None = None) -> None:
-        """Align these items again, or all. Those that do not fit are left without an alignment."""
-        chosen = list(range(len(self.corpus.items))) if numbers is None else numbers
+        """Align these items again, or all. Those that do not fit are left without an alignment.
+
+        A noisy copy takes the alignment of its original, in which the phones are easier to find.
+        """
+        numbers = list(range(len(self.corpus.items))) if numbers is None else numbers
+        originals = self.corpus.originals
+        chosen = [n for n in numbers if n in originals]
         sentences = self.sentences()
         scorer = self.mixtures.scorer
         alignments = list(self.progress.alignments)
@@ -209,6 +214,8 @@ class Trainer:
         require(not is_misfit.all(), "no transcript fits into its recording; check that they match")
         for n in np.array(chosen)[is_misfit].tolist():
             alignments[n] = none
+        for n in numbers:
+            alignments[n] = alignments[n % len(originals)]
         self.progress.alignments = tuple(alignments)
 
     def _update(
