@@ -14,6 +14,7 @@ import numpy as np
 
 from wfstasr._core.arrays import Array, require
 from wfstasr.errors import InputError, LimitError
+from wfstasr.formats.files import FilePath
 from wfstasr.formats.record import note_input
 
 SAMPLE_RATES = range(1000, 768_001)
@@ -47,7 +48,15 @@ WHOLE = Part()
 
 @dataclass(frozen=True, eq=False)
 class Audio:
-    """One channel of float32 samples, where full scale is 1. A file's are read when needed."""
+    """One channel of float32 samples, where full scale is 1. A file's are read when needed.
+
+    A model's front end is called on one of these, and gives base features [frame, value].
+
+    Attributes:
+        blocks: Yields the samples, a block at a time.
+        rate: The samples in a second.
+        samples: All the samples in one array.
+    """
 
     blocks: Callable[[], Iterator[Array]]
     rate: int
@@ -58,6 +67,16 @@ class Audio:
     @property
     def samples(self) -> Array:
         return np.concatenate([np.zeros(0, np.float32), *self.blocks()])
+
+    @classmethod
+    def from_file(cls, path: FilePath) -> "Audio":
+        """Open an audio file, as the mean of its channels.
+
+        Raises:
+            InputError: If it is not audio, or is cut short.
+            OSError: If it cannot be read.
+        """
+        return read_audio(Path(path))
 
     @classmethod
     def from_array(cls, samples: Array, rate: int) -> "Audio":

@@ -6,7 +6,7 @@ each mixture follow it while its rows are in the cache; that makes scoring three
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -203,6 +203,7 @@ class _Framewise(Scorer):
         """Log-likelihoods [frame, pdf] for a block of about BLOCK_FRAMES."""
 
     def within(self, frames: Array, first: int, end: int) -> Array:
+        """Log-likelihoods [frame, pdf] for `frames[first:end]`."""
         return self(frames[first:end])
 
 
@@ -252,7 +253,17 @@ class DiagonalGmms(_Framewise):
 @storable("TiedMixtures", "gaussians stream_widths weights codebook")
 @dataclass(frozen=True, eq=False)
 class TiedMixtures(_Framewise):
-    """Pdfs that weight shared codebooks of Gaussians, in independent streams of the features."""
+    """Pdfs that weight shared codebooks of Gaussians, in independent streams of the features.
+
+    This is the scorer of the English model.
+
+    Attributes:
+        gaussians: The log densities' coefficients, as [codebook, density, coefficient].
+        stream_widths: How many features each stream has.
+        weights: The mixture weights, as [stream, pdf, density].
+        codebook: The codebook of each pdf.
+        pdf_count, dimension: As for any `Scorer`.
+    """
 
     gaussians: Array  # [codebook, density, the streams' linear forms side by side]
     stream_widths: Array
@@ -278,9 +289,32 @@ class TiedMixtures(_Framewise):
         return int(self.stream_widths.sum())
 
     def densities(self) -> tuple[Array, Array]:
+        """Means and variances [density, feature], with one codebook's densities after another's.
+
+        A row holds a density of each stream, and those have only their codebook in common.
+        """
         return _densities(self.gaussians, self.stream_widths.tolist())
 
+    def with_densities(self, means: Array, variances: Array) -> "TiedMixtures":
+        """Return a scorer with the same weights and other Gaussians.
+
+        Args:
+            means, variances: New values, in the form that `densities` gives.
+
+        Raises:
+            InputError: If their shape differs, or a variance is not positive.
+        """
+        books, size, _ = self.gaussians.shape
+        shape = (books * size, self.dimension)
+        require(means.shape == variances.shape == shape, f"means and variances must be {shape}")
+        require((variances > 0).all(), "a variance is not positive")
+        cuts = offsets(self.stream_widths)[1:-1]
+        streams = zip(np.hsplit(means / variances, cuts), np.hsplit(1 / variances, cuts))
+        forms = np.hstack([linear_form(*stream, np.ones(1)) for stream in streams])
+        return replace(self, gaussians=forms.reshape(self.gaussians.shape))
+
     def subset(self, pdfs: Array) -> "TiedMixtures":
+        """A scorer of only these pdfs, in this order."""
         return TiedMixtures(
             self.gaussians, self.stream_widths, self.weights[:, pdfs], self.codebook[pdfs]
         )
