@@ -84,6 +84,11 @@ class Examples:
             for take in range(50)
         ]
 
+    def usual_mean(self):
+        """The mean of the readers' cepstra, at a usual level."""
+        means = [cepstra(np.exp(bands + 17)).mean(axis=0) for bands, *_ in self._speech[::5]]
+        return np.mean(means, axis=0)
+
     def _any(self, items):
         return items[self.random.integers(len(items))]
 

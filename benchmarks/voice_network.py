@@ -42,7 +42,7 @@ class Network(torch.nn.Module):
             OUTPUT_SCALE
         )
 
-    def save(self, path, counts):
+    def save(self, path, counts, usual_mean):
         def layer(weight, bias):
             return torch.column_stack([weight, bias]).detach().numpy().astype(np.float16)
 
@@ -53,6 +53,7 @@ class Network(torch.nn.Module):
             first=layer(INPUT_SCALE * self.first.weight, self.first.bias),
             second=layer(self.second.weight, self.second.bias),
             log_priors=np.log(counts / counts.sum()).astype(np.float16),
+            usual_mean=usual_mean.astype(np.float16),
             gates=layer(memory.weight_ih_l0, memory.bias_ih_l0),
             recurrent=layer(memory.weight_hh_l0, memory.bias_hh_l0),
             mixing=layer(self.mixing.weight, self.mixing.bias),
@@ -125,7 +126,7 @@ def train(work):
         recent.append((distance.item(), misjudged.item(), entropy.item()))
         if update % 100 == 0:
             print(update, np.mean(recent[-100:], axis=0).round(4), flush=True)
-            network.save(shipped("voice.npz"), counts)
+            network.save(shipped("voice.npz"), counts, examples.usual_mean())
 
 
 if __name__ == "__main__":

@@ -16,6 +16,12 @@ from wfstasr.acoustic.frames import utterance_of
 from wfstasr.acoustic.hearing import Hearing
 
 
+@pytest.fixture(scope="module")
+def english():
+    """The voice network would add its own part to the scores that these tests compare."""
+    return wfstasr.load_model(denoise=False)
+
+
 def scores_of(model, source=KITCHEN):
     return Hearing(model).unadapted(utterance_of(source, model)).all_scores()
 

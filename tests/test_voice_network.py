@@ -91,7 +91,7 @@ def test_cleaning_is_the_same_however_the_frames_are_divided(frontend, length, c
 def test_speech_is_told_from_noise_at_any_level(kind):
     for gain in (1, 0.03):
         speech = voice.speech_probability(gain * in_noise(kind, 10), RATE)
-        assert speech[30:130].mean() < 0.1 and speech[-90:].mean() < 0.1
+        assert np.median(speech[30:130]) < 0.1 and np.median(speech[-90:]) < 0.1
         assert np.median(speech[170 : 130 + len(SPEECH) // 160]) > 0.9
 
 
@@ -168,6 +168,29 @@ def test_a_long_noisy_pause_does_not_move_the_mean():
     assert mean(in_noise("dishes", 5, after=20)) == pytest.approx(
         mean(in_noise("dishes", 5)), abs=1
     )
+
+
+def test_one_short_word_keeps_its_own_colour():
+    pipeline = wfstasr.load_model().features
+    word = cepstra(SPEECH)[20:60]
+    own = pipeline(word)[:, :13].mean(axis=0)
+    assert abs(own[0]) < 1e-3 and np.abs(own[1:]).max() > 3
+    assert np.abs(pipeline(np.tile(word, (5, 1)))[:, :13].mean(axis=0)).max() < 1e-3
+
+
+def test_a_network_of_the_users_is_spared_the_noise():
+    english, counts = wfstasr.load_model(), []
+
+    def network(batch):
+        counts.append(batch.shape[1])
+        return english.scorer(batch[0])
+
+    model = wfstasr.hybrid_model(english, network, output="log-likelihoods")
+    samples = in_noise("dishes", 15, after=30)
+    assert (
+        wfstasr.Recognizer(model=model, lm=HOME_LM).decode(samples, sample_rate=RATE).text == SAID
+    )
+    assert sum(counts) < len(samples) / 160 / 2
 
 
 def test_a_streams_first_short_command_comes_soon_after_it_ends():

@@ -16,7 +16,7 @@ from wfstasr.features.cleaning import Cleaned, Cleaner, suits_voice_network, unc
 from wfstasr.features.frontend import SampleFrontend
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.sphinx import SphinxFrontend
-from wfstasr.features.voice import FRONTEND
+from wfstasr.features.voice import FRONTEND, shipped_weights
 from wfstasr.formats.stored import fingerprint
 
 AnyFrontend = KaldiFrontend | SphinxFrontend | SampleFrontend
@@ -27,6 +27,7 @@ _LARGEST_WEIGHT = 1e6
 _LOUD_RANGE = 6.0
 _DEEPEST_PAUSE = 11.5
 _NEAR_FRAMES = 50
+_TRUSTED_FRAMES = 150  # the mean of fewer says more about the words than about the voice
 _USUAL_SILENCE = 0.125  # training data has this much, so it is treated as in training
 
 
@@ -225,9 +226,18 @@ class FeaturePipeline:
             if moments is None:
                 moments = self.moments(frames, base.is_voiced)
             count, total, squares = moments
-            frames = self.normalised(frames, total / count, squares / count)
+            frames = self.normalised(
+                frames, self.steadied(total / count, count[0]), squares / count
+            )
         is_voiced = with_lead(base.is_voiced, self.window.future)
         return Cleaned(self.window(frames), is_voiced, base.hints)
+
+    def steadied(self, mean: Array, count: Array) -> Array:
+        """Move means of few frames towards the usual one, where that is known. The level stays."""
+        if not self.denoises or self.frontend != FRONTEND or self.divide_by_deviation:
+            return mean
+        shares = np.maximum(0, 1 - count / _TRUSTED_FRAMES) * (np.arange(self.base_dimension) > 0)
+        return mean + shares * (shipped_weights().usual_mean - mean)
 
     def normalised(self, base: Array, mean: Array, mean_square: Array) -> Array:
         """Base features [frame, value], normalised by the given moments of each value."""

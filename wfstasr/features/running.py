@@ -97,7 +97,9 @@ class RunningPipeline:
         frames = np.append(self._waiting, base, axis=0)
         ready = len(frames) if is_last else int(np.searchsorted(used, len(base)))
         self._waiting = frames[ready:]
-        mean, mean_square = np.hsplit(means[np.minimum(used[:ready] + 1, len(base))], 2)
+        rows = np.minimum(used[:ready] + 1, len(base))
+        mean, mean_square = np.hsplit(means[rows], 2)
+        mean = self._pipeline.steadied(mean, counts[rows, None])
         return self._pipeline.normalised(frames[:ready], mean, mean_square)
 
     def _windowed(self, frames: Array, is_last: bool) -> Array:

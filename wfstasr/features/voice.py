@@ -34,7 +34,12 @@ _MEAN_STEPS = 70  # the slow mean forgets in about this many
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """The layers, each [output, input] with its biases in a last column, and the phones' priors."""
+    """The layers, each [output, input] with its biases in a last column, and two statistics.
+
+    Attributes:
+        log_priors: How common each of PHONES was in training.
+        usual_mean: The mean of the cepstra of clean speech.
+    """
 
     first: Array
     second: Array
@@ -43,6 +48,7 @@ class Weights:
     mixing: Array
     last: Array
     log_priors: Array
+    usual_mean: Array
 
 
 @cache
