@@ -43,7 +43,7 @@ def _examples(work, half):
 
     def keeping(evidence, words, reading):
         """Gives the number of the features as the confidence."""
-        seen.append(evidence.sentence_features(words, reading))
+        seen.append((evidence.sentence_features(words, reading), reading.posteriors[0]))
         return len(seen)
 
     @cache
@@ -64,12 +64,14 @@ def _examples(work, half):
                     results = [asr.decode(scores, scores=True)]
                 for result in results:
                     is_judged = bool(result.confidence)
+                    features, posterior = seen[result.confidence - 1] if is_judged else (None, 0)
                     yield {
                         "task": task,
                         "room": trial.room,
                         "is_command": truth is not None,
                         "is_right": is_judged and _is_right(result, senses_of(grammar), truth),
-                        "features": seen[result.confidence - 1] if is_judged else None,
+                        "features": features,
+                        "posterior": posterior,
                     }
 
 
@@ -163,6 +165,7 @@ def report(examples, probability):
     groups = defaultdict(list)
     for each in examples:
         chance = probability(each["features"]) if each["features"] else 0.0
+        chance = min(chance, each.get("posterior", 1))
         for name in (each["task"], f"in {each['room']}", "with all"):
             groups[name].append((chance, each["is_right"], each["is_command"]))
     for name in sorted(groups):

@@ -254,6 +254,16 @@ class Trials:
         rooms = ["quiet,quiet,8 kHz,noise,babble,chatter"]
         return self._lists(self._phrases, "phrases", (20, 1000), rooms)
 
+    def embedded(self):
+        """Phrases, each of which is tried on a short list that has one of its words."""
+        clips = [clip for clip in self._phrases[:: self._every] if len(clip[1].split()) > 2]
+        for first in range(0, len(clips), 5):
+            group = clips[first : first + 5]
+            grammar = self._list([max(said.split(), key=len) for _, said in group], 5)
+            for samples, _ in group:
+                room = self._chooser.choice(["quiet", "quiet", "8 kHz", "noise", "babble"])
+                yield Trial(self._rooms.heard(samples, room), room, [("embedded", grammar, None)])
+
     def slots(self):
         for name, (whole, part) in self._slotted.items():
             clips = self._spoken(name, list(sample(whole, 50, seed=0)))
@@ -313,5 +323,6 @@ class Trials:
             yield Trial(samples, room, [(*each, None) for each in tries], is_stream=True)
 
     def __iter__(self):
-        for kind in (self.words, self.phrases, self.slots, self.loops, self.orders, self.talk):
+        kinds = self.words, self.phrases, self.embedded, self.slots, self.loops, self.orders
+        for kind in (*kinds, self.talk):
             yield from kind()

@@ -1,10 +1,12 @@
-"""Fit the weights that judge commands, and check the default threshold on other grammars."""
+"""Fit the weights that judge a grammar's words, and check rejection on other grammars."""
 
 import logging
+from collections import Counter
+from functools import partial
 from unittest import mock
 
 import numpy as np
-from harness import Wav2Vec2, main, row, store_weights
+from harness import main, row, store_weights
 from rejection_tasks import RATE, tasks
 
 import wfstasr
@@ -25,24 +27,15 @@ def regression(features, labels, weights):
     return dict(zip(names, fitted)), x @ fitted
 
 
-def listener(work, is_ctc, **options):
-    """A recognizer, and a function from samples to its result."""
-    if not is_ctc:
-        recognizer = wfstasr.Recognizer(grammar="yesno", **options)
-        return recognizer, lambda samples: recognizer.decode(samples, sample_rate=RATE)
-    network = Wav2Vec2(work)
-    recognizer = wfstasr.Recognizer(model=network.model, grammar="yesno", **options)
-    return recognizer, lambda samples: recognizer.decode(network(samples), scores=True)
-
-
-def fit(work, is_ctc=False):
+def fit(work):
     """Each task counts about equally, and 0.5 is the equal-error point."""
-    recognizer, decode = listener(work, is_ctc, threshold=0)
-    seen, sentences, words = {}, [], []
+    recognizer = wfstasr.Recognizer(grammar="yesno", threshold=0)
+    seen, examples = [], []
 
     def keeping(calibration, judged, features):
         """Stands in for the old weights, which may lack a new feature."""
-        seen.setdefault(judged, []).append(features)
+        if judged == "word":
+            seen.append(features)
         return 0.5
 
     with mock.patch.object(Calibration, "probability", keeping):
@@ -50,32 +43,26 @@ def fit(work, is_ctc=False):
             recognizer.use(grammar=task.grammar)
             for samples, said in task.clips:
                 seen.clear()
-                heard = decode(samples).text
-                if "sentence" in seen:
-                    edits = align_sentences([((said or "").split(), heard.split())])[0].replace(
-                        "D", ""
-                    )
-                    words += [(f, edit == "C", task.name) for f, edit in zip(seen["word"], edits)]
-                    if heard == said or not (said and task.grammar.match(said)):
-                        sentences.append((seen["sentence"][0], heard == said, task.name))
-    for name, examples in (("word", words), ("sentence", sentences)):
-        features, labels, groups = zip(*examples)
-        labels, keys = np.array(labels), list(zip(groups, labels))
-        counts = {key: keys.count(key) for key in set(keys)}
-        weights = np.array([1 / (counts[key] + 30) for key in keys])
-        weights[labels] *= weights[~labels].sum() / weights[labels].sum()
-        fitted, odds = regression(features, labels, weights)
-        order = np.argsort(odds)
-        rejected, accepted = (
-            np.cumsum((weights * labels)[order]),
-            np.cumsum((weights * ~labels)[order][::-1])[::-1],
-        )
-        fitted["bias"] -= odds[order][np.abs(rejected - accepted).argmin()]
-        store_weights(recognizer.graph.model, name, fitted)
+                heard = recognizer.decode(samples, sample_rate=RATE).text
+                (edits,) = align_sentences([((said or "").split(), heard.split())])
+                marks = edits.replace("D", "")
+                examples += [(each, mark == "C", task.name) for each, mark in zip(seen, marks)]
+    features, labels, groups = zip(*examples)
+    labels, keys = np.array(labels), list(zip(groups, labels))
+    counts = Counter(keys)
+    weights = np.array([1 / (counts[key] + 30) for key in keys])
+    weights[labels] *= weights[~labels].sum() / weights[labels].sum()
+    fitted, odds = regression(features, labels, weights)
+    order = np.argsort(odds)
+    rejected = np.cumsum((weights * labels)[order])
+    accepted = np.cumsum((weights * ~labels)[order][::-1])[::-1]
+    fitted["bias"] -= odds[order][np.abs(rejected - accepted).argmin()]
+    store_weights(recognizer.graph.model, "word", fitted)
 
 
-def check(work, is_ctc=False):
-    recognizer, decode = listener(work, is_ctc)
+def check(work):
+    recognizer = wfstasr.Recognizer(grammar="yesno")
+    decode = partial(recognizer.decode, sample_rate=RATE)
     for task in tasks(1):
         recognizer.use(grammar=task.grammar)
         results = [(decode(samples), said) for samples, said in task.clips]
@@ -92,14 +79,6 @@ def check(work, is_ctc=False):
         )
 
 
-def fit_ctc(work):
-    fit(work, is_ctc=True)
-
-
-def check_ctc(work):
-    check(work, is_ctc=True)
-
-
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    main(__doc__, [fit, check, fit_ctc, check_ctc])
+    main(__doc__, [fit, check])

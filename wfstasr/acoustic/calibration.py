@@ -95,6 +95,7 @@ class Calibration:
         lattice_beam: The beam for a word's rivals. It is fixed, so that the weights always fit.
         rivals_lm_weight: The LM weight for their posteriors, if it is not that of the search.
         meanings_beam: The beam for a grammar's rival sentences, if it is not `lattice_beam`.
+        trusts_posteriors: Whether a meaning is at most as likely as its posterior among rivals.
     """
 
     weights_file: Path
@@ -103,6 +104,7 @@ class Calibration:
     lattice_beam: float
     rivals_lm_weight: float | None = None
     meanings_beam: float | None = None
+    trusts_posteriors: bool = False
 
     @cached_property
     def weights(self) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from wfstasr.lattice.surroundings import Scene
 from wfstasr.results.reading import read_path
 from wfstasr.results.result import Result
 from wfstasr.search.commands import CommandDecoder
+from wfstasr.search.path import Path
+from wfstasr.search.rivals import without_timings
 
 
 class ViterbiSearch(Search):
@@ -84,22 +86,36 @@ class ViterbiSearch(Search):
         # A path falls short of the last frames if the graph has no way to go on.
         return np.pad(pdfs, (0, self.frame_count - len(pdfs)), constant_values=PAUSE)
 
+    def _lattice(self, beam: float, is_timeless: Array | None = None) -> Lattice:
+        trellis = self._decoder.trellis()
+        if is_timeless is not None:
+            trellis = without_timings(trellis, is_timeless, beam)
+        return Lattice.of(trellis, self._graph, self._options.lm_weight, beam, self.offset)
+
+    def _evidence(self, path: Path, free: Path, lattice: Lattice | None) -> Evidence:
+        model, weight = self._graph.model, self._options.lm_weight
+        if not self._graph.follows_grammar:
+            return Evidence.of_paths(path, free, weight, model, self.offset, lattice)
+        evidence = Evidence.of_paths(path, free, weight, model, self.offset, None)
+        everywhere = np.ones(model.units.phone_state_count, bool)
+        evidence.note_sentences(self._lattice(self._rivals_beam, is_timeless=everywhere))
+        if isinstance(self._decoder, CommandDecoder):
+            evidence.scene = Scene.of(path, self._decoder.levels(), weight, model)
+        return evidence
+
     def close(self) -> Draft:
         graph, weight = self._graph, self._options.lm_weight
         path = self._decoder.best_path()
         result = read_path(self._id, path, graph, weight, self.frame_count, self.offset)
         evidence = lattice = None
-        if self._lattice_beam:
-            trellis = self._decoder.trellis()
-            lattice = Lattice.of(trellis, graph, weight, self._lattice_beam, self.offset)
+        if self._wants_lattice and graph.surrounded:
+            is_timeless = graph.model.units.is_pause.copy()
+            is_timeless[0] = True  # as ε arcs lead from one pause to the next
+            lattice = self._lattice(self._lattice_beam, is_timeless)
+        elif self._wants_lattice or (self._rivals_beam and not graph.follows_grammar):
+            lattice = self._lattice(self._lattice_beam)
         if self._background:
-            rivals = None if graph.follows_grammar else lattice
-            free = self._background.best_path()
-            evidence = Evidence.of_paths(path, free, weight, graph.model, self.offset, rivals)
-            if lattice and graph.follows_grammar:
-                evidence.note_sentences(lattice.pruned(self._rivals_beam))
-            if isinstance(self._decoder, CommandDecoder):
-                evidence.scene = Scene.of(path, self._decoder.levels(), weight, graph.model)
+            evidence = self._evidence(path, self._background.best_path(), lattice)
         self.abandon()
         if lattice and self._wants_lattice:
             lattice = lattice.pruned(self._options.lattice_beam)

@@ -181,4 +181,5 @@ class Evidence:
 
     def of_sentence(self, words: Sequence[TimedWord], reading: Reading) -> float:
         """The probability that the intent and every slot of a grammar's sentence are right."""
-        return self.calibration.probability("sentence", self.sentence_features(words, reading))
+        chance = self.calibration.probability("sentence", self.sentence_features(words, reading))
+        return min(chance, reading.posteriors[0]) if self.calibration.trusts_posteriors else chance

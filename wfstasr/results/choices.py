@@ -61,9 +61,10 @@ class Senses:
 
         self.of_text = of_text
 
-    def rivals(self, own: Sense, sentences: Sequence[tuple[str, float]]) -> "Rivals":
-        """Merge by their meanings the sentences, each of which has a cost."""
-        costed = [(sense, cost) for text, cost in sentences if (sense := self.of_text(text))]
+    def rivals(self, said: str, own: Sense, sentences: Sequence[tuple[str, float]]) -> "Rivals":
+        """Read some sentences, each with its cost, beside the result `said`, which means `own`."""
+        read = ((own if text == said else self.of_text(text), cost) for text, cost in sentences)
+        costed = [(sense, cost) for sense, cost in read if sense]
         if all(sense.key != own.key for sense, _ in costed):
             costed.append((own, min((cost for _, cost in costed), default=0.0)))
         least = min(cost for _, cost in costed)

@@ -51,10 +51,12 @@ def parsed(result: Result, senses: Senses, evidence: Evidence) -> Result:
     texts = [word.word for word in words]
     parse = senses.grammar.parse(texts) if result.reached_final else None
     spoken = [word for word in words if word.word != GARBAGE_WORD]
+    guess = " ".join(word.word for word in spoken)
     confidence = 0.0
     choices = {}
     if parse and spoken:
-        rivals = senses.rivals(sense_of(parse, texts, senses.is_only_rule), evidence.sentences)
+        own = sense_of(parse, texts, senses.is_only_rule)
+        rivals = senses.rivals(guess, own, evidence.sentences)
         slots = [range(each.start, each.end) for each in meanings(parse, texts)]
         reading = Reading(free_words(parse), max(parse.cost, 0), slots, rivals.posteriors())
         confidence = evidence.of_sentence(words, reading)
@@ -62,7 +64,7 @@ def parsed(result: Result, senses: Senses, evidence: Evidence) -> Result:
     return dataclasses.replace(
         result,
         words=spoken,
-        guess=" ".join(word.word for word in spoken),
+        guess=guess,
         confidence=confidence,
         parse=parse,
         tags=_tags(parse, words) if parse else [],

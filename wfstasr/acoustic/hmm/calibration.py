@@ -75,5 +75,11 @@ def _background_options(defaults: SearchOptions) -> SearchOptions:
 def frame_calibration(width: int) -> Calibration:
     """The calibration for HMMs of up to `width` states."""
     weights = Path(__file__).with_name("confidence.json")
-    compare = partial(FrameComparison, width)
-    return Calibration(weights, compare, _background_options, lattice_beam=4.0, meanings_beam=6.0)
+    return Calibration(
+        weights_file=weights,
+        compare=partial(FrameComparison, width),
+        background_options=_background_options,
+        lattice_beam=4.0,
+        meanings_beam=6.0,
+        trusts_posteriors=True,
+    )
