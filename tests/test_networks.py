@@ -132,7 +132,7 @@ def test_pytorch_and_onnx_agree_and_only_onnx_is_saved(english, cli, tmp_path):
     options = "--network", tmp_path / "net.onnx", "--priors", tmp_path / "priors", "--context", 1, 1
     assert cli("build", *options, "--lm", HOME_LM, "-o", tmp_path / "graph")[0] == 0
     (tmp_path / "net.onnx").write_text("gone")
-    saved = wfstasr.Graph.load(tmp_path / "graph").model
+    saved = wfstasr.load_model(wfstasr.Graph.load(tmp_path / "graph").model, denoise=False)
     assert np.abs(scores_of(saved) - scores_of(live)).max() < 1e-3
     status, _, (message,) = cli("decode", KITCHEN, *options)
     assert status == 2 and "net.onnx: cannot load the network" in message

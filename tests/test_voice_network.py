@@ -18,6 +18,7 @@ from wfstasr.cli.main import main
 from wfstasr.features import voice
 from wfstasr.features.cleaning import Cleaner
 from wfstasr.features.kaldi import KaldiFrontend
+from wfstasr.features.voicing import Voicing
 from wfstasr.formats.audio import Audio
 
 RATE = 16000
@@ -93,6 +94,28 @@ def test_speech_is_told_from_noise_at_any_level(kind):
         speech = voice.speech_probability(gain * in_noise(kind, 10), RATE)
         assert np.median(speech[30:130]) < 0.1 and np.median(speech[-90:]) < 0.1
         assert np.median(speech[170 : 130 + len(SPEECH) // 160]) > 0.9
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    st.lists(st.tuples(st.sampled_from([0.0, 0.5, 1.0]), st.integers(1, 70)), max_size=7),
+    st.lists(st.integers(0, 300), max_size=8),
+)
+def test_doubtful_frames_are_voiced_only_near_sure_ones(runs, cuts):
+    speech = np.array([chance for chance, length in runs for _ in range(length)])
+    sure = np.flatnonzero(speech == 1).tolist() + [len(speech) - 1] * (len(speech) <= 100)
+    expected = [
+        speech[max(0, t - 30) : t + 1].any() and any(t - 50 <= s <= t + 60 for s in sure)
+        for t in range(len(speech))
+    ]
+    voicing = Voicing()
+    decided = [voicing.push(piece) for piece in np.split(speech, sorted(cuts))]
+    assert np.concatenate([*decided, voicing.push(speech[:0], True)]).tolist() == expected
+
+
+def test_babble_alone_gives_few_words(shared):
+    samples, rate = soundfile.read(shared / "data/noise/babble.flac")
+    assert len(wfstasr.Recognizer(lm=HOME_LM).decode(samples, sample_rate=rate).words) <= 10
 
 
 def test_cleaning_brings_noisy_cepstra_nearer_to_the_clean_ones():

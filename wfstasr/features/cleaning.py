@@ -10,12 +10,11 @@ from wfstasr.features.denoise import initial_noise_state, remove_noise
 from wfstasr.features.frontend import mel
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.sphinx import SphinxFrontend
-from wfstasr.features.voice import FRONTEND, VoiceNetwork, shipped_weights
+from wfstasr.features.voice import FRONTEND, PHONES, VoiceNetwork, shipped_weights
+from wfstasr.features.voicing import Voicing
 
 Spectral = KaldiFrontend | SphinxFrontend
 
-_LEAST_SPEECH = 0.3  # a probability; to lose a word is worse than to listen to a noise
-_HANGOVER_FRAMES = 30
 _STOP_BAND = -12.0  # in nats; what a low sample rate leaves in the bands above it
 
 
@@ -37,12 +36,6 @@ class Cleaned(NamedTuple):
 def unchanged(frames: Array) -> Cleaned:
     """Frames that no cleaner has heard, which all count as voiced."""
     return Cleaned(frames, np.ones(len(frames), bool), frames[:, :0])
-
-
-def with_lead(is_voiced: Array, count: int) -> Array:
-    """Count as voiced also the frames that come just before a voiced one."""
-    before = np.append(0, np.cumsum(is_voiced))
-    return before.take(np.arange(len(is_voiced)) + count + 1, mode="clip") > before[:-1]
 
 
 def suits_voice_network(frontend: object) -> bool:
@@ -72,9 +65,11 @@ class Cleaner:
     def __init__(self, frontend: Spectral) -> None:
         self._frontend = frontend
         self._network = VoiceNetwork()
-        self._waiting = np.zeros((0, frontend.dimension), np.float32)
+        self._voicing = Voicing()
         self._noise: Array | None = None
-        self._since_speech = _HANGOVER_FRAMES
+        # These two are for the frames that wait to be marked.
+        self._frames = np.zeros((0, frontend.dimension), np.float32)
+        self._hints = np.zeros((0, len(PHONES)), np.float32)
 
     def _cepstra(self, base: Array) -> Array:
         """Roughly the cepstra that the network's own front end would have made."""
@@ -90,21 +85,16 @@ class Cleaner:
             remove_noise(energies, self._noise)
         return np.log(energies) @ FRONTEND.bands()[1]
 
-    def _with_hangover(self, is_speech: Array) -> Array:
-        frames = np.arange(len(is_speech))
-        last_speech = np.maximum.accumulate(np.where(is_speech, frames, -1 - self._since_speech))
-        if len(frames):
-            self._since_speech = int(frames[-1] - last_speech[-1])
-        return frames - last_speech <= _HANGOVER_FRAMES
-
     def push(self, base: Array, is_last: bool = False) -> Cleaned:
         """Take base features, and return those that are now ready."""
         if self._frontend == FRONTEND:
             heard = self._network.push(base, is_last)
-            frames = heard.cepstra
-            hints = heard.phones - shipped_weights().log_priors
+            base = heard.cepstra
+            self._hints = np.vstack([self._hints, heard.phones - shipped_weights().log_priors])
         else:
             heard = self._network.push(self._cepstra(base), is_last)
-            frames, self._waiting = np.split(np.vstack([self._waiting, base]), [len(heard.phones)])
-            hints = frames[:, :0]
-        return Cleaned(frames, self._with_hangover(heard.speech >= _LEAST_SPEECH), hints)
+            self._hints = np.zeros((len(self._frames) + len(base), 0), np.float32)
+        is_voiced = self._voicing.push(heard.speech, is_last)
+        frames, self._frames = np.split(np.vstack([self._frames, base]), [len(is_voiced)])
+        hints, self._hints = np.split(self._hints, [len(is_voiced)])
+        return Cleaned(frames, is_voiced, hints)

@@ -12,11 +12,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from wfstasr._core.arrays import Array, require, require_array, require_numbers
 from wfstasr._core.storable import storable
-from wfstasr.features.cleaning import Cleaned, Cleaner, suits_voice_network, unchanged, with_lead
+from wfstasr.features.cleaning import Cleaned, Cleaner, suits_voice_network, unchanged
 from wfstasr.features.frontend import SampleFrontend
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.sphinx import SphinxFrontend
 from wfstasr.features.voice import FRONTEND, shipped_weights
+from wfstasr.features.voicing import with_lead
 from wfstasr.formats.stored import fingerprint
 
 AnyFrontend = KaldiFrontend | SphinxFrontend | SampleFrontend
@@ -233,7 +234,7 @@ class FeaturePipeline:
         return Cleaned(self.window(frames), is_voiced, base.hints)
 
     def steadied(self, mean: Array, count: Array) -> Array:
-        """Move means of few frames towards the usual one, where that is known. The level stays."""
+        """Move the means of few frames towards the usual one, if known. Their level stays."""
         if not self.denoises or self.frontend != FRONTEND or self.divide_by_deviation:
             return mean
         shares = np.maximum(0, 1 - count / _TRUSTED_FRAMES) * (np.arange(self.base_dimension) > 0)

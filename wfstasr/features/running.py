@@ -10,8 +10,9 @@ import numpy as np
 
 from wfstasr._core.arrays import Array
 from wfstasr._core.kernels import kernel
-from wfstasr.features.cleaning import Cleaned, unchanged, with_lead
+from wfstasr.features.cleaning import Cleaned, unchanged
 from wfstasr.features.pipeline import FeaturePipeline
+from wfstasr.features.voicing import with_lead
 
 LONG_SECONDS = 60  # longer recordings are taken as streams
 _MEMORY_FRAMES = 1500  # older frames fade
