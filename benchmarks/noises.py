@@ -8,8 +8,9 @@ import soundfile
 from harness import SHARED
 from scipy.signal import fftconvolve
 
+from wfstasr.training import noise as training_noise
+
 RATE = 16000
-_BLOCK = 2048
 
 
 def _log_uniform(random, low, high):
@@ -155,11 +156,6 @@ def noise(kind, seed, seconds):
 
 def mixed(speech, noise, decibels, random):
     """Speech with a stretch of a longer noise, at this ratio between the loudest 128 ms of each."""
-
-    def loudest(samples):
-        padded = np.pad(samples, (0, -len(samples) % _BLOCK))
-        return np.square(padded).reshape(-1, _BLOCK).sum(axis=1).max()
-
-    stretch = noise[random.integers(len(noise) - len(speech)) :][: len(speech)]
-    both = speech + stretch * np.sqrt(loudest(speech) / loudest(stretch) / 10 ** (decibels / 10))
+    stretch = training_noise.stretch_of(noise, len(speech), random)
+    both = training_noise.mixed(speech, stretch, decibels, RATE)
     return (both / (2 * np.abs(both).max())).astype(np.float32)

@@ -100,12 +100,14 @@ def trained(what, work, train, *arguments, **options):
 
 def gmm(work):
     trained("GMM, no noise", work, wfstasr.train, LEXICON, work / "clean-gmm")
-    trained("GMM, synthesised noise", work, wfstasr.train, LEXICON, work / "gmm", noise=True)
+    trained("GMM, synthesised noise", work, wfstasr.train, LEXICON, work / "gmm", mix_noise=True)
 
 
 def recordings(work):
     noise = training_noise(work)
-    trained("GMM, files of noise", work, wfstasr.train, LEXICON, work / "files-gmm", noise=noise)
+    trained(
+        "GMM, files of noise", work, wfstasr.train, LEXICON, work / "files-gmm", mix_noise=noise
+    )
 
 
 def tdnn(work):
@@ -113,7 +115,7 @@ def tdnn(work):
     folders = work / "gmm", work / "tdnn"
     trained("TDNN, no noise", work, wfstasr.train_tdnn, *folders, epochs=EPOCHS)
     trained(
-        "TDNN, synthesised noise", work, wfstasr.train_tdnn, *folders, epochs=EPOCHS, noise=True
+        "TDNN, synthesised noise", work, wfstasr.train_tdnn, *folders, epochs=EPOCHS, mix_noise=True
     )
 
 
@@ -125,7 +127,7 @@ def noise_aware(work):
         return np.hstack([frames, 0 * frames])[PAST:]
 
     model = wfstasr.load_model(work / "gmm")
-    utterances = wfstasr.aligned_frames(AN4 / "train", model, noise=True)
+    utterances = wfstasr.aligned_frames(AN4 / "train", model, mix_noise=True)
     options = {"epochs": EPOCHS // 2, "width": 288, "jobs": 1}  # it hears each utterance twice
     for what, extend in (("Noise-aware TDNN", with_estimate), ("With no estimate", with_zeros)):
         report(what, noise_aware_model(model, utterances, work, extend, **options), work)

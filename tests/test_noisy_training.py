@@ -61,7 +61,7 @@ def plain(tiny):
 
 @pytest.fixture(scope="module")
 def hardened(tiny):
-    return train(tiny, tiny / "hardened", noise=tiny / "noise", jobs=2).model
+    return train(tiny, tiny / "hardened", mix_noise=tiny / "noise", jobs=2).model
 
 
 def errors(tiny, model, inputs):
@@ -126,7 +126,7 @@ def test_a_gmm_that_was_trained_with_noise_hears_through_other_noise(tiny, plain
 
 def test_the_flag_alone_mixes_in_synthesised_noise(tiny, plain, cli, tmp_path):
     files = tiny / "train", "--lexicon", tiny / "lexicon.txt", "-o", tmp_path / "model"
-    assert cli("train", "-q", *files, "--noise")[0] == 0
+    assert cli("train", "-q", *files, "--mix-noise")[0] == 0
     assert errors(tiny, tmp_path / "model", "hissing") < errors(tiny, plain, "hissing") / 2
 
 
@@ -137,12 +137,12 @@ def test_a_stopped_run_resumes_only_with_the_same_noise(tiny, hardened, tmp_path
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("wfstasr.training.gmm._CHECKPOINT_SECONDS", -1e9)
         patch.setattr(Trainer, "decorrelate", stop)
-        train(tiny, tmp_path / "model", noise=tiny / "noise", jobs=1)
+        train(tiny, tmp_path / "model", mix_noise=tiny / "noise", jobs=1)
     shutil.copy(tmp_path / ".model.checkpoint", tmp_path / ".other.checkpoint")
-    resumed = train(tiny, tmp_path / "model", noise=tiny / "noise", jobs=1)
+    resumed = train(tiny, tmp_path / "model", mix_noise=tiny / "noise", jobs=1)
     assert resumed.likelihoods[0][0].startswith("LDA")
     assert contents(tmp_path / "model") == contents(tiny / "hardened")
-    other = train(tiny, tmp_path / "other", noise=tiny / "noise", snr=(0, 9))
+    other = train(tiny, tmp_path / "other", mix_noise=tiny / "noise", snr=(0, 9))
     assert other.likelihoods[0][0].startswith("monophones")
 
 
@@ -152,7 +152,7 @@ def test_a_stopped_run_resumes_only_with_the_same_noise(tiny, hardened, tmp_path
 def test_other_recipes_take_noise_and_name_a_bad_utterance_once(tiny, cli, tmp_path, options):
     data = shutil.copytree(tiny / "train", tmp_path / "data")
     (data / "s0-3.txt").write_text("masi " * 200)
-    noise = "--noise", *sorted((tiny / "noise").iterdir()), "--snr", 0, 12
+    noise = "--mix-noise", *sorted((tiny / "noise").iterdir()), "--snr", 0, 12
     files = "--lexicon", tiny / "lexicon.txt", "-o", tmp_path / "model"
     status, _, (message,) = cli("train", "-q", data, *files, *noise, *options)
     assert status == 0 and "s0-3: it would not align" in message
@@ -162,7 +162,8 @@ def test_other_recipes_take_noise_and_name_a_bad_utterance_once(tiny, cli, tmp_p
 def test_a_noisy_copy_has_the_pdfs_of_its_original(tiny, plain):
     clean = wfstasr.aligned_frames(tiny / "test", plain)
     both, reseeded = (
-        wfstasr.aligned_frames(tiny / "test", plain, noise=tiny / "noise", seed=n) for n in (0, 1)
+        wfstasr.aligned_frames(tiny / "test", plain, mix_noise=tiny / "noise", seed=n)
+        for n in (0, 1)
     )
     assert len(both) == 2 * len(clean) == 40
     for alone, original, copy, other in zip(clean, both, both[20:], reseeded[20:]):
@@ -184,31 +185,30 @@ def test_features_take_no_noise_unless_their_audio_is_there_too(tiny, plain, tmp
         "text": lambda path: path.with_suffix(".txt").read_text(),
     }.items():
         (tmp_path / table).write_text("".join(f"{p.stem} {entry(p)}\n" for p in paths))
-    options = {"noise": tiny / "noise", "until": "monophones"}
+    options = {"mix_noise": tiny / "noise", "until": "monophones"}
     arguments = tmp_path, tiny / "lexicon.txt", tmp_path / "model"
-    with pytest.raises(wfstasr.InputError, match=r"mixed into audio.* leave out noise="):
+    with pytest.raises(wfstasr.InputError, match=r"mixed into audio.* leave out mix_noise="):
         wfstasr.train(*arguments, **options)
     with pytest.raises(wfstasr.InputError, match="only features for s0-0"):
         wfstasr.train(*arguments, **options, feature_config=tiny / "plain/mfcc.conf")
     with pytest.raises(wfstasr.InputError, match="only features for s0-0"):
-        wfstasr.aligned_frames(tmp_path, plain, noise=tiny / "noise")
+        wfstasr.aligned_frames(tmp_path, plain, mix_noise=tiny / "noise")
     (tmp_path / "wav.scp").write_text("".join(f"{path.stem} {path}\n" for path in paths))
-    assert len(wfstasr.aligned_frames(tmp_path, plain, noise=tiny / "noise")) == 2 * len(paths)
+    assert len(wfstasr.aligned_frames(tmp_path, plain, mix_noise=tiny / "noise")) == 2 * len(paths)
     assert errors(tiny, wfstasr.train(*arguments, **options).model, "hissing") <= 3
 
 
 @pytest.mark.parametrize(
     ("options", "problem"),
     [
-        ("--noise silent.wav", "silent.wav: this noise is silent"),
-        ("--noise broken.wav", "broken.wav: cannot read this as audio"),
-        ("--noise features.npy", "features.npy: these are features"),
-        ("--noise missing.wav", "missing.wav"),
-        ("--noise empty", "empty: there is no audio"),
-        ("--noise 0.5", "a number goes with --tdnn"),
-        ("--snr 0 10", "--snr goes with noise to mix in; add --noise"),
-        ("--noise silent.wav --snr 10 -5", "the lowest and then the highest"),
-        ("--noise silent.wav --snr nan 5", "the lowest and then the highest"),
+        ("--mix-noise silent.wav", "silent.wav: this noise is silent"),
+        ("--mix-noise broken.wav", "broken.wav: cannot read this as audio"),
+        ("--mix-noise features.npy", "features.npy: these are features"),
+        ("--mix-noise missing.wav", "missing.wav"),
+        ("--mix-noise empty", "empty: there is no audio"),
+        ("--snr 0 10", "--snr goes with noise to mix in; add --mix-noise"),
+        ("--mix-noise silent.wav --snr 10 -5", "the lowest and then the highest"),
+        ("--mix-noise silent.wav --snr nan 5", "the lowest and then the highest"),
     ],
 )
 def test_bad_noise_gives_one_message(tiny, cli, tmp_path, monkeypatch, options, problem):
@@ -225,8 +225,11 @@ def test_bad_noise_gives_one_message(tiny, cli, tmp_path, monkeypatch, options, 
 def test_a_tdnn_takes_recordings_of_noise_or_a_number(tiny, plain, cli, tmp_path):
     extra("torch"), extra("onnx"), extra("onnxruntime")
     command = "train", "-q", tiny / "train", "--tdnn", "--model", tiny / "plain", "--jobs", 1
-    for name, noise in (("mixed", [tiny / "noise", "--snr", -10, 0]), ("steady", [0])):
-        options = "--epochs", 12, "--width", 48, "--noise", *noise
+    for name, noise in (
+        ("mixed", ["--mix-noise", tiny / "noise", "--snr", -10, 0]),
+        ("steady", ["--noise", 0]),
+    ):
+        options = "--epochs", 12, "--width", 48, *noise
         assert cli(*command, *options, "-o", tmp_path / name)[0] == 0
     assert errors(tiny, tmp_path / "mixed", "test") <= 4
     with_noise, without = (errors(tiny, tmp_path / name, "roaring") for name in ("mixed", "steady"))
@@ -335,7 +338,7 @@ def test_the_noise_estimate_is_the_mean_of_the_quietest_past_frames(example):
 
 def test_a_noise_aware_tdnn_hears_a_stream_in_any_chunks(tiny, hardened, example, tmp_path):
     extra("torch"), extra("onnx"), extra("onnxruntime")
-    utterances = wfstasr.aligned_frames(tiny / "train", hardened, noise=tiny / "noise")
+    utterances = wfstasr.aligned_frames(tiny / "train", hardened, mix_noise=tiny / "noise")
     options = {"epochs": 10, "width": 48, "jobs": 1}
     model = example("noise_aware").noise_aware_model(hardened, utterances, tmp_path, **options)
     assert errors(tiny, model, "hissing") <= 4

@@ -64,8 +64,8 @@ if __name__ == "__main__":
         parser.add_argument(name, type=Path)
     paths = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        gmm = wfstasr.train(paths.train, paths.lexicon, Path(scratch, "gmm"), noise=True).model
-        utterances = wfstasr.aligned_frames(paths.train, gmm, noise=True)
+        gmm = wfstasr.train(paths.train, paths.lexicon, Path(scratch, "gmm"), mix_noise=True).model
+        utterances = wfstasr.aligned_frames(paths.train, gmm, mix_noise=True)
         model = noise_aware_model(gmm, utterances, Path(scratch), epochs=10)
         results = wfstasr.Recognizer(model=model, lm=paths.lm).decode_all(paths.test)
         print(f"noise-aware TDNN: WER {wfstasr.score(paths.transcripts, results).wer:.1f}")

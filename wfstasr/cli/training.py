@@ -1,7 +1,6 @@
 """`wfstasr train` and `wfstasr adapt`."""
 
 import argparse
-import contextlib
 import logging
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,7 @@ _GMM = (
     "leaves",
     "gaussians",
 )
-_TDNN = ("epochs", "width", "dropout")
+_TDNN = ("epochs", "width", "dropout", "noise")
 
 
 def _finish(training: "wfstasr.Training", output: str) -> int:
@@ -33,25 +32,13 @@ def _finish(training: "wfstasr.Training", output: str) -> int:
     return BAD_INPUT if training.errors else 0
 
 
-def _variation(noise: list[str] | None) -> float | None:
-    """Return the number that --noise gives in place of recordings, if it does."""
-    if noise and len(noise) == 1 and not Path(noise[0]).exists():
-        with contextlib.suppress(ValueError):
-            return float(noise[0])
-    return None
-
-
 def train(options: argparse.Namespace) -> int:
     """train an acoustic model on transcribed recordings"""
     shared: dict[str, Any] = given_options(options, (*_SHARED, "seed", "snr"))
     gmm = given_options(options, _GMM, "a new GMM, not --model" if options.model else "")
     tdnn = given_options(options, (*_TDNN, "model"), "" if options.tdnn else "--tdnn")
-    if (variation := _variation(options.noise)) is not None:
-        if not options.tdnn:
-            raise InputError("--noise takes recordings of noise; a number goes with --tdnn")
-        tdnn["noise"] = variation
-    elif options.noise is not None:
-        shared["noise"] = options.noise or True
+    if options.mix_noise is not None:
+        shared["mix_noise"] = options.mix_noise or True
     if not options.model and not options.lexicon:
         raise InputError("give the pronunciations with --lexicon")
     from wfstasr.acoustic.folders import require_writable
@@ -62,7 +49,7 @@ def train(options: argparse.Namespace) -> int:
         return _finish(training, options.output)
     from wfstasr.training.hybrid import require_trainable
 
-    require_trainable(**given_options(options, _TDNN), variation=variation or 0)
+    require_trainable(**given_options(options, _TDNN))
     lexicon = options.lexicon
     if not options.model:
         beside = f"{Path(options.output)}-gmm"
@@ -108,11 +95,11 @@ def add_commands(commands: Commands) -> None:
 
     add = training.add_argument_group("noise").add_argument
     add(
-        "--noise",
+        "--mix-noise",
         nargs="*",
         metavar="F",
         help="mix these files or folders of noise into the audio, or without any, synthesised "
-        "noise; with --tdnn, a number instead says how much to vary the features (default: 1)",
+        "noise",
     )
     add(
         "--snr",
@@ -142,3 +129,9 @@ def add_commands(commands: Commands) -> None:
     add("--epochs", type=int, metavar="N", help="(default: 20)")
     add("--width", type=int, metavar="N", help="of its layers (default: by the amount of speech)")
     add("--dropout", type=float, metavar="P", help="(default: 0.1)")
+    add(
+        "--noise",
+        type=float,
+        metavar="X",
+        help="how much to vary the speech; 0 for not at all (default: 1)",
+    )

@@ -88,7 +88,9 @@ class Corpus:
         mean = self._mean_numbers.setdefault(group, len(self._mean_numbers))
         if mean == len(self._moments):
             self._moments.append(np.zeros((3, self.pipeline.base_dimension)))
-        self._moments[mean] += self.pipeline.moments(frames)
+        # The English model is fitted to cleaned features, since those are what it will hear.
+        frames, is_voiced, _ = self.pipeline.cleaned(frames, is_from_audio=False)
+        self._moments[mean] += self.pipeline.moments(frames, is_voiced)
         self._file.write(frames.data)
         self.digest.update(frames.data)
         self._frame_count += len(frames)
@@ -143,7 +145,7 @@ class Corpus:
         require(
             not lacking,
             f"noise is mixed into audio, but there are only features for {some_of(lacking, 3)}; "
-            f"give the recordings, or leave out {option('noise', ...)}",
+            f"give the recordings, or leave out {option('mix_noise', ...)}",
         )
 
     def _rooms(self) -> list[int]:

@@ -120,7 +120,7 @@ def train(
     until: str = "lda",
     leaves: int | None = None,
     gaussians: int | None = None,
-    noise: Data | bool = False,
+    mix_noise: Data | bool = False,
     snr: tuple[float, float] | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -144,7 +144,7 @@ def train(
         until: The last stage before any such: "monophones", "triphones" or "lda".
         leaves: The most pdfs. The default follows from the amount of speech.
         gaussians: About how many Gaussians to have. The default follows likewise.
-        noise: What is mixed into a copy of each utterance: recordings of noise in these files or
+        mix_noise: What is mixed into a copy of each utterance: recordings of noise in these files or
             folders, synthesised noise (True), or none (False). Only audio can take noise.
         snr: The lowest and highest ratio of speech to that noise, in decibels between the loudest
             128 ms of each. The default is 5 to 30.
@@ -159,10 +159,10 @@ def train(
         InputError: If an option or a file is bad, or no utterance can be used.
     """
     recipe = Recipe(adapt, vtln, baum_welch, until, leaves, gaussians, seed)
-    mixing = Mixing(noise, snr, seed)
+    mixing = Mixing(mix_noise, snr, seed)
     sources = list(each_path(data))
     words = lexicon if isinstance(lexicon, Lexicon) else Lexicon.read(lexicon)
-    inputs = Inputs(allow_commands, prefer_features=not noise)
+    inputs = Inputs(allow_commands, prefer_features=not mix_noise)
     jobs = all_cores() if jobs is None else jobs
     with workspace(output) as (features, fsts):
         corpus = Corpus(features, base_pipeline(sources, inputs, feature_config, sample_rate))

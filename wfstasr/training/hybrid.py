@@ -38,13 +38,13 @@ class _Progress:
 
 
 def require_trainable(
-    epochs: int = 1, width: int | None = None, dropout: float = 0, variation: float = 0
+    epochs: int = 1, width: int | None = None, dropout: float = 0, noise: float = 0
 ) -> None:
     """Refuse bad options or missing libraries before any time is spent on aligning."""
     require(epochs > 0, "epochs must be above 0")
     require(width is None or 3 <= width <= 8192, "the width must be from 3 to 8,192")
     require(0 <= dropout < 1, "dropout must be from 0 to below 1")
-    require(0 <= variation <= 10, "noise must be recordings, or a number from 0 to 10")
+    require(0 <= noise <= 10, "noise must be from 0 to 10")
     for module in ("torch", "onnx", "onnxruntime"):
         import_extra(module, "torch", "training a network", "torch onnx onnxruntime")
 
@@ -112,7 +112,8 @@ def train_tdnn(
     epochs: int = 20,
     width: int | None = None,
     dropout: float = 0.1,
-    noise: Data | bool | float = 1.0,
+    noise: float = 1.0,
+    mix_noise: Data | bool = False,
     snr: tuple[float, float] | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -127,12 +128,11 @@ def train_tdnn(
         model: The GMM that aligns the data, and whose HMMs the hybrid keeps.
         output: The folder to write.
         lexicon: The pronunciations, by default the model's.
-        texts, g2p, snr, allow_commands: As for `train`.
+        texts, g2p, mix_noise, snr, allow_commands: As for `train`.
         epochs: The number of passes over the data.
         width: The width of the layers. The default follows from the amount of speech.
         dropout: The share of each layer's outputs that is dropped in training.
-        noise: What is mixed into the audio, as for `train`. A number instead scales the random
-            changes to the features' tempo, voice, channel and noise, and 0 turns those off.
+        noise: The scale of random changes to tempo, voice, channel and noise. 0 turns them off.
         seed: The seed for the first weights, the mixing and those changes.
         jobs: The number of threads, by default one for each core.
 
@@ -143,13 +143,8 @@ def train_tdnn(
         InputError: If an option or a file is bad, no utterance can be used, or PyTorch, ONNX or
             ONNX Runtime is not installed.
     """
-    if isinstance(noise, bool) or not isinstance(noise, int | float | np.number):
-        variation = 1.0
-        mixing = Mixing(noise, snr, seed)
-    else:
-        variation = float(noise)
-        mixing = Mixing(False, snr, seed)
-    require_trainable(epochs, width, dropout, variation)
+    mixing = Mixing(mix_noise, snr, seed)
+    require_trainable(epochs, width, dropout, noise)
     import torch
 
     from wfstasr.training import tdnn
@@ -167,7 +162,7 @@ def train_tdnn(
         runs = join_records(speech.runs)
         require(len(runs), "no transcript fits its recording; check that they match the model")
         counts = np.bincount(runs["pdf"], runs["frames"], gmm.pdf_count)
-        examples = _Examples(speech, tdnn.CONTEXT, tdnn.STRIDE, variation)
+        examples = _Examples(speech, tdnn.CONTEXT, tdnn.STRIDE, noise)
         width = width or 96 * max(2, round(3.7 * (counts.sum() / _HOUR) ** 0.25))
         torch.manual_seed(seed)
         torch.set_num_threads(jobs)
@@ -179,7 +174,7 @@ def train_tdnn(
             epochs,
             width,
             float(dropout),
-            variation,
+            float(noise),
             seed,
         )
         checkpoint = Checkpoint(output, _Progress, *settings)

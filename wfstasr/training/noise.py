@@ -91,7 +91,7 @@ def _samples(utterance: Utterance, seconds: float, rate: int) -> Array:
 def _recorded(sources: Data, rate: int, allow_commands: bool) -> list[Array]:
     """Read files and folders of noise. Of a large collection, an hour from all over it is kept."""
     utterances = list(Inputs(allow_commands).utterances(each_path(sources)))
-    require(utterances, f"{option('noise', ...)} names no recording")
+    require(utterances, f"{option('mix_noise', ...)} names no recording")
     kept = utterances[:: -(-len(utterances) // _MOST_RECORDINGS)]
     recordings = [_samples(each, _KEPT_SECONDS / len(kept), rate) for each in kept]
     log.info(
@@ -126,11 +126,11 @@ class Mixing:
         require(self.seed >= 0, "the seed must be at least 0")
         require(
             isinstance(self.sources, bool | os.PathLike | Iterable),
-            "noise must be files or folders, True or False",
+            "mix_noise must be files or folders, True or False",
         )
         if self.snr is not None:
             name = option("snr", ...)
-            require(self.sources, f"{name} goes with noise to mix in; add {option('noise')}")
+            require(self.sources, f"{name} goes with noise to mix in; add {option('mix_noise')}")
             require(
                 np.shape(self.snr) == (2,) and -20 <= self.snr[0] <= self.snr[1] <= 100,
                 f"{name} must be the lowest and then the highest ratio, from -20 to 100 dB",
@@ -143,7 +143,7 @@ class Mixing:
         if not frontend:
             raise InputError(
                 "noise is mixed into audio, but these are ready-made features; give the "
-                f"recordings, or leave out {option('noise', ...)}"
+                f"recordings, or leave out {option('mix_noise', ...)}"
             )
         if self.sources is True:
             random = np.random.default_rng(self.seed)

@@ -159,7 +159,7 @@ def aligned_frames(
     lexicon: LexiconSource = None,
     texts: Texts = None,
     g2p: G2pSource = None,
-    noise: Data | bool = False,
+    mix_noise: Data | bool = False,
     snr: tuple[float, float] | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -173,13 +173,13 @@ def aligned_frames(
     Args:
         data, model, lexicon: As for `train_tdnn`.
         texts, g2p, snr, seed, jobs, allow_commands: As for `train`.
-        noise: As for `train`. The noisy copies follow all the originals, and have their pdfs.
+        mix_noise: As for `train`. The noisy copies follow all the originals, and have their pdfs.
 
     Raises:
         InputError: If an option or a file is bad, the model has no Gaussians, or no utterance can
             be read.
     """
-    mixing = Mixing(noise, snr, seed)
+    mixing = Mixing(mix_noise, snr, seed)
     builder = Builder(model, lexicon, g2p=g2p, missing="try")
     jobs = all_cores() if jobs is None else jobs
     with (
