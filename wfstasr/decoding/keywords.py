@@ -51,6 +51,7 @@ class Keywords:
     def __init__(self, source: KeywordSource) -> None:
         self.phrases = sorted({tuple(plain_words(each)) for each in _listed(source)} - {()})
         self._caseless = {tuple(map(caseless, words)) for words in self.phrases}
+        self._first_words = {words[0] for words in self._caseless}
 
     def __bool__(self) -> bool:
         return bool(self.phrases)
@@ -71,7 +72,8 @@ class Keywords:
         longest = max(map(len, self.phrases))
         start = 0
         while start < len(words):
-            parts = words[start : start + longest]
+            may_begin = caseless(words[start].word) in self._first_words
+            parts = words[start : start + longest] if may_begin else []
             while parts and tuple(caseless(word.word) for word in parts) not in self._caseless:
                 parts.pop()
             if parts:
