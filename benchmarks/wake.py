@@ -243,15 +243,15 @@ def spoken(work):
 
 
 def cost(work):
-    """The CPU time of a stream that sleeps, with one phrase."""
+    """The CPU time of a stream that sleeps, with one phrase, in chunks as `listen` gives it."""
     speech = played(reading(1)[0], None, 0, None)[0]
     asr = wfstasr.Recognizer(grammar="lights")
     theirs = their_spotter(INVENTED[:1], work)
     asr.stream(RATE, wake=INVENTED[0]).feed(speech[: 5 * RATE])
     for name, samples in (("speech", speech), ("kitchen noise", recorded("kitchen")[: 60 * RATE])):
         stream, started = asr.stream(RATE, wake=INVENTED[0]), time.process_time()
-        for start in range(0, len(samples), RATE // 10):
-            stream.feed(samples[start : start + RATE // 10])
+        for start in range(0, len(samples), RATE // 4):
+            stream.feed(samples[start : start + RATE // 4])
         ours = time.process_time() - started
         seconds = theirs(samples)[1], ours
         shares = (f"{100 * each * RATE / len(samples):.1f}% of a core" for each in seconds)
