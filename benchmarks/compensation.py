@@ -15,7 +15,6 @@ import soxr
 from harness import DEV, ROOT, SHARED, chosen, files_of, main, row, run, transcripts, wer
 
 import wfstasr
-from wfstasr.formats.audio import Audio
 
 sys.path.append(str(ROOT / "examples/noise"))
 
@@ -61,13 +60,13 @@ def in_noise(work, files, noise, decibels):
             f"{SHARED}/data/noise/{noise}.flac {decibels} {folder}/partial"
         )
         (folder / "partial").rename(folder / "mixed")
-    return {id: Audio.from_file(folder / f"mixed/{id}.flac") for id in files}
+    return {id: wfstasr.Audio.from_file(folder / f"mixed/{id}.flac") for id in files}
 
 
 def at_8_khz(path):
     samples, rate = soundfile.read(path)
     narrow = np.clip(soxr.resample(samples, rate, 8000) * 32768, -32768, 32767)
-    return Audio.from_array(narrow.round().astype(np.int16), 8000)
+    return wfstasr.Audio.from_array(narrow.round().astype(np.int16), 8000)
 
 
 def compare(conditions, judge, **language):
@@ -116,7 +115,7 @@ def noisy(work):
 
 def clean(work):
     files = files_of(DEV)
-    _dictation({"`libri-dev`": {id: Audio.from_file(path) for id, path in files.items()}})
+    _dictation({"`libri-dev`": {id: wfstasr.Audio.from_file(path) for id, path in files.items()}})
 
 
 if __name__ == "__main__":

@@ -13,7 +13,6 @@ import soxr
 from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, ROOT
 
 import wfstasr
-from wfstasr.formats.audio import Audio
 
 FOLDER = ROOT / "examples/noise"
 PROGRAMS = ["wiener", "vts", "unreliable_bands", "lm_weight"]
@@ -53,7 +52,7 @@ def hiss(speech, decibels):
 
 
 def audio_of(samples, rate=RATE):
-    return Audio.from_array(samples, rate)
+    return wfstasr.Audio.from_array(samples, rate)
 
 
 def scores_of(model, audio):

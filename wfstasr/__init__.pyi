@@ -11,6 +11,7 @@ from .acoustic.families import ModelRequest as ModelRequest
 from .acoustic.families import NamedModel as NamedModel
 from .acoustic.families import models as models
 from .acoustic.families import register_family as register_family
+from .acoustic.gmm import TiedMixtures as TiedMixtures
 from .acoustic.hybrid import hybrid_model as hybrid_model
 from .acoustic.load import load_model as load_model
 from .acoustic.model import AcousticModel as AcousticModel
@@ -29,6 +30,7 @@ from .features.frontend import SampleFrontend as SampleFrontend
 from .features.pipeline import FeaturePipeline as FeaturePipeline
 from .features.pipeline import WindowMap as WindowMap
 from .formats import cache as cache
+from .formats.audio import Audio as Audio
 from .graph.build import build_graph as build_graph
 from .graph.graph import Graph as Graph
 from .graph.transducers import Transducers as Transducers

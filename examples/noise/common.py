@@ -7,7 +7,6 @@ import functools
 import numpy as np
 
 import wfstasr
-from wfstasr.formats.audio import Audio
 
 LEVEL_FRAMES = 21  # a level is averaged over this many frames, so that a stop is not a pause
 PAUSE_RANGE = 0.25  # a pause is in this lowest part of the range from the noise to the speech
@@ -63,7 +62,7 @@ def main(decode, description):
     try:
         asr = wfstasr.Recognizer(model=plain_model(), lm=options.lm, grammar=options.grammar)
         for path in options.audio:
-            result = decode(asr, Audio.from_file(path))
+            result = decode(asr, wfstasr.Audio.from_file(path))
             print(result.text if result.accepted else "(rejected)")
     except (wfstasr.InputError, OSError) as error:
         parser.exit(2, f"{parser.prog}: {error}\n")
