@@ -22,7 +22,10 @@ from wfstasr.acoustic.hearing import Hearing
 from wfstasr.lattice.confidence import Evidence
 from wfstasr.results.choices import Senses
 
-HIDDEN, NETWORKS, DECAY = 6, 4, 1e-3
+HIDDEN, NETWORKS, DECAY = 6, 4, 2e-3
+# A stream hears far more talk than commands, and a long list of words has one like any other word.
+OTHERS_COUNT = {"reading": 3, "babble alone": 5, "embedded": 2, "200 words": 2, "2,000 words": 2.5}
+ORDERS_COUNT = 4  # these are the only real commands with slots
 
 
 def _is_right(result, senses, truth):
@@ -93,10 +96,16 @@ def examples_of(work, half):
 
 
 def _weights(examples):
-    """A task counts by the root of its size, half for its commands and half for other sound."""
+    """A task counts by the root of its size, and its other sound about as much as its commands."""
     keys = [(each["task"], each["is_command"]) for each in examples]
     counts, sizes = Counter(keys), Counter(each["task"] for each in examples)
-    return np.array([np.sqrt(sizes[key[0]]) / (counts[key] + 20) for key in keys])
+    weights = np.array([np.sqrt(sizes[key[0]]) / (counts[key] + 20) for key in keys])
+    for number, each in enumerate(examples):
+        if each["task"] == "orders":
+            weights[number] *= ORDERS_COUNT
+        elif not each["is_command"]:
+            weights[number] *= max(OTHERS_COUNT.get(each[name], 1) for name in ("task", "room"))
+    return weights
 
 
 def _trained(x, y, weights, seed):
@@ -165,7 +174,7 @@ def report(examples, probability):
     groups = defaultdict(list)
     for each in examples:
         chance = probability(each["features"]) if each["features"] else 0.0
-        chance = min(chance, each.get("posterior", 1))
+        chance = min(chance, each["posterior"])
         for name in (each["task"], f"in {each['room']}", "with all"):
             groups[name].append((chance, each["is_right"], each["is_command"]))
     for name in sorted(groups):

@@ -52,7 +52,7 @@ def test_chatter_fills_no_optional_slot(english):
     assert (result.text, result.slots) == (KITCHEN_TEXT, {})
 
 
-@pytest.mark.parametrize("word", ["on"])
+@pytest.mark.parametrize("word", ["on", "light"])
 def test_a_word_is_not_fished_out_of_a_sentence(english, word):
     result = wfstasr.Recognizer(model=english, grammar=[word, "stop"]).decode(KITCHEN)
     assert (result.accepted, result.guess) == (False, word)

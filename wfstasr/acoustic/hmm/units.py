@@ -7,6 +7,7 @@ import numpy as np
 
 from wfstasr._core.arrays import Array, find, require, require_array, require_below
 from wfstasr._core.flat_fst import FlatFst
+from wfstasr._core.options import SearchOptions
 from wfstasr._core.storable import storable
 from wfstasr.acoustic.calibration import Calibration
 from wfstasr.acoustic.hmm.calibration import frame_calibration
@@ -18,10 +19,11 @@ from wfstasr.acoustic.units import INPUT_LABEL, Entry, Parts, Pauses, Surroundin
 from wfstasr.errors import InputError
 from wfstasr.formats.stored import fingerprint
 
-# The right words fall about 0.55 short of each frame's best pdf, and other words about 1.
-_GARBAGE_FRAME_COST = 0.83
+# At 0.55, garbage begins to swallow commands in noise. At 0.85, chatter begins to fill their slots.
+_GARBAGE_FRAME_COST = 0.7
 _GARBAGE_ENTRY_COST = 0.5
 _QUIET_FRAME_COST = 0.1
+_WIDER_IN_A_GRAMMAR = 1.25  # a sentence in noise may fall behind garbage for a while
 
 
 @storable("HmmUnits", "phones hmms tying input_labels pauses")
@@ -95,6 +97,9 @@ class HmmUnits(Units):
 
     def garbage(self, word: str, used_phones: Array | None) -> list[Entry]:
         return [(word, phones, chance) for _, phones, chance in self.background_words(used_phones)]
+
+    def options_in_grammar(self, options: SearchOptions) -> SearchOptions:
+        return options.changed(beam=_WIDER_IN_A_GRAMMAR * options.beam)
 
     def can_be_word(self, phone: int) -> bool:
         alone = np.array([placed(phone, Place.SINGLE)])
