@@ -144,8 +144,8 @@ def train(
         until: The last stage before any such: "monophones", "triphones" or "lda".
         leaves: The most pdfs. The default follows from the amount of speech.
         gaussians: About how many Gaussians to have. The default follows likewise.
-        mix_noise: What is mixed into a copy of each utterance: recordings of noise in these files or
-            folders, synthesised noise (True), or none (False). Only audio can take noise.
+        mix_noise: What is mixed into a copy of each utterance: recordings of noise in these files
+            or folders, synthesised noise (True), or none (False). Only audio can take noise.
         snr: The lowest and highest ratio of speech to that noise, in decibels between the loudest
             128 ms of each. The default is 5 to 30.
         seed: The seed for splitting Gaussians and for mixing.
