@@ -117,7 +117,8 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--grammar",
         metavar="F",
-        help="JSGF, SRGS, FSG, OpenFst, a list of phrases, or a shipped grammar's name",
+        help="JSGF, SRGS, FSG, OpenFst, a list of phrases, Home Assistant's or Rhasspy's "
+        "sentences, or a shipped grammar's name",
     )
     add_grammar_options(group)
     group.add_argument(
