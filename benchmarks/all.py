@@ -15,7 +15,7 @@ SCRIPTS = [
     "parakeet.py",
     "transducer.py",
     "whisper.py",
-    "text_confidence.py openai/whisper-base check",
+    "neural_confidence.py check",
     "rescoring.py",
     "training.py",
     "pronunciations.py",

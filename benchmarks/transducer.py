@@ -1,8 +1,7 @@
 """Parakeet TDT v3: beside Transformers, and with grammars, the full LM and hotwords.
 
 Words are compared without case or punctuation, and numerals count as errors.
-The defaults were chosen on the even ones of libri-dev. The part
-`fit` rewrites the confidence weights, and runs only when it is named.
+The defaults were chosen on the even ones of libri-dev.
 """
 
 import logging
@@ -13,7 +12,6 @@ from collections import Counter
 from functools import cache
 from unittest import mock
 
-import text_confidence
 from harness import (
     DEV,
     FULL_LM,
@@ -30,7 +28,7 @@ from harness import (
     transcripts,
 )
 from neural import BIAS, RARE, SAID, change
-from text_confidence import COFFEE, RATE, coffee_audio, coffee_orders, samples_of, sentence_weights
+from neural_trials import COFFEE, RATE, coffee_audio, coffee_orders, samples_of
 from written import errors, plain, time_errors, within_100_ms
 
 import wfstasr
@@ -184,51 +182,6 @@ def coffee(work):
     row("Parakeet TDT on coffee", "", f"{right} of {len(orders)} right", ways.more_time("grammar"))
 
 
-def near_misses(half):
-    """Short sentences, each for a list that has it, and for lists that differ by a word or two."""
-    choose, Trial = random.Random(0), text_confidence.Trial
-    read = [id for id in sorted(SAID)[half::2] if len(SAID[id].split()) <= 10]
-    clips = [(samples_of(DEV / f"audio/{id}.flac"), SAID[id]) for id in read]
-    clips += text_confidence.clips_of(SHARED / "data/commands/in-grammar", half, 0.6)
-    for samples, text in clips:
-        words = text.split()
-        longest = max(words, key=len)
-        other = choose.choice(["first", "open", "there", "seven", "house"])
-        variants = [
-            [other if word == longest else word for word in words],
-            [word for word in words if word != longest],
-            [*words, other],
-            words[: len(words) // 2],
-        ]
-        misses = [
-            Trial("near", [" ".join(each)], None) for each in variants if each and each != words
-        ]
-        yield samples, [Trial("near", [text], text), *misses]
-
-
-def without_gs_cost(examples):
-    """The near misses all have one sentence, so a fit would learn to trust larger grammars more."""
-    unused = {"grammar's cost a letter": 0.0}
-    return sentence_weights([(features | unused, *rest) for features, *rest in examples])
-
-
-def fit(work):
-    """Near misses take the place of the phrases, since those are reported on."""
-    trials = text_confidence.trials
-    vars(text_confidence.OPTIONS).update(model=MODEL, clips=24)
-
-    def own_trials(half):
-        yield from (clip for clip in trials(half) if clip[1][0].task != "phrases")
-        yield from near_misses(half)
-
-    with mock.patch.multiple(text_confidence, trials=own_trials, sentence_weights=without_gs_cost):
-        text_confidence.fit(work)
-
-
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    main(
-        __doc__,
-        [speed, libri_dev, phrases, coffee, *([fit] if "fit" in sys.argv else [])],
-        takes_part=True,
-    )
+    main(__doc__, [speed, libri_dev, phrases, coffee], takes_part=True)

@@ -23,7 +23,7 @@ from harness import (
     transcripts,
 )
 from neural import BIAS, SAID, change
-from text_confidence import COFFEE, RATE, coffee_audio, coffee_orders, samples_of
+from neural_trials import COFFEE, RATE, coffee_audio, coffee_orders, samples_of
 from written import errors, plain, time_errors, within_100_ms
 
 import wfstasr

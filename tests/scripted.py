@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +21,8 @@ from wfstasr.acoustic.text import TEXT_DEFAULTS, TextUnits, letter_tokens
 SLOT_SECONDS = 0.2
 WEIGHTS = Path(tempfile.mkdtemp(), "confidence.json")
 _WORD = {"bias": 2, "log of the cost": -0.5, "worst token": -1, "tokens a word": 0}
-_SENTENCE = dict.fromkeys(_WORD, 0) | {"bias": 5, "excess": -2, "excess a letter": 0}
-_SENTENCE |= {"letters that differ": -3, "grammar's cost a letter": 0}
+_SENTENCE = dict.fromkeys(_WORD, 0) | {"bias": 5, "excess": -2}
+_SENTENCE |= {"letters that differ": -3}
 WEIGHTS.write_text(json.dumps({"word": _WORD, "sentence": _SENTENCE}))
 
 
@@ -73,12 +73,11 @@ class Scripted(Predictor):
         return _Slots(self.table, self.calls)
 
 
-def scripted_model(slots, languages=("en",), more_pieces=()):
+def scripted_model(slots, languages=("en",), more_pieces=(), denoises=False):
     units = ScriptedUnits(letter_tokens(), list(languages))
     scorer = Scripted(slots, more_pieces)
-    return wfstasr.AcousticModel(
-        units, sample_features(), scorer, FRAME_SECONDS, TEXT_DEFAULTS, "scripted"
-    )
+    features = replace(sample_features(), denoises=denoises)
+    return wfstasr.AcousticModel(units, features, scorer, FRAME_SECONDS, TEXT_DEFAULTS, "scripted")
 
 
 def sound(seconds):

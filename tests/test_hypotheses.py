@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -63,6 +64,8 @@ def test_nbest_and_reranking():
 
 
 @given(seed=st.integers(0, 10**6))
+@mock.patch("wfstasr.search.hypotheses._PASSING_COST", 0)
+@mock.patch("wfstasr.search.breaks._SHORTEST_PAUSE", math.inf)
 def test_a_wide_beam_finds_the_likeliest_sentence_of_a_grammar(seed):
     random, pieces = np.random.default_rng(seed), ["", " 1", "2", " 2", "1"]
     slots = [dict(zip(pieces, random.dirichlet(np.ones(5)))) for _ in range(4)]

@@ -20,7 +20,9 @@ DOOR = [" Open", " the", " door", "."]
 
 
 def decoded(folder, samples=None, language=None, **arguments):
-    asr = wfstasr.Recognizer(model=wfstasr.load_model(folder, language=language), **arguments)
+    asr = wfstasr.Recognizer(
+        model=wfstasr.load_model(folder, language=language, denoise=False), **arguments
+    )
     return asr.decode(sound(1.5) if samples is None else samples, sample_rate=RATE)
 
 
@@ -162,7 +164,8 @@ def test_decoding_imports_no_torch(tmp_path):
     soundfile.write(tmp_path / "said.wav", sound(1.5), RATE)
     folder = scripted_whisper(tmp_path / "model", DOOR)
     program = (
-        "import sys, wfstasr; print(wfstasr.Recognizer(model=sys.argv[1]).decode(sys.argv[2]).text);"
+        "import sys, wfstasr; model = wfstasr.load_model(sys.argv[1], denoise=False);"
+        "print(wfstasr.Recognizer(model=model).decode(sys.argv[2]).text);"
         "assert not {'torch', 'transformers'} & set(sys.modules)"
     )
     command = [sys.executable, "-c", program, folder, tmp_path / "said.wav"]

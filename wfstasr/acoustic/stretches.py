@@ -22,7 +22,7 @@ _PAUSE_SHARE = 0.8  # of the endpoint's pause, which began at the last token, be
 _MARGIN = 0.24  # stays held in a pause, since a word may begin too softly to be noticed
 _FIRST_NOISE = 0.8  # must be heard before anything is taken for steady noise
 _SHORTEST_TO_CUT = 5.0
-_IMPOSSIBLE = -30.0
+IMPOSSIBLE = -30.0
 
 # Levels are in decibels, where full scale is 0.
 _ABOVE_NOISE = 3.0
@@ -80,7 +80,7 @@ class StretchScoring(Scoring):
         return self._frames[first - self._origin : end - self._origin]
 
     def _blanks(self, count: int) -> Array:
-        rows = np.full((count, self._scorer.pdf_count), _IMPOSSIBLE, np.float32)
+        rows = np.full((count, self._scorer.pdf_count), IMPOSSIBLE, np.float32)
         rows[:, self._silent_pdfs[0]] = 0
         return rows
 

@@ -99,6 +99,7 @@ class Surroundings(NamedTuple):
         quiet_cost: What each frame of quiet costs besides.
         frame_cost: How far below each frame's best score garbage lies, in the units of deficits.
         entry_cost: What each stretch of garbage costs.
+        bonuses: What the sentence's words add to the score of each pdf, if anything.
     """
 
     phone_state: int
@@ -106,6 +107,7 @@ class Surroundings(NamedTuple):
     quiet_cost: float
     frame_cost: float
     entry_cost: float
+    bonuses: Array | None = None
 
 
 class Parts(NamedTuple):

@@ -11,16 +11,17 @@ from wfstasr._core.arrays import Array
 from wfstasr._core.options import SearchOptions
 from wfstasr.acoustic.adaptation import PAUSE
 from wfstasr.acoustic.letters import word_letters
-from wfstasr.acoustic.prediction import FRAME_SECONDS, Predictor
+from wfstasr.acoustic.prediction import FRAME_SECONDS, RATE, Predictor
 from wfstasr.decoding.search import Draft, Search, Wanted
 from wfstasr.decoding.searchable import Searchable
-from wfstasr.features.activity import quietest_cut
+from wfstasr.features.activity import VoiceActivity, has_voice, quietest_cut
 from wfstasr.language.grammar.fragments import GARBAGE_WORD
 from wfstasr.lattice.confidence import Evidence
-from wfstasr.lattice.hypothesis_fit import HypothesisComparison
+from wfstasr.lattice.hypothesis_fit import HypothesisComparison, OwnText
 from wfstasr.lattice.lattice import ARC, Lattice
 from wfstasr.results.hypotheses import Labelled, spoken_words, written_text, written_words
 from wfstasr.results.result import Result
+from wfstasr.search.breaks import breaks_in, letter_counts
 from wfstasr.search.hypotheses import TOKEN, Said, Window
 from wfstasr.search.text import Text, TextReader
 
@@ -30,6 +31,7 @@ _FEWEST_ACTIVE_FRAMES = 3  # a click is no speech
 _FEWEST_NEW_FRAMES, _NEW_SHARE = 50, 0.25
 _MOST_ALTERNATIVES = 100
 _NARROW_SHARE = 0.2  # of a grammar's beam
+_RIVALS = 6  # of a grammar's sentence, which its confidence and its slots' choices go by
 _NO_TOKENS = np.zeros(0, TOKEN)
 
 
@@ -101,20 +103,36 @@ class HypothesisSearch(Search):
         self._active: list[int] = []  # the first and the last active frame
         self._active_count = 0
         self._is_cut = is_cut
+        features = graph.model.features
+        self._needs_voice = bool(features and features.denoises) and not searchable.is_one_sentence
+        self._voicing = VoiceActivity(RATE, FRAME_SECONDS) if is_cut and self._needs_voice else None
+        self._unjudged = np.zeros(0, bool)  # whether each frame is loud that awaits the voicing
         self._last: _Decoded | None = None
 
     def advance(self, blocks: Iterable[Array]) -> None:
         for rows in blocks:
             self._blocks.append(rows[:, :-1])
-            if len(active := self.frame_count + np.flatnonzero(rows[:, -1])):
+            first, is_active = self.frame_count - len(self._unjudged), rows[:, -1] > 0
+            if self._voicing:
+                is_voiced = self._voicing.push(rows[:, :-1])
+                is_loud = np.append(self._unjudged, is_active)
+                is_active, self._unjudged = (
+                    is_loud[: len(is_voiced)] & is_voiced,
+                    is_loud[len(is_voiced) :],
+                )
+            if len(active := first + np.flatnonzero(is_active)):
                 self._active = [*(self._active or active.tolist())[:1], int(active[-1])]
                 self._active_count += len(active)
             self.frame_count += len(rows)
 
     def trailing_pause(self) -> tuple[int, bool]:
-        if self._active_count < _FEWEST_ACTIVE_FRAMES:
-            return self.frame_count, False
-        return self.frame_count - 1 - self._active[-1], True
+        """A loud frame that the voicing has yet to judge may begin a word, so it is no pause."""
+        has_spoken = self._active_count >= _FEWEST_ACTIVE_FRAMES
+        if self._unjudged.any():
+            return int(self._unjudged[::-1].argmax()), has_spoken
+        return self.frame_count - 1 - self._active[
+            -1
+        ] if has_spoken else self.frame_count, has_spoken
 
     def _span(self) -> tuple[int, int]:
         """The frames to encode. A whole recording is heard as it is, as the model's makers do."""
@@ -125,8 +143,8 @@ class HypothesisSearch(Search):
         first, last = self._active
         return max(0, first - _MARGIN_FRAMES), min(self.frame_count, last + 1 + _MARGIN_FRAMES)
 
-    def _windows(self, first: int, end: int) -> Iterator[tuple[Window, bool]]:
-        """Each window of the frames, and whether it is the last."""
+    def _windows(self, first: int, end: int) -> Iterator[tuple[Window | None, bool]]:
+        """Each window of the frames, or None if nobody speaks in it, and whether it is the last."""
         if len(self._blocks) > 1:
             self._blocks = [np.concatenate(self._blocks)]
         size = round(self._predictor.window_seconds / FRAME_SECONDS)
@@ -134,11 +152,11 @@ class HypothesisSearch(Search):
             frames = self._blocks[0][first : min(end, first + size)]
             if first + size < end:
                 frames = frames[: quietest_cut(frames, FRAME_SECONDS)]
-            prediction = self._searchable.encoded(self._predictor, frames.reshape(-1))
-            yield (
-                Window(self._predictor, prediction, first * FRAME_SECONDS),
-                first + len(frames) == end,
-            )
+            window, samples = None, frames.reshape(-1)
+            if not self._needs_voice or has_voice(samples, RATE):
+                prediction = self._searchable.encoded(self._predictor, samples)
+                window = Window(self._predictor, prediction, first * FRAME_SECONDS)
+            yield window, first + len(frames) == end
             first += len(frames)
 
     def _passed_over(self, hypotheses: list[Said], reader: TextReader, ends: bool) -> list[Said]:
@@ -154,22 +172,30 @@ class HypothesisSearch(Search):
         reader: TextReader,
         ends: bool,
         count: int,
+        is_narrow: bool,
     ) -> tuple[list[Said], Said]:
         """A closed G's hypotheses after a window, and the model's own text in their language.
 
         Most of what is said to a grammar is close to the model's own text. A narrow search finds
-        that, and neither a wide one nor another language would find anything better.
+        that, and neither a wide one nor another language would find anything better. Only the wide
+        search lets other voices come before and after the sentence.
         """
         options = self._options
         narrow = options.changed(beam=_NARROW_SHARE * options.beam)
+        is_grammar = not self._searchable.is_one_sentence
         outcomes = []
         for window, doubt in heard.in_each_language():
             _read_in_language(reader, window)
             own = _with_own_text(own_before, window, remembers=True)
             limit = own.acoustic_cost + narrow.beam * narrow.lm_weight
-            found = window.search(starts, reader, narrow, True, ends, 1) if count == 1 else []
+            found = []
+            if is_narrow:
+                among = (own_before, []) if is_grammar else None
+                found = window.search(starts, reader, narrow, True, ends, count, among)
             if not found or found[0].acoustic_cost >= limit:
-                found = window.search(starts, reader, options, True, ends, count)
+                breaks = breaks_in(own.tokens, self._predictor.pieces, 1.0)
+                among = (own_before, breaks) if is_grammar else None
+                found = window.search(starts, reader, options, True, ends, count, among)
             found = [said._replace(acoustic_cost=said.acoustic_cost + doubt) for said in found]
             outcomes.append((found, own))
             if found and found[0].acoustic_cost < limit:
@@ -180,16 +206,19 @@ class HypothesisSearch(Search):
         is_greedy = not reader.walker and self._alternatives == 1
         hypotheses, own = [Said(_NO_TOKENS, 0.0, reader.start)], Said(_NO_TOKENS, 0.0, Text())
         for window, is_last in self._windows(first, end):
-            prediction, ends = window.prediction, is_last and is_whole
+            ends = is_last and is_whole
             count = self._alternatives if is_last else self._options.max_active
-            if prediction.may_be_noise and not prediction.holds_speech(
-                -window.own_best(remembers=not is_greedy)[2]
-            ):
+            if ends and self._graph.follows_grammar:
+                count = max(count, _RIVALS)
+            if not window or window.is_noise(remembers=not is_greedy):
                 hypotheses = self._passed_over(hypotheses, reader, ends)
             elif is_greedy:
                 own = _with_own_text(own, window, remembers=False)
             elif self._is_closed:
-                hypotheses, own = self._in_closed_g(window, hypotheses, own, reader, ends, count)
+                is_narrow = is_last and self._alternatives == 1
+                hypotheses, own = self._in_closed_g(
+                    window, hypotheses, own, reader, ends, count, is_narrow
+                )
             else:
                 _read_in_language(reader, window)
                 hypotheses = window.search(hypotheses, reader, self._options, False, ends, count)
@@ -300,20 +329,30 @@ class HypothesisSearch(Search):
         names = ["<eps>", *list(numbers)[2:]]
         return Lattice.of_paths(paths, self.offset * FRAME_SECONDS, names, self._options.lm_weight)
 
-    def _evidence(self, said: Said | None, own: Said | None) -> Evidence:
-        said = said or Said(_NO_TOKENS, 0.0, Text())
-        own, tokens, pieces = own or said, said.tokens, self._predictor.pieces
-        is_spoken = [
-            bool(word_letters(written_text(tokens[n : n + 1], pieces))) for n in range(len(tokens))
-        ]
-        spoken = tokens[np.array(is_spoken, bool)] if any(is_spoken) else tokens
-        comparison = HypothesisComparison(
+    def _comparison(self, said: Said, own: Said) -> HypothesisComparison:
+        """Compare a hypothesis with as much of the model's own text as lies between its breaks."""
+        pieces, begins, ends = self._predictor.pieces, said.begins, said.ends
+        first = begins.token if begins else 0
+        tokens, own_tokens = said.tokens[first:], own.tokens[first : ends.token if ends else None]
+        passing = (begins.cost_before if begins else 0) + (ends.cost_after if ends else 0)
+        is_spoken = letter_counts(tokens, pieces) > 0
+        spoken = tokens[is_spoken] if is_spoken.any() else tokens
+        own_counts = letter_counts(own.tokens, pieces)
+        return HypothesisComparison(
             frames=(spoken["start"] + spoken["end"]) / 2 / FRAME_SECONDS,
             costs=spoken["cost"],
-            excess=said.acoustic_cost - own.acoustic_cost,
             letters=word_letters(written_text(tokens, pieces)),
-            own_letters=word_letters(written_text(own.tokens, pieces)),
+            own=OwnText(
+                letters=word_letters(written_text(own_tokens, pieces)),
+                excess=said.acoustic_cost - passing - own.acoustic_cost,
+                other_letters=int(own_counts.sum() - own_counts[first:][: len(own_tokens)].sum()),
+                pauses=[each.seconds for each in (begins, ends) if each],
+            ),
         )
+
+    def _evidence(self, said: Said | None, own: Said | None) -> Evidence:
+        said = said or Said(_NO_TOKENS, 0.0, Text())
+        comparison = self._comparison(said, own or said)
         return Evidence(self._graph.model, comparison, np.zeros(0), self.offset, None)
 
     def excess(self) -> float:
@@ -334,6 +373,8 @@ class HypothesisSearch(Search):
             lattice = self._lattice(decoded.hypotheses or nothing, sentences or [[]])
         if self._wanted.evidence:
             evidence = self._evidence(best, decoded.own)
+            if self._graph.follows_grammar and best:
+                evidence.note_sentences(lattice or self._lattice(decoded.hypotheses, sentences))
         self.abandon()
         return Draft(result, self._given_options, lattice, evidence)
 

@@ -1,9 +1,11 @@
-"""Telling sound from pauses by loudness, as audio arrives."""
+"""Telling sound from pauses by loudness, and speech from other sound, as audio arrives."""
 
 import numpy as np
 
 from wfstasr._core.arrays import Array
 from wfstasr._core.kernels import kernel
+from wfstasr.features.extractor import Extractor
+from wfstasr.features.voice import FRONTEND, VoiceNetwork, speech_probability
 
 # Levels are in decibels, where full scale is 0.
 _QUIETEST_SPEECH = -70.0
@@ -12,6 +14,13 @@ _BELOW_PEAK = 38.0
 _PEAK_FALL = 3.0  # a second
 _FLOOR_SECONDS = 2.0  # speech always has a gap within this time, which shows the noise behind it
 _QUIET_SECONDS = 0.24
+
+# A large network hears fainter speech than the voice network does, so little is asked of speech.
+_LEAST_SPEECH, _SYLLABLE_FRAMES = (
+    0.4,
+    10,
+)  # a mean probability over this many hundredths of a second
+_FAINTEST_SPEECH = 0.15  # a probability for one frame
 
 
 def levels(frames: Array) -> Array:
@@ -50,6 +59,31 @@ class Activity:
         is_active = np.zeros(len(frames), bool)
         _track(levels(frames), self._recent, self._peak, self._fall, is_active)
         return is_active
+
+
+def has_voice(samples: Array, rate: int) -> bool:
+    """Whether somebody may speak anywhere in the samples."""
+    chances = np.append(speech_probability(samples, rate), 0)
+    return bool(
+        np.convolve(chances, np.ones(_SYLLABLE_FRAMES)).max() >= _LEAST_SPEECH * _SYLLABLE_FRAMES
+    )
+
+
+class VoiceActivity:
+    """Says in which frames of samples somebody may speak, about a tenth of a second late."""
+
+    def __init__(self, rate: int, frame_seconds: float) -> None:
+        self._extractor = Extractor(FRONTEND, rate)
+        self._network = VoiceNetwork()
+        self._per_frame = round(frame_seconds / FRONTEND.frame_seconds)
+        self._left_over = np.zeros(0)
+
+    def push(self, frames: Array) -> Array:
+        """Take more frames [frame, sample], and answer for the next of those that it can judge."""
+        heard = self._network.push(self._extractor.push(frames.reshape(-1)))
+        chances = np.append(self._left_over, heard.speech)
+        judged, self._left_over = np.split(chances, [len(chances) - len(chances) % self._per_frame])
+        return np.asarray((judged.reshape(-1, self._per_frame) >= _FAINTEST_SPEECH).any(axis=1))
 
 
 def quietest_cut(frames: Array, frame_seconds: float) -> int:

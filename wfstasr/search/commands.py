@@ -1,5 +1,7 @@
 """The Viterbi search of a grammar's sentence among other sound."""
 
+import dataclasses
+
 import numpy as np
 
 from wfstasr._core.arrays import Array
@@ -48,12 +50,16 @@ class CommandDecoder:
         self._guesser.start(options.changed(max_active=active, min_active=active), lattice_beam)
 
     def advance(self, scores: Array) -> None:
-        scores, skipped = self._main.prepared(scores, self._quiet)
+        scores, _ = self._main.prepared(scores, self._quiet)
+        # No frame is skipped, since garbage would pass through it for nothing.
+        skipped = np.zeros(len(scores), bool)
         best = scores.max(axis=1)
         quiet = scores[:, self._surroundings.quiet_pdfs].max(axis=1)
         weight = self._model.deficit_weight
         garbage = best - self._surroundings.frame_cost * weight
         scores = np.column_stack([scores, quiet, garbage]).astype(np.float32, copy=False)
+        if self._surroundings.bonuses is not None:
+            scores[:, : self._quiet] += self._surroundings.bonuses
         self._levels.append(np.array([best, quiet]))
         self._main.search(scores, skipped)
         scores[:, self._garbage] = -np.inf
@@ -72,7 +78,15 @@ class CommandDecoder:
         return self._main
 
     def best_path(self, must_end: bool = True) -> Path:
-        return self._chosen().best_path() if must_end else self._main.best_path(must_end=False)
+        """Any bonuses count as the graph's, so that the acoustic costs are the model's own."""
+        path = self._chosen().best_path() if must_end else self._main.best_path(must_end=False)
+        if self._surroundings.bonuses is None:
+            return path
+        starts, _, pdfs, count = path.emissions()
+        earned = np.append(self._surroundings.bonuses, [0, 0])[pdfs] * np.diff(starts, append=count)
+        graph_costs = path.graph_costs.copy()
+        graph_costs[path.arcs["phone_state"] > 0] -= earned / self._options.lm_weight
+        return dataclasses.replace(path, graph_costs=graph_costs)
 
     def trellis(self) -> Trellis:
         return self._chosen().trellis()

@@ -53,6 +53,7 @@ class Text(NamedTuple):
         chunk, first_token: The open chunk, and the number of the token that began it.
         undecoded: The first bytes of a character that the next token has to finish.
         cost: The best reading's cost, or a guess at it.
+        is_ended: Whether that cost includes the end of the sentence.
     """
 
     key: int = 0
@@ -62,6 +63,7 @@ class Text(NamedTuple):
     first_token: int = 0
     undecoded: bytes = b""
     cost: float = 0.0
+    is_ended: bool = False
 
 
 def _best(readings: Iterable[Reading]) -> tuple[Reading, ...]:
@@ -216,9 +218,11 @@ class TextReader:
 
     def ended(self, text: Text) -> Text:
         """A closed text with only its best reading that ends a sentence, if it has one."""
-        if not self.walker:
+        if not self.walker or text.is_ended:
             return text
         final = self.walker.final_cost
         endings = (each._replace(cost=each.cost + final(each.walk)) for each in text.readings)
         best = min(endings, key=lambda reading: reading.cost, default=None)
-        return Text(text.key, (best,), cost=best.cost) if best else Text(cost=math.inf)
+        return (
+            Text(text.key, (best,), cost=best.cost, is_ended=True) if best else Text(cost=math.inf)
+        )

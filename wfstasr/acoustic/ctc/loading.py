@@ -35,7 +35,11 @@ def _with_scorer(model: AcousticModel, scorer: SampleScorer) -> AcousticModel:
     """Give a model a network, and the frontend that cuts audio into frames of samples for it."""
     frontend = SampleFrontend(scorer.rate, scorer.dimension)
     features = FeaturePipeline(
-        frontend, WindowMap.splice(0, 0, scorer.dimension), subtract_mean=False, per_speaker=False
+        frontend,
+        WindowMap.splice(0, 0, scorer.dimension),
+        subtract_mean=False,
+        per_speaker=False,
+        denoises=isinstance(scorer.network, HubNetwork),  # a caller's own may be for other sounds
     )
     return dataclasses.replace(
         model, features=features, scorer=scorer, frame_seconds=frontend.frame_seconds

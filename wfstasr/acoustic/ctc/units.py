@@ -14,7 +14,7 @@ from wfstasr._core.options import SearchOptions
 from wfstasr._core.storable import storable
 from wfstasr.acoustic.calibration import Calibration
 from wfstasr.acoustic.ctc.calibration import token_calibration
-from wfstasr.acoustic.ctc.defaults import FOR_LETTERS, cost_scale, has_word_pieces
+from wfstasr.acoustic.ctc.defaults import FOR_LETTERS, bonuses_in_grammar, has_word_pieces
 from wfstasr.acoustic.ctc.hl import build_hl
 from wfstasr.acoustic.ctc.transducers import ctc_parts
 from wfstasr.acoustic.phones import PLACES, Place, base_of, place_of, placed
@@ -27,6 +27,7 @@ from wfstasr.acoustic.units import (
     Entry,
     Parts,
     Spread,
+    Surroundings,
     Units,
     wildcard_entry,
 )
@@ -37,6 +38,7 @@ UNKNOWN_COST = 9.0  # of a word that is spelled out, besides that of its letters
 _USUAL_WORD_COST = 5.0  # about what a good n-gram model charges for a word
 _FREE_WORD_COST = 1e-3
 _FEWEST_IN_A_GRAMMAR = 500  # the model may be sure of a spelling that is far from a grammar's
+_GARBAGE_COST = 1.5  # in nats a frame, below the best token
 
 
 @kernel
@@ -104,6 +106,17 @@ class CtcUnits(Units):
         return np.array(sorted(silent, key=lambda n: n != self.blank))
 
     @cached_property
+    def surroundings(self) -> Surroundings:
+        return Surroundings(
+            phone_state=placed(self.blank, Place.PAUSE),
+            quiet_pdfs=self.silent_pdfs,
+            quiet_cost=0.0,
+            frame_cost=_GARBAGE_COST / FOR_LETTERS.lm_weight,
+            entry_cost=0.5,
+            bonuses=bonuses_in_grammar(self.tokens),
+        )
+
+    @cached_property
     def is_pause(self) -> Array:
         """A blank is a pause within a word too, as a piece may not say that its word has ended."""
         states = np.arange(self.phone_state_count)
@@ -135,7 +148,7 @@ class CtcUnits(Units):
 
     @cached_property
     def calibration(self) -> Calibration:
-        return token_calibration(self.is_pause, self.blank, cost_scale(self.tokens))
+        return token_calibration(self.tokens, self.is_pause)
 
     def describe(self, pdf_count: int) -> str:
         return f"CTC, {pdf_count} tokens"

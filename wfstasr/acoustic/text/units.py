@@ -59,7 +59,9 @@ class TextUnits(CtcUnits):
 
     @cached_property
     def calibration(self) -> Calibration:
-        return dataclasses.replace(super().calibration, weights_file=self.weights_file)
+        return dataclasses.replace(
+            super().calibration, weights_file=self.weights_file, rivals_lm_weight=1.0
+        )
 
     def options_in_grammar(self, options: SearchOptions) -> SearchOptions:
         return options.changed(
