@@ -116,7 +116,7 @@ def of_tones(export):
 
 
 def whisper(folder):
-    model = wfstasr.load_model(scripted_whisper(folder, [" open", " the", " door"]))
+    model = wfstasr.load_model(scripted_whisper(folder, [" open", " the", " door"]), denoise=False)
     return of_letters(model, sound(1), {"sample_rate": 16000})
 
 

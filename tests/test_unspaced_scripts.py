@@ -63,7 +63,7 @@ def test_without_an_lm_words_end_only_at_the_models_spaces():
         ("a音 乐a", "a音 *乐 *a"),
     ],
 )
-def test_each_way_to_say_a_text_counts_once(text, pattern):
+def test_each_way_to_say_a_text_counts_once(text, pattern, monkeypatch):
     tokens = ["<blank>", " ", "音", "乐", "a"]
     logits = np.random.default_rng(0).standard_normal((6, len(tokens)))
     logs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
@@ -77,6 +77,7 @@ def test_each_way_to_say_a_text_counts_once(text, pattern):
     model = wfstasr.ctc_model(tokens)
     total = wfstasr.Aligner(model=model).log_likelihood(logs, text, scores=True)
     assert total == pytest.approx(np.logaddexp.reduce(ways), abs=1e-3)
+    monkeypatch.setattr(type(model.units), "surroundings", None)  # no garbage and no bonuses
     asr = wfstasr.Recognizer(model=model, grammar=[text], threshold=0, blank_skip=1, **EXACT)
     assert asr.decode(logs, scores=True).acoustic_cost == pytest.approx(-max(ways), abs=1e-3)
 
