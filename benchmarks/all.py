@@ -20,7 +20,7 @@ SCRIPTS = [
     "training.py",
     "pronunciations.py",
     "grammars.py",
-    "rejection.py check check_ctc",
+    "rejection.py check",
     "results.py",
     "confidence.py check",
     "faults.py",

@@ -21,7 +21,7 @@ from wfstasr.lattice.hypothesis_fit import HypothesisComparison, OwnText
 from wfstasr.lattice.lattice import ARC, Lattice
 from wfstasr.results.hypotheses import Labelled, spoken_words, written_text, written_words
 from wfstasr.results.result import Result
-from wfstasr.search.breaks import breaks_in, letter_counts
+from wfstasr.search.breaks import Break, breaks_in, letter_counts
 from wfstasr.search.hypotheses import TOKEN, Said, Window
 from wfstasr.search.text import Text, TextReader
 
@@ -183,6 +183,7 @@ class HypothesisSearch(Search):
         options = self._options
         narrow = options.changed(beam=_NARROW_SHARE * options.beam)
         is_grammar = not self._searchable.is_one_sentence
+        among: tuple[Said, list[Break]] | None
         outcomes = []
         for window, doubt in heard.in_each_language():
             _read_in_language(reader, window)
