@@ -21,6 +21,7 @@ SCRIPTS = [
     "pronunciations.py",
     "grammars.py",
     "rejection.py check",
+    "rooms.py",
     "results.py",
     "confidence.py check",
     "faults.py",

@@ -24,7 +24,8 @@ from wfstasr.results.choices import Senses
 
 HIDDEN, NETWORKS, DECAY = 6, 4, 2e-3
 # A stream hears far more talk than commands, and a long list of words has one like any other word.
-OTHERS_COUNT = {"reading": 3, "babble alone": 5, "embedded": 2, "200 words": 2, "2,000 words": 2.5}
+OTHERS_COUNT = {"reading": 3, "babble alone": 6, "embedded": 2, "200 words": 4, "2,000 words": 2.5}
+OTHERS_COUNT["10 words"] = 0.3  # one word that is said to a short list is most often on it
 ORDERS_COUNT = 4  # these are the only real commands with slots
 
 
@@ -104,7 +105,7 @@ def _weights(examples):
         if each["task"] == "orders":
             weights[number] *= ORDERS_COUNT
         elif not each["is_command"]:
-            weights[number] *= max(OTHERS_COUNT.get(each[name], 1) for name in ("task", "room"))
+            weights[number] *= OTHERS_COUNT.get(each["room"], OTHERS_COUNT.get(each["task"], 1))
     return weights
 
 

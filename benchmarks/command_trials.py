@@ -1,9 +1,9 @@
 """Commands and other sound in many rooms, with the grammars that each is tried on.
 
 Half 0 is for fitting. Half 1 has other grammars, readers, rooms and kinds of noise. Neither has
-the recorded noises, `digits` or the grammars of rooms.py, except that half 0 has the even-numbered
-coffee orders, for want of other real orders. Synthetic speech needs the program `piper`, from
-`piper-tts`.
+the recorded noises or the sets of rooms.py, except that half 0 has the even-numbered coffee orders
+and digits, for want of other real ones, and some of AN4, from which `commands` is drawn. Synthetic
+speech needs the program `piper`, from `piper-tts`.
 """
 
 import json
@@ -22,6 +22,7 @@ from rejection_tasks import DIGIT, LETTER, NUMBER, RATE, an4_clips, book_clips
 
 import wfstasr
 from wfstasr.grammar import Grammar, one_of, repeat, sample, sequence, tag
+from wfstasr.language.grammar.numbers import UNITS
 
 COFFEE = SHARED / "data/coffee"
 VOICES = ("en_US-john-medium", "en_US-ljspeech-medium")
@@ -322,7 +323,28 @@ class Trials:
             tries += [self._any_slotted(), ("200 words", long_list)]
             yield Trial(samples, room, [(*each, None) for each in tries], is_stream=True)
 
+    def clipped(self):
+        """Words in other voices that are cut close and heard at 8 kHz, as from a telephone."""
+        voices = []
+        for samples, said in self._words[::2]:
+            is_loud = np.abs(samples) > np.abs(samples).max() / 15
+            first, last = np.flatnonzero(is_loud)[[0, -1]]
+            rate = RATE * self._chooser.choice([0.8, 0.88, 1.15, 1.25])
+            voices.append((soxr.resample(samples[first:last], rate, RATE), said))
+        yield from self._lists(voices, "words", (10, 10), ["8 kHz"])
+
+    def digits(self):
+        if self._half:
+            return
+        names = list(UNITS[:10])
+        whole = Grammar.of(names)
+        lacking = {name: Grammar.of([each for each in names if each != name]) for name in names}
+        for path in sorted((SHARED / "data/digits/audio").iterdir())[:: 2 * self._every]:
+            said = path.stem.split("-")[1]
+            tries = [("10 words", whole, said), ("10 words", lacking[said], None)]
+            yield Trial(soxr.resample(*soundfile.read(path), RATE), "8 kHz", tries)
+
     def __iter__(self):
         kinds = self.words, self.phrases, self.embedded, self.slots, self.loops, self.orders
-        for kind in (*kinds, self.talk):
+        for kind in (*kinds, self.talk, self.clipped, self.digits):
             yield from kind()

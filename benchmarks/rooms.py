@@ -1,7 +1,8 @@
 """Voice commands in real rooms: coffee orders in noise, other speech, babble, chatter and digits.
 
 The recorded noises and these sets are for reporting only. The confidence of models with HMMs was
-fitted on the even-numbered orders in other noises, so `--every 2 --first 1` takes the unseen ones.
+fitted on the even-numbered orders, in other noises, and digits, so `--every 2 --first 1` takes the
+unseen ones.
 """
 
 import json

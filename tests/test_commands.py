@@ -86,9 +86,8 @@ def test_dictation_and_garbage_inside_a_grammar(english, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_contexts_are_right_across_the_joins_of_classes_and_dictation(seed, tmp_path, monkeypatch):
+def test_contexts_are_right_across_the_joins_of_classes_and_dictation(seed, tmp_path):
     """Each way of writing the same two sentences gives the same path at the same cost."""
-    monkeypatch.setattr("wfstasr.acoustic.hmm.units.HmmUnits.surroundings", None)
     *_, sources = toy_sources(seed, tmp_path, word_count=5)
 
     def exactly(*sentences):
@@ -106,7 +105,7 @@ def test_contexts_are_right_across_the_joins_of_classes_and_dictation(seed, tmp_
         },
     ]
     results = [
-        wfstasr.Recognizer(**sources | way, threshold=0).decode(
+        wfstasr.Recognizer(**sources | way, threshold=0, garbage_cost=np.inf).decode(
             random_scores(seed, 40), scores=True
         )
         for way in ways

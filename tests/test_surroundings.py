@@ -52,6 +52,14 @@ def test_chatter_fills_no_optional_slot(english):
     assert (result.text, result.slots) == (KITCHEN_TEXT, {})
 
 
+def test_without_garbage_the_grammar_explains_all_the_sound(english):
+    said = [KITCHEN_TEXT, f"{KITCHEN_TEXT} and the hall and the garden"]
+    samples = np.concatenate([SAMPLES, CHATTER])
+    for cost, expected in zip((1, np.inf), said):
+        asr = wfstasr.Recognizer(model=english, grammar=said, garbage_cost=cost)
+        assert asr.decode(samples, sample_rate=RATE).guess == expected
+
+
 @pytest.mark.parametrize("word", ["on", "light"])
 def test_a_word_is_not_fished_out_of_a_sentence(english, word):
     result = wfstasr.Recognizer(model=english, grammar=[word, "stop"]).decode(KITCHEN)

@@ -12,7 +12,7 @@ from wfstasr.errors import InputError
 @storable(
     "SearchOptions",
     "beam max_active min_active look_ahead lm_weight word_penalty graph_memory lattice_beam "
-    "threshold hotword_bonus blank_skip rescore_weight",
+    "threshold hotword_bonus blank_skip rescore_weight garbage_cost",
 )
 @dataclass(frozen=True)
 class SearchOptions:
@@ -33,6 +33,7 @@ class SearchOptions:
         hotword_bonus: What each word of a hotword takes off a path's cost.
         blank_skip: A CTC frame whose blank is this probable is heard only as a blank.
         rescore_weight: The share of a sentence's cost that a rescoring network decides.
+        garbage_cost: A factor on what other sound costs around a command. Infinity allows none.
 
     Raises:
         InputError: If a value is out of its range.
@@ -82,6 +83,10 @@ class SearchOptions:
     rescore_weight: float = field(
         default=0.5, metadata={"help": "the share, from 0 to 1, that a rescoring network decides"}
     )
+    garbage_cost: float = field(
+        default=1.0,
+        metadata={"help": "a factor on what other sound costs around a command; inf allows none"},
+    )
 
     def __post_init__(self) -> None:
         for name, is_valid, wanted in (
@@ -94,6 +99,7 @@ class SearchOptions:
             ("hotword_bonus", 0 <= self.hotword_bonus <= 1000, "from 0 to 1,000"),
             ("blank_skip", 0.5 <= self.blank_skip <= 1, "from 0.5 to 1"),
             ("rescore_weight", 0 <= self.rescore_weight <= 1, "from 0 to 1"),
+            ("garbage_cost", self.garbage_cost > 0, "above 0"),
             ("lattice_beam", self.lattice_beam > 0, "above 0"),
             ("lm_weight", 1e-3 <= self.lm_weight <= 1e6, "from 0.001 to 1,000,000"),
             ("word_penalty", math.fabs(self.word_penalty) <= 1e6, "from -1,000,000 to 1,000,000"),

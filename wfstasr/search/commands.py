@@ -56,10 +56,12 @@ class CommandDecoder:
         best = scores.max(axis=1)
         quiet = scores[:, self._surroundings.quiet_pdfs].max(axis=1)
         weight = self._model.deficit_weight
-        garbage = best - self._surroundings.frame_cost * weight
+        garbage = best - self._surroundings.frame_cost * self._options.garbage_cost * weight
         scores = np.column_stack([scores, quiet, garbage]).astype(np.float32, copy=False)
         if self._surroundings.bonuses is not None:
             scores[:, : self._quiet] += self._surroundings.bonuses
+        if self._options.garbage_cost == np.inf:  # the graph's own pauses are then the only ones
+            scores[:, self._quiet] = -np.inf
         self._levels.append(np.array([best, quiet]))
         self._main.search(scores, skipped)
         scores[:, self._garbage] = -np.inf
