@@ -87,7 +87,7 @@ def test_speech_is_encoded_once_and_endpoints_come_on_time(kind):
     for (result, fed), end in zip(results, ENDS):
         assert 0.5 < fed - end < 1.2
         assert result.words[-1].end == pytest.approx(end, abs=0.25)
-    assert sum(network.calls) < (7 if kind in ("none", "faint") else 1.3 * len(TALK) / RATE)
+    assert sum(network.calls) < (7 if kind in ("none", "faint") else 1.35 * len(TALK) / RATE)
 
 
 def test_a_shorter_pause_gives_earlier_endpoints():

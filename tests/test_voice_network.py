@@ -16,6 +16,7 @@ from wfstasr.acoustic.gmm.gaussians import TiedMixtures
 from wfstasr.acoustic.hearing import Hearing
 from wfstasr.cli.main import main
 from wfstasr.features import voice
+from wfstasr.features.activity import has_voice
 from wfstasr.features.cleaning import Cleaner
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.voicing import Voicing
@@ -111,6 +112,12 @@ def test_doubtful_frames_are_voiced_only_near_sure_ones(runs, cuts):
     voicing = Voicing()
     decided = [voicing.push(piece) for piece in np.split(speech, sorted(cuts))]
     assert np.concatenate([*decided, voicing.push(speech[:0], True)]).tolist() == expected
+
+
+def test_a_large_network_is_spared_noise_but_no_speech():
+    assert not has_voice(noise("hum", 3) / 30, RATE)
+    assert has_voice(in_noise("hiss", -5), RATE)
+    assert has_voice(noise("hiss", 0.3) / 30, RATE)  # it is too short to tell
 
 
 def test_babble_alone_gives_few_words(shared):

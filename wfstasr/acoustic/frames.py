@@ -9,11 +9,12 @@ from typing import Literal
 import numpy as np
 
 from wfstasr._core.arrays import Array, require
-from wfstasr.acoustic.gating import GatedAdaptation, GatedScorer
+from wfstasr.acoustic.marking import MarkedAdaptation, MarkedScorer
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.plausibility import FeatureCheck
 from wfstasr.acoustic.scores import as_matrix, checked_scores, require_all
 from wfstasr.acoustic.scoring import GivenScores, Scorer
+from wfstasr.acoustic.voiced_stretches import voiced_only
 from wfstasr.errors import InputError, option
 from wfstasr.features.cleaning import Cleaned
 from wfstasr.features.extractor import Extractor
@@ -80,9 +81,9 @@ class FrameReader:
         self._are_probabilities = scores == "probabilities"
         self.pipeline = model.features if model.scorer and not scores else None
         self.adaptation = None if scores else model.adaptation
-        self._gate = None if scores else model.gate
-        if self.adaptation and self._gate:
-            self.adaptation = GatedAdaptation(self.adaptation, self._gate)
+        self._marking = None if scores else model.marking
+        if self.adaptation and self._marking:
+            self.adaptation = MarkedAdaptation(self.adaptation, self._marking)
         self._check_kind = FeatureCheck(model)
 
     @property
@@ -92,11 +93,13 @@ class FrameReader:
             return GivenScores(self._model.pdf_count, self._model.pdf_count)
         self._pipeline()  # this refuses a model that has no scorer
         assert self._model.scorer
-        return GatedScorer(self._model.scorer, self._gate) if self._gate else self._model.scorer
+        if self._marking:
+            return MarkedScorer(self._model.scorer, self._marking)
+        return voiced_only(self._model, self._model.scorer)
 
     def marked(self, final: Cleaned) -> Array:
         """Return final features or scores as its scorer reads them."""
-        return self._gate.marked(final) if self._gate else final.frames
+        return self._marking.marked(final) if self._marking else final.frames
 
     def _pipeline(self) -> FeaturePipeline:
         model = self._model

@@ -42,8 +42,8 @@ def load_model(
             model's adapter, such as "fra". By default the model detects it, or uses its own.
         precision: What a Hugging Face model's network computes in: "int8" or "float32". The default
             is int8 on a CPU, and float32 on a GPU.
-        denoise: Whether a model of HMMs passes over sound that is not speech, and the English one
-            also has noise taken out of the speech. Turn it off for a model of other sounds.
+        denoise: Whether sound that is not speech is passed over, and the English model has noise
+            taken out of the speech. Turn it off for a model of other sounds.
 
     Raises:
         InputError: If there is no such model, or it cannot be fetched, is damaged or is not

@@ -7,7 +7,7 @@ from wfstasr._core.arrays import require
 from wfstasr._core.options import SearchOptions
 from wfstasr._core.storable import storable
 from wfstasr.acoustic.adaptation import Adaptation
-from wfstasr.acoustic.gating import Gate, gate_of
+from wfstasr.acoustic.marking import Marking, marking_of
 from wfstasr.acoustic.phones import PLACES
 from wfstasr.acoustic.prediction import Predictor
 from wfstasr.acoustic.scoring import Scorer
@@ -88,11 +88,11 @@ class AcousticModel:
         return self.units.deficit_weight or self.defaults.lm_weight
 
     @cached_property
-    def gate(self) -> Gate | None:
+    def marking(self) -> Marking | None:
         """How its scores heed the voice network, if they do."""
         if not self.features or not self.scorer:
             return None
-        return gate_of(self.units, self.features, self.scorer, self.defaults.lm_weight)
+        return marking_of(self.units, self.features, self.scorer, self.defaults.lm_weight)
 
     @cached_property
     def pdf_count(self) -> int:

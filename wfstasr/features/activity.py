@@ -16,10 +16,9 @@ _FLOOR_SECONDS = 2.0  # speech always has a gap within this time, which shows th
 _QUIET_SECONDS = 0.24
 
 # A large network hears fainter speech than the voice network does, so little is asked of speech.
-_LEAST_SPEECH, _SYLLABLE_FRAMES = (
-    0.4,
-    10,
-)  # a mean probability over this many hundredths of a second
+_LEAST_SPEECH = 0.4  # the mean probability over a syllable
+_SYLLABLE_FRAMES = 10
+_SHORTEST_SECONDS = 1.0  # the voice network may miss a word that has been cut out of its pauses
 _FAINTEST_SPEECH = 0.15  # a probability for one frame
 
 
@@ -63,6 +62,8 @@ class Activity:
 
 def has_voice(samples: Array, rate: int) -> bool:
     """Whether somebody may speak anywhere in the samples."""
+    if len(samples) < _SHORTEST_SECONDS * rate and samples.any():
+        return True
     chances = np.append(speech_probability(samples, rate), 0)
     return bool(
         np.convolve(chances, np.ones(_SYLLABLE_FRAMES)).max() >= _LEAST_SPEECH * _SYLLABLE_FRAMES

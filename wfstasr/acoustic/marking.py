@@ -29,7 +29,7 @@ _OWN_WEIGHT = np.float32(0.65)
 
 
 @dataclass(frozen=True, eq=False)
-class Gate:
+class Marking:
     """What a model's scores need in order to heed the voice network.
 
     Attributes:
@@ -55,10 +55,10 @@ class Gate:
         return marked
 
 
-def gate_of(
+def marking_of(
     units: Units, features: FeaturePipeline, scorer: Scorer, lm_weight: float
-) -> Gate | None:
-    """A model's gate, or None if it does without the voice network or has no silence."""
+) -> Marking | None:
+    """A model's marking, or None if it does without the voice network or has no silence."""
     if not features.may_clean:
         return None
     pdfs = units.input_labels["pdf"][1:]
@@ -70,11 +70,11 @@ def gate_of(
     silence[pdfs[is_silence]] = 0
     is_english = features.frontend == FRONTEND and set(PHONES) <= set(units.phones)
     if not is_english or scorer.reach.live_block:  # a network has its own view of phones
-        return Gate(silence, np.zeros(0, np.uint8))
+        return Marking(silence, np.zeros(0, np.uint8))
     numbers = np.array([PHONES.index(name) if name in PHONES else 0 for name in units.phones])
     of_pdf = np.zeros(scorer.pdf_count, np.uint8)
     of_pdf[pdfs] = numbers[base_of(phones)]
-    return Gate(silence, of_pdf)
+    return Marking(silence, of_pdf)
 
 
 @kernel
@@ -85,11 +85,11 @@ def _heed(scores: Array, weights: Array, bonuses: Array, phones: Array) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class GatedScorer(Scorer):
+class MarkedScorer(Scorer):
     """A scorer of marked frames."""
 
     scorer: Scorer
-    gate: Gate
+    marking: Marking
 
     @property
     def pdf_count(self) -> int:
@@ -97,53 +97,53 @@ class GatedScorer(Scorer):
 
     @property
     def dimension(self) -> int:
-        return self.scorer.dimension + self.gate.width
+        return self.scorer.dimension + self.marking.width
 
     @property
     def reach(self) -> Reach:
         return self.scorer.reach
 
     def subset(self, pdfs: Array) -> Scorer:
-        gate = self.gate
-        phones = gate.phones[pdfs] if len(gate.phones) else gate.phones
-        return GatedScorer(self.scorer.subset(pdfs), Gate(gate.silence[pdfs], phones))
+        marking = self.marking
+        phones = marking.phones[pdfs] if len(marking.phones) else marking.phones
+        return MarkedScorer(self.scorer.subset(pdfs), Marking(marking.silence[pdfs], phones))
 
     def _scored(self, frames: Array, first: int, end: int) -> Array:
         dimension = self.scorer.dimension
         scores = self.scorer.within(np.ascontiguousarray(frames[:, :dimension]), first, end)
-        if len(self.gate.phones):
+        if len(self.marking.phones):
             hints = frames[first:end, dimension + 1 :]
             weights = np.where(hints.any(axis=1), _OWN_WEIGHT, np.float32(1))
-            _heed(scores, weights, _HINT_WEIGHT * hints, self.gate.phones)
+            _heed(scores, weights, _HINT_WEIGHT * hints, self.marking.phones)
         return scores
 
     def within(self, frames: Array, first: int, end: int) -> Array:
         is_voiced = frames[first : end : self.reach.stride, self.scorer.dimension] > 0
         if not is_voiced.any():
-            return np.tile(self.gate.silence, (len(is_voiced), 1))
+            return np.tile(self.marking.silence, (len(is_voiced), 1))
         if self.reach.live_block or is_voiced.all():  # a network needs its frames' neighbours
             scores = self._scored(frames, first, end)
         else:
             voiced = frames[first:end][is_voiced]
             scores = np.empty((len(is_voiced), self.pdf_count), np.float32)
             scores[is_voiced] = self._scored(voiced, 0, len(voiced))
-        scores[~is_voiced] = self.gate.silence
+        scores[~is_voiced] = self.marking.silence
         return scores
 
 
 @dataclass(frozen=True, eq=False)
-class GatedAdaptation(Adaptation):
+class MarkedAdaptation(Adaptation):
     """An adaptation of marked frames, which keeps their marks."""
 
     adaptation: Adaptation
-    gate: Gate
+    marking: Marking
 
     @cached_property
     def scorer(self) -> Scorer:
-        return GatedScorer(self.adaptation.scorer, self.gate)
+        return MarkedScorer(self.adaptation.scorer, self.marking)
 
     def _features(self, marked: Array) -> Array:
-        return np.ascontiguousarray(marked[:, : -self.gate.width])
+        return np.ascontiguousarray(marked[:, : -self.marking.width])
 
     def estimate(
         self, frames: Array, pdfs: Array, start: Array | None = None, rounds: int = 1
@@ -152,4 +152,4 @@ class GatedAdaptation(Adaptation):
 
     def apply(self, frames: Array, map: Array) -> Array:
         mapped = self.adaptation.apply(self._features(frames), map)
-        return np.hstack([mapped, frames[:, -self.gate.width :]])
+        return np.hstack([mapped, frames[:, -self.marking.width :]])
