@@ -23,9 +23,16 @@ from wfstasr.lattice.confidence import Evidence
 from wfstasr.results.choices import Senses
 
 HIDDEN, NETWORKS, DECAY = 6, 4, 2e-3
-# A stream hears far more talk than commands, and a long list of words has one like any other word.
-OTHERS_COUNT = {"reading": 3, "babble alone": 6, "embedded": 2, "200 words": 4, "2,000 words": 2.5}
-OTHERS_COUNT["10 words"] = 0.3  # one word that is said to a short list is most often on it
+# How much other sound counts. A stream hears far more talk than commands. A long list has a word
+# like any other word, while a word that is said to a short list is most often on it.
+OTHERS_COUNT = {
+    "reading": 3,
+    "babble alone": 6,
+    "embedded": 2,
+    "10 words": 0.3,
+    "200 words": 4,
+    "2,000 words": 2.5,
+}
 ORDERS_COUNT = 4  # these are the only real commands with slots
 
 

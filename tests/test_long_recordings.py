@@ -67,8 +67,10 @@ def test_silence(model, is_grammar):
 
 def test_a_rejected_noise_is_not_among_the_alternatives(model):
     asr = wfstasr.Recognizer(model=model, grammar=GRAMMAR, nbest=2, lattices=True)
-    result = asr.decode(padded(SAID, 61), sample_rate=RATE)
-    assert [segment.accepted for segment in result.segments] == [True, False]
+    samples = np.append(padded(SAID, 30), padded(SAID[::-1], 31))
+    result = asr.decode(samples, sample_rate=RATE)
+    first, *others = (segment.accepted for segment in result.segments)
+    assert first and others and not any(others)
     assert result.text == result.nbest[0].text == result.lattice.nbest(1)[0].text == "sume ame"
 
 

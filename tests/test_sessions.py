@@ -309,7 +309,7 @@ def decoders(monkeypatch):
 
 @pytest.mark.parametrize("end", ["finish", "close"])
 def test_ended_streams_give_their_decoders_back(decoders, end):
-    asr = wfstasr.Recognizer(model=MODEL, grammar=["cat"])
+    asr = wfstasr.Recognizer(model=MODEL, lm=wfstasr.ngram.train(["cat"]))
     streams = [asr.stream(scores=True) for _ in range(20)]
     for stream in streams:
         stream.feed(CAT_OR_DOG)
