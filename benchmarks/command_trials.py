@@ -22,7 +22,7 @@ from rejection_tasks import DIGIT, LETTER, NUMBER, RATE, an4_clips, book_clips
 
 import wfstasr
 from wfstasr.grammar import Grammar, one_of, repeat, sample, sequence, tag
-from wfstasr.language.grammar.numbers import UNITS
+from wfstasr.language.written.numbers import UNITS
 
 COFFEE = SHARED / "data/coffee"
 VOICES = ("en_US-john-medium", "en_US-ljspeech-medium")

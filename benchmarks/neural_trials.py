@@ -20,7 +20,7 @@ from rejection_tasks import DIGIT, LETTER, NUMBER, RATE, an4_clips, book_clips
 import wfstasr
 from wfstasr.acoustic.letters import word_letters
 from wfstasr.grammar import Grammar, one_of, optional, repeat, sequence
-from wfstasr.language.grammar.numbers import UNITS
+from wfstasr.language.written.numbers import UNITS
 
 DATA = SHARED / "data"
 COFFEE = DATA / "coffee/coffee.gram"

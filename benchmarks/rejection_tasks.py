@@ -12,7 +12,7 @@ from harness import DEV, SHARED, transcripts
 
 import wfstasr
 from wfstasr.grammar import Grammar, one_of, optional, repeat, sequence
-from wfstasr.language.grammar.numbers import TENS, UNITS
+from wfstasr.language.written.numbers import TENS, UNITS
 
 RATE = 16000
 LETTER, DIGIT = one_of(*"abcdefghijklmnopqrstuvwxyz"), one_of("oh", *UNITS[:10])

@@ -31,6 +31,11 @@ def test_a_command_is_heard_among_other_voices(slots):
     )
 
 
+def test_other_voices_can_be_ruled_out():
+    slots = [*CHATTER, *PAUSE, *ORDER]
+    assert not heard(slots, grammar=MENU, garbage_cost=float("inf")).accepted
+
+
 def test_a_word_is_not_taken_from_the_middle_of_a_sentence():
     assert not heard([" I", " said", " yes", " to", " him"], grammar=["yes", "no"]).accepted
 

@@ -194,7 +194,7 @@ class HypothesisSearch(Search):
                 among = (own_before, []) if is_grammar else None
                 found = window.search(starts, reader, narrow, True, ends, count, among)
             if not found or found[0].acoustic_cost >= limit:
-                breaks = breaks_in(own.tokens, self._predictor.pieces, 1.0)
+                breaks = breaks_in(own.tokens, self._predictor.pieces, options.garbage_cost)
                 among = (own_before, breaks) if is_grammar else None
                 found = window.search(starts, reader, options, True, ends, count, among)
             found = [said._replace(acoustic_cost=said.acoustic_cost + doubt) for said in found]
