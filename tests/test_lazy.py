@@ -142,7 +142,8 @@ def test_tuning_improves_on_bad_weights_and_draws_them(cli, home_graph, tmp_path
     )
     tuning = wfstasr.tune(recognizer, tmp_path, jobs=2)
     frames_scored = sum(calls)
-    assert frames_scored == 2 * round(100 * recognizer.decode(KITCHEN).duration)
+    recognizer.decode(KITCHEN)
+    assert frames_scored == 2 * (sum(calls) - frames_scored) > 0  # each recording is scored once
     assert tuning.best.score.errors < tuning.start.score.errors
     recognizer.options = tuning.best.options
     assert wfstasr.score(tmp_path, recognizer.decode_all(tmp_path)) == tuning.best.score

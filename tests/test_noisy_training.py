@@ -232,7 +232,9 @@ def test_a_tdnn_takes_recordings_of_noise_or_a_number(tiny, plain, cli, tmp_path
         options = "--epochs", 12, "--width", 48, *noise
         assert cli(*command, *options, "-o", tmp_path / name)[0] == 0
     assert errors(tiny, tmp_path / "mixed", "test") <= 4
-    with_noise, without = (errors(tiny, tmp_path / name, "roaring") for name in ("mixed", "steady"))
+    # The voice network would take so faint a voice for no speech at all.
+    models = (wfstasr.load_model(tmp_path / name, denoise=False) for name in ("mixed", "steady"))
+    with_noise, without = (errors(tiny, model, "roaring") for model in models)
     assert with_noise < without / 2
 
 

@@ -44,4 +44,6 @@ def voiced_only(model: AcousticModel, scorer: Scorer) -> Scorer:
         return scorer
     if not isinstance(features.frontend, SampleFrontend) or not len(model.units.silent_pdfs):
         return scorer
+    if not scorer.scoring().holds_speech_back:  # it does not hear stretches, and is no network
+        return scorer
     return _VoicedOnly(scorer, features.frontend.rate, model.units.blank)
