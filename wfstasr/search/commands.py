@@ -18,6 +18,37 @@ _LONGEST_GARBAGE_SECONDS = 15.0  # any more counts as a pause, so that a stream 
 _ENDING_BONUS = 3.0  # a whole sentence that costs this much more than garbage has been spoken
 
 
+class _Bonuses:
+    """Adds the units' bonuses to one utterance's scores.
+
+    Where a bonus lifts a pdf above quiet for several frames on end, only the first of them gets it.
+    Otherwise a model that is unsure of silence would have its last token drawn out all through it.
+    """
+
+    def __init__(self, bonuses: Array) -> None:
+        self._bonuses = bonuses
+        self._was_lifted = np.zeros((1, len(bonuses)), bool)
+        self._withheld = [np.zeros(0, np.int64)]  # as frame * pdf count + pdf
+        self._count = 0
+
+    def add_to(self, scores: Array, quiet: Array) -> None:
+        gaps = quiet[:, None] - scores
+        is_lifted = np.vstack([self._was_lifted, (gaps > 0) & (gaps < self._bonuses)])
+        is_withheld = is_lifted[1:] & is_lifted[:-1]
+        scores += np.where(is_withheld, 0, self._bonuses)
+        self._withheld.append(self._count + np.flatnonzero(is_withheld))
+        self._was_lifted = is_lifted[-1:].copy()
+        self._count += scores.size
+
+    def earned(self, path: Path) -> Array:
+        """What each of a path's emitting arcs has earned, with the loops after it."""
+        starts, _, pdfs, count = path.emissions()
+        arcs = np.repeat(np.arange(len(starts)), np.diff(starts, append=count))
+        cells = np.arange(len(arcs)) * len(self._bonuses) + pdfs[arcs]
+        is_given = ~np.isin(cells, np.concatenate(self._withheld))
+        return np.bincount(arcs, np.append(self._bonuses, [0, 0])[pdfs[arcs]] * is_given)
+
+
 class CommandDecoder:
     """Searches an FST from `graph.surroundings`, and answers as a `Decoder` does.
 
@@ -37,6 +68,7 @@ class CommandDecoder:
         self._guesser = Decoder(second, model.pdf_count + 2, model.units)
         self._options = SearchOptions()
         self._levels: list[Array] = []
+        self._bonuses: _Bonuses | None = None
 
     @property
     def size(self) -> int:
@@ -45,6 +77,8 @@ class CommandDecoder:
     def start(self, options: SearchOptions, lattice_beam: float = 0) -> None:
         self._options = options
         self._levels = [np.zeros((2, 0))]
+        if self._surroundings.bonuses is not None:
+            self._bonuses = _Bonuses(self._surroundings.bonuses)
         self._main.start(options, lattice_beam)
         active = min(options.max_active, _GUESSING_ACTIVE)
         self._guesser.start(options.changed(max_active=active, min_active=active), lattice_beam)
@@ -58,8 +92,8 @@ class CommandDecoder:
         weight = self._model.deficit_weight
         garbage = best - self._surroundings.frame_cost * self._options.garbage_cost * weight
         scores = np.column_stack([scores, quiet, garbage]).astype(np.float32, copy=False)
-        if self._surroundings.bonuses is not None:
-            scores[:, : self._quiet] += self._surroundings.bonuses
+        if self._bonuses:
+            self._bonuses.add_to(scores[:, : self._quiet], quiet)
         if self._options.garbage_cost == np.inf:  # the graph's own pauses are then the only ones
             scores[:, self._quiet] = -np.inf
         self._levels.append(np.array([best, quiet]))
@@ -82,10 +116,9 @@ class CommandDecoder:
     def best_path(self, must_end: bool = True) -> Path:
         """Any bonuses count as the graph's, so that the acoustic costs are the model's own."""
         path = self._chosen().best_path() if must_end else self._main.best_path(must_end=False)
-        if self._surroundings.bonuses is None:
+        if not self._bonuses:
             return path
-        starts, _, pdfs, count = path.emissions()
-        earned = np.append(self._surroundings.bonuses, [0, 0])[pdfs] * np.diff(starts, append=count)
+        earned = self._bonuses.earned(path)
         graph_costs = path.graph_costs.copy()
         graph_costs[path.arcs["phone_state"] > 0] -= earned / self._options.lm_weight
         return dataclasses.replace(path, graph_costs=graph_costs)
