@@ -9,7 +9,8 @@ from conftest import KITCHEN, KITCHEN_TEXT
 import wfstasr
 from wfstasr.acoustic.frames import FrameReader
 from wfstasr.features.kaldi import KaldiFrontend
-from wfstasr.features.pipeline import FeaturePipeline, WindowMap
+from wfstasr.features.pipeline import FeaturePipeline
+from wfstasr.features.window_map import WindowMap
 from wfstasr.formats.audio import Audio, read_audio
 
 TIME = np.arange(32000) / 16000

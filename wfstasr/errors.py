@@ -53,6 +53,16 @@ def option(keyword: str, value: object = True, flag: str | None = None) -> str:
 
 
 @contextmanager
+def about_file(path: object, fix: str = "") -> Iterator[None]:
+    """Put a file's name before any error about a value, and perhaps a fix after it."""
+    try:
+        yield
+    except (ValueError, OverflowError) as error:
+        kind = LimitError if isinstance(error, LimitError) else InputError
+        raise kind(f"{path}: {error}; {fix}" if fix else f"{path}: {error}") from None
+
+
+@contextmanager
 def as_command() -> Iterator[None]:
     """Make messages name flags. That holds for the whole process, whose threads all serve it."""
     global _is_command

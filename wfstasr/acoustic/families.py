@@ -124,6 +124,7 @@ def models() -> list[NamedModel]:
     return [model for family in families() for model in family.models]
 
 
+register_family("wfstasr.acoustic.nnet3")  # its folders have a final.mdl too
 register_family("wfstasr.acoustic.gmm")
 register_family("wfstasr.acoustic.transducer")
 register_family("wfstasr.acoustic.attention")

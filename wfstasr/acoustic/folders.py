@@ -146,7 +146,7 @@ def write_stored(
     output: FilePath, model: AcousticModel, lexicon: bytes | None, **more: bytes
 ) -> None:
     """For a model that Kaldi's files cannot hold."""
-    bare = dataclasses.replace(model, lexicon_path=None, lm_path=None)
+    bare = model.without_paths()
     files: dict[str, bytes | Callable[[Path], None]] = {
         STORED: lambda path: stored.save(path, bare, _MODEL_FORMAT)
     }

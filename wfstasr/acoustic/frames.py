@@ -105,7 +105,8 @@ class FrameReader:
         model = self._model
         if not model.features or not model.scorer:
             raise InputError(
-                f"the model '{model.name}' has no Gaussians or network; decode its scores with "
+                model.scorer_problem
+                or f"the model '{model.name}' has no Gaussians or network; decode its scores with "
                 f"{option('scores')}, or give {option('network', ...)}"
             )
         return model.features

@@ -7,6 +7,7 @@ model of the network's own phones, its *hints* at those are added to the other f
 they are voiced, and then any hints.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,7 +17,7 @@ from wfstasr._core.arrays import Array
 from wfstasr._core.kernels import kernel
 from wfstasr.acoustic.adaptation import Adaptation
 from wfstasr.acoustic.phones import Place, base_of, placed
-from wfstasr.acoustic.scoring import Reach, Scorer
+from wfstasr.acoustic.scoring import Reach, Scorer, Scoring
 from wfstasr.acoustic.units import Units
 from wfstasr.features.cleaning import Cleaned
 from wfstasr.features.pipeline import FeaturePipeline
@@ -108,6 +109,9 @@ class MarkedScorer(Scorer):
         phones = marking.phones[pdfs] if len(marking.phones) else marking.phones
         return MarkedScorer(self.scorer.subset(pdfs), Marking(marking.silence[pdfs], phones))
 
+    def scoring(self, is_live: bool = False) -> Scoring:
+        return (_MarkedScoring if self.scorer.keeps_state else Scoring)(self, is_live)
+
     def _scored(self, frames: Array, first: int, end: int) -> Array:
         dimension = self.scorer.dimension
         scores = self.scorer.within(np.ascontiguousarray(frames[:, :dimension]), first, end)
@@ -129,6 +133,25 @@ class MarkedScorer(Scorer):
             scores[is_voiced] = self._scored(voiced, 0, len(voiced))
         scores[~is_voiced] = self.marking.silence
         return scores
+
+
+class _MarkedScoring(Scoring):
+    """Passes every frame to a scorer that keeps state, and replaces the rows of unvoiced ones."""
+
+    def __init__(self, marked: MarkedScorer, is_live: bool) -> None:
+        super().__init__(marked, is_live)
+        self._inner = marked.scorer.scoring(is_live)
+        self._dimension = marked.scorer.dimension
+        self._silence = marked.marking.silence
+        self._is_voiced = np.zeros(0, bool)  # for the frames whose rows are still to come
+
+    def push(self, frames: Array, is_last: bool = False) -> Iterator[Array]:
+        self._is_voiced = np.append(self._is_voiced, frames[:, self._dimension] > 0)
+        for scores in self._inner.push(frames[:, : self._dimension], is_last):
+            count = len(scores) * self._reach.stride
+            scores[~self._is_voiced[: count : self._reach.stride]] = self._silence
+            self._is_voiced = self._is_voiced[count:]
+            yield scores
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """The one type that every acoustic model loads into."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from wfstasr._core.arrays import require
@@ -18,7 +18,7 @@ from wfstasr.features.pipeline import FeaturePipeline
 @storable(
     "AcousticModel",
     "units features scorer frame_seconds defaults name lexicon_path lm_path adaptation "
-    "frontend_problem",
+    "frontend_problem graph_path scorer_problem",
 )
 @dataclass(frozen=True, eq=False)
 class AcousticModel:
@@ -34,6 +34,8 @@ class AcousticModel:
         lexicon_path, lm_path: The lexicon and the language model that came with it.
         adaptation: What a second pass fits to the speaker, if the model has two.
         frontend_problem: Why the feature settings that were found cannot be used.
+        graph_path: The HCLG that came with it, which serves where no other G is given.
+        scorer_problem: Why the network that it has cannot be run.
 
     Raises:
         InputError: If the parts do not fit each other.
@@ -49,6 +51,8 @@ class AcousticModel:
     lm_path: str | None = None
     adaptation: Adaptation | None = None
     frontend_problem: str = ""
+    graph_path: str | None = None
+    scorer_problem: str = ""
 
     def __post_init__(self) -> None:
         require(1e-4 <= self.frame_seconds <= 1, "a frame must be from 0.0001 to 1 second long")
@@ -71,6 +75,10 @@ class AcousticModel:
 
     def __repr__(self) -> str:
         return f"<AcousticModel {self.name}: {self.units.describe(self.pdf_count)}>"
+
+    def without_paths(self) -> "AcousticModel":
+        """Return the model as it is stored, which names no places on this machine."""
+        return replace(self, lexicon_path=None, lm_path=None, graph_path=None, scorer_problem="")
 
     @property
     def phones(self) -> list[str]:

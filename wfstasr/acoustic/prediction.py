@@ -19,7 +19,8 @@ from wfstasr.acoustic.scoring import Scorer, Scoring
 from wfstasr.errors import InputError
 from wfstasr.features.activity import Activity
 from wfstasr.features.frontend import SampleFrontend
-from wfstasr.features.pipeline import FeaturePipeline, WindowMap
+from wfstasr.features.pipeline import FeaturePipeline
+from wfstasr.features.window_map import WindowMap
 
 RATE = 16000
 FRAME_SAMPLES = 320

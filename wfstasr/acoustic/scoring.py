@@ -46,6 +46,9 @@ class Scorer(ABC):
         @property
         def dimension(self) -> int: ...
 
+    #: Whether its `scoring` carries results from block to block, so that a wrapper must go by that.
+    keeps_state = False
+
     @property
     def reach(self) -> Reach:
         """What it needs around the frames that it scores. The default is nothing."""

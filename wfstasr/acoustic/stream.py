@@ -28,7 +28,7 @@ class ScoreStream:
         self._extractor = None
         if sample_rate is not None:
             require_rate(sample_rate)
-            self._extractor = Extractor(reader.frontend(), sample_rate)
+            self._extractor = Extractor(reader.frontend(), sample_rate, is_live=True)
         self._running: RunningPipeline | None = None
         self._scoring = reader.scorer.scoring(is_live=True)
         self._speaker = RecentSpeaker(reader.adaptation) if reader.adaptation else None

@@ -42,7 +42,7 @@ def suits_voice_network(frontend: object) -> bool:
     """Whether a front end's features are log spectra or cepstra, at the network's frame rate."""
     if not isinstance(frontend, Spectral) or frontend.dimension < 10:
         return False
-    is_log = isinstance(frontend, SphinxFrontend) or frontend.use_log_fbank
+    is_log = isinstance(frontend, SphinxFrontend) or (frontend.use_log_fbank and not frontend.plp)
     return is_log and abs(frontend.frame_seconds / FRONTEND.frame_seconds - 1) < 0.2
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from wfstasr._core.arrays import Array
+from wfstasr.features.pitch import Pitch, PitchTracker
 from wfstasr.formats.audio import Audio
 
 _BLOCK_FRAMES = 256  # keeps a block's spectra in the cache
@@ -16,7 +17,8 @@ class Frontend(Protocol):
     """A way to make base features from frames of `size` samples that are `shift` apart.
 
     A front end is constant, so that threads can share it. What it must carry from one piece of a
-    recording to the next goes in `memory`, which the extractor owns.
+    recording to the next goes in `memory`, which the extractor owns. If it has a `pitch`, the
+    extractor adds those columns, which `dimension` includes.
     """
 
     @property
@@ -44,11 +46,31 @@ class Frontend(Protocol):
         """Return each frame's log energy, up to a constant."""
 
 
+class _PitchColumns:
+    """Holds frames back until their pitch is known, and puts that after them."""
+
+    def __init__(self, pitch: Pitch, dimension: int, is_live: bool) -> None:
+        self._tracker = PitchTracker(pitch, is_live)
+        self._frames = np.zeros((0, dimension - pitch.dimension), np.float32)
+        self._pitch = np.zeros((0, pitch.dimension), np.float32)
+
+    def push(self, frames: Array, samples: Array, is_last: bool) -> Array:
+        """The two may differ by a frame or two at the end, and those are dropped, as in Kaldi."""
+        frames = np.vstack([self._frames, frames])
+        pitch = np.vstack([self._pitch, self._tracker.push(samples, is_last)])
+        count = min(len(frames), len(pitch))
+        self._frames, self._pitch = frames[count:], pitch[count:]
+        return np.hstack([frames[:count], pitch[:count]])
+
+
 class Extractor:
     """The framing and resampling of one recording, whose samples come in any pieces."""
 
-    def __init__(self, frontend: Frontend, rate: int) -> None:
+    def __init__(self, frontend: Frontend, rate: int, is_live: bool = False) -> None:
         self._frontend = frontend
+        pitch = getattr(frontend, "pitch", None)
+        self._pitch = _PitchColumns(pitch, frontend.dimension, is_live) if pitch else None
+        self._width = frontend.dimension - (pitch.dimension if pitch else 0)
         self._memory: dict[str, Any] = {}
         self._waiting = self._last = np.zeros(0, np.float32)
         self._sample_count = self._frame_count = 0
@@ -64,7 +86,8 @@ class Extractor:
         before = self._sample_count
         if self._resampler:
             samples = self._resampler.resample_chunk(samples, is_last)
-        samples = frontend.conditioned(samples * np.float32(32768), self._memory)  # int16's scale
+        scaled = samples * np.float32(32768)  # int16's scale
+        samples = frontend.conditioned(scaled, self._memory)
         self._sample_count += len(samples)
         self._last = np.append(self._last, samples[-frontend.size :])[-frontend.size :]
         waiting = np.append(self._waiting, samples)
@@ -80,12 +103,13 @@ class Extractor:
             count = max(0, 1 + (len(waiting) - frontend.size) // frontend.shift)
         self._waiting = waiting[count * frontend.shift :]
         self._frame_count += count
-        return self._features(waiting, count)
+        features = self._features(waiting, count)
+        return self._pitch.push(features, scaled, is_last) if self._pitch else features
 
     def _features(self, samples: Array, count: int) -> Array:
         """Return the features of the first `count` frames of these samples."""
         frontend = self._frontend
-        blocks = [np.zeros((0, frontend.dimension), np.float32)]
+        blocks = [np.zeros((0, self._width), np.float32)]
         for start in range(0, count, _BLOCK_FRAMES):
             frames = sliding_window_view(samples, frontend.size)[:: frontend.shift]
             block = frames[start : min(start + _BLOCK_FRAMES, count)].copy()

@@ -1,29 +1,24 @@
-"""From base features to what a scorer reads: normalisation, then one linear map over a window.
-
-Deltas, splicing, LDA and Sphinx's stream layouts are all linear in a window of frames, so they
-are multiplied together when the model is loaded.
-"""
+"""From base features to what a scorer reads: normalisation, a window map, and any online steps."""
 
 import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from wfstasr._core.arrays import Array, require, require_array, require_numbers
+from wfstasr._core.arrays import Array, require
 from wfstasr._core.storable import storable
 from wfstasr.features.cleaning import Cleaned, Cleaner, suits_voice_network, unchanged
 from wfstasr.features.frontend import SampleFrontend
 from wfstasr.features.kaldi import KaldiFrontend
+from wfstasr.features.online import OnlineSteps, RunningSteps
 from wfstasr.features.sphinx import SphinxFrontend
 from wfstasr.features.voice import FRONTEND, shipped_weights
 from wfstasr.features.voicing import with_lead
+from wfstasr.features.window_map import WindowMap
 from wfstasr.formats.stored import fingerprint
 
 AnyFrontend = KaldiFrontend | SphinxFrontend | SampleFrontend
 
-_BLOCK_FRAMES = 4096
-_LARGEST_WEIGHT = 1e6
 # These are in nats of a frame's loudness, where 2.3 is ten decibels.
 _LOUD_RANGE = 6.0
 _DEEPEST_PAUSE = 11.5
@@ -32,79 +27,10 @@ _TRUSTED_FRAMES = 150  # the mean of fewer says more about the words than about 
 _USUAL_SILENCE = 0.125  # training data has this much, so it is treated as in training
 
 
-@storable("WindowMap", "past weights bias")
-@dataclass(frozen=True, eq=False)
-class WindowMap:
-    """A linear map over a window of frames. The frames at the edges are repeated.
-
-    Its output[t] is `bias` plus the sum over k of `input[t + k - past] @ weights[k]`.
-    """
-
-    past: int
-    weights: Array  # [offset, input, output]
-    bias: Array
-
-    def __post_init__(self) -> None:
-        require_array(self.weights, np.float32, (None, None, len(self.bias)), "feature weights")
-        require_array(self.bias, np.float32, (None,), "feature weights")
-        for values in (self.weights, self.bias):
-            require_numbers(values, "feature weights", _LARGEST_WEIGHT)
-        require(0 <= self.past < len(self.weights), "the feature window is out of range")
-
-    @classmethod
-    def from_filters(cls, filters: Array, past: int, dimension: int) -> "WindowMap":
-        """Apply each row of `filters` over time, and put the results side by side."""
-        weights = np.einsum("fk,ij->kifj", filters, np.eye(dimension))
-        weights = weights.reshape(filters.shape[1], dimension, -1).astype(np.float32)
-        return cls(past, weights, np.zeros(weights.shape[2], np.float32))
-
-    @classmethod
-    def splice(cls, past: int, future: int, dimension: int) -> "WindowMap":
-        """Make the map that puts each frame side by side with its neighbours."""
-        return cls.from_filters(np.eye(past + 1 + future), past, dimension)
-
-    @classmethod
-    def deltas(cls, order: int, window: int, dimension: int) -> "WindowMap":
-        """Make the map that Kaldi's `add-deltas` applies."""
-        slope = np.arange(-window, window + 1)
-        filters = [np.ones(1)]
-        for _ in range(order):
-            filters.append(np.convolve(filters[-1], slope / (slope @ slope)))
-        padded = [np.pad(taps, order * window - len(taps) // 2) for taps in filters]
-        return cls.from_filters(np.array(padded), order * window, dimension)
-
-    def then(self, matrix: Array) -> "WindowMap":
-        """Follow this map by `matrix`, which is [output, input] with an optional bias column."""
-        inputs = len(self.bias)
-        require_numbers(matrix, "feature weights", _LARGEST_WEIGHT)
-        bias = matrix[:, :inputs] @ self.bias + matrix[:, inputs:].sum(axis=1)
-        weights = self.weights @ matrix[:, :inputs].T
-        return WindowMap(self.past, weights.astype(np.float32), bias.astype(np.float32))
-
-    @property
-    def future(self) -> int:
-        """How many later frames an output depends on."""
-        return len(self.weights) - 1 - self.past
-
-    def inside(self, frames: Array) -> Array:
-        """Return the outputs for those frames that have their whole window."""
-        width, inputs, outputs = self.weights.shape
-        if len(frames) < width:
-            return np.zeros((0, outputs), np.float32)
-        windows = sliding_window_view(frames.reshape(-1), width * inputs)[::inputs]
-        return np.dot(windows, self.weights.reshape(-1, outputs)) + self.bias
-
-    def __call__(self, frames: Array) -> Array:
-        padded = np.pad(frames, ((self.past, self.future), (0, 0)), "edge")
-        starts = range(0, len(frames), _BLOCK_FRAMES)
-        return np.concatenate(
-            [self.inside(padded[n : n + _BLOCK_FRAMES + len(self.weights) - 1]) for n in starts]
-        )
-
-
 @storable(
     "FeaturePipeline",
-    "frontend window subtract_mean divide_by_deviation per_speaker skip_silent_frames denoises",
+    "frontend window subtract_mean divide_by_deviation per_speaker skip_silent_frames denoises "
+    "online raw_columns",
 )
 @dataclass(frozen=True, eq=False)
 class FeaturePipeline:
@@ -118,6 +44,8 @@ class FeaturePipeline:
         per_speaker: Whether the mean and variance are a speaker's, or else an utterance's.
         skip_silent_frames: Whether frames with c0 < 0 are left out of the mean, as in Sphinx.
         denoises: Whether the voice network may clean the features and mark where nobody speaks.
+        online: The sliding mean and the i-vectors of Kaldi's online models, which come last.
+        raw_columns: How many of the last base features are not normalised.
     """
 
     frontend: AnyFrontend | None
@@ -127,6 +55,8 @@ class FeaturePipeline:
     per_speaker: bool = True
     skip_silent_frames: bool = False
     denoises: bool = True
+    online: OnlineSteps | None = None
+    raw_columns: int = 0
 
     def __post_init__(self) -> None:
         if self.frontend:
@@ -135,6 +65,8 @@ class FeaturePipeline:
                 f"the front end makes {self.frontend.dimension} values a frame, but the model "
                 f"needs {self.base_dimension}",
             )
+        if self.online:
+            self.online.check(len(self.window.bias))
 
     @staticmethod
     def side_by_side(pipelines: "list[FeaturePipeline]") -> "FeaturePipeline":
@@ -143,10 +75,14 @@ class FeaturePipeline:
         if len(set(map(fingerprint, pipelines))) == 1:
             return first
         settings = {
-            (p.frontend, p.base_dimension, p.subtract_mean, p.divide_by_deviation)
+            (p.frontend, p.base_dimension, p.subtract_mean, p.divide_by_deviation, p.raw_columns)
             for p in pipelines
         }
-        require(len(settings) == 1, "the models differ in their base features or normalisation")
+        is_plain = not any(pipeline.online for pipeline in pipelines)
+        require(
+            is_plain and len(settings) == 1,
+            "the models differ in their base features or normalisation",
+        )
         past, future = max(w.past for w in windows), max(w.future for w in windows)
         weights = [
             np.pad(w.weights, ((past - w.past, future - w.future), (0, 0), (0, 0))) for w in windows
@@ -167,7 +103,7 @@ class FeaturePipeline:
     @property
     def dimension(self) -> int:
         """The values in a frame that comes out."""
-        return len(self.window.bias)
+        return len(self.window.bias) + (self.online.added if self.online else 0)
 
     @property
     def may_clean(self) -> bool:
@@ -231,7 +167,8 @@ class FeaturePipeline:
                 frames, self.steadied(total / count, count[0]), squares / count
             )
         is_voiced = with_lead(base.is_voiced, self.window.future)
-        return Cleaned(self.window(frames), is_voiced, base.hints)
+        final = Cleaned(self.window(frames), is_voiced, base.hints)
+        return RunningSteps(self.online).push(final, is_last=True) if self.online else final
 
     def steadied(self, mean: Array, count: Array) -> Array:
         """Move the means of few frames towards the usual one, if known. Their level stays."""
@@ -242,6 +179,9 @@ class FeaturePipeline:
 
     def normalised(self, base: Array, mean: Array, mean_square: Array) -> Array:
         """Base features [frame, value], normalised by the given moments of each value."""
+        if self.raw_columns:
+            is_raw = np.arange(self.base_dimension) >= self.base_dimension - self.raw_columns
+            mean, mean_square = np.where(is_raw, 0, mean), np.where(is_raw, 1, mean_square)
         if self.subtract_mean:
             base = base - mean.astype(np.float32)
         if self.divide_by_deviation:

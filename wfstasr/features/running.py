@@ -11,8 +11,10 @@ import numpy as np
 from wfstasr._core.arrays import Array
 from wfstasr._core.kernels import kernel
 from wfstasr.features.cleaning import Cleaned, unchanged
+from wfstasr.features.online import RunningSteps
 from wfstasr.features.pipeline import FeaturePipeline
 from wfstasr.features.voicing import with_lead
+from wfstasr.features.window_map import RunningWindow
 
 LONG_SECONDS = 60  # longer recordings are taken as streams
 _MEMORY_FRAMES = 1500  # older frames fade
@@ -69,7 +71,8 @@ class RunningPipeline:
         # These two are for the frames that have not yet come out.
         self._is_voiced = np.zeros(0, bool)
         self._hints: Array | None = None
-        self._context: Array | None = None  # the normalised frames that windows still need
+        self._window = RunningWindow(pipeline.window)
+        self._online = RunningSteps(pipeline.online) if pipeline.online else None
 
     def _counted(self, base: Cleaned) -> Array:
         frontend = self._pipeline.frontend
@@ -103,20 +106,11 @@ class RunningPipeline:
         mean = self._pipeline.steadied(mean, counts[rows, None])
         return self._pipeline.normalised(frames[:ready], mean, mean_square)
 
-    def _windowed(self, frames: Array, is_last: bool) -> Array:
-        window = self._pipeline.window
-        if self._context is None and not len(frames):
-            return window.inside(frames)
-        before = frames[:1].repeat(window.past, axis=0) if self._context is None else self._context
-        frames = np.append(before, frames, axis=0)
-        if is_last:
-            frames = np.append(frames, frames[-1:].repeat(window.future, axis=0), axis=0)
-        self._context = frames[max(0, len(frames) - len(window.weights) + 1) :]
-        return window.inside(frames)
-
     def waiting(self) -> Cleaned:
         """Return the features that are held back, as they would be if the stream ended here."""
-        constants = self._pipeline, self._pipeline.frontend
+        pipeline = self._pipeline
+        constants = [pipeline, pipeline.frontend, pipeline.window]
+        constants += pipeline.online.constants() if pipeline.online else ()
         return copy.deepcopy(self, {id(each): each for each in constants}).finish()
 
     def finish(self) -> Cleaned:
@@ -126,10 +120,11 @@ class RunningPipeline:
     def push(self, base: Array, is_last: bool = False) -> Cleaned:
         """Take base features, and return the final features that are now ready."""
         cleaned = self._cleaner.push(base, is_last) if self._cleaner else unchanged(base)
-        final = self._windowed(self._normalise(cleaned, is_last), is_last)
+        final = self._window.push(self._normalise(cleaned, is_last), is_last)
         is_voiced = np.append(self._is_voiced, cleaned.is_voiced)
         hints = cleaned.hints if self._hints is None else np.vstack([self._hints, cleaned.hints])
         count = len(final)
         self._is_voiced, self._hints = is_voiced[count:], hints[count:]
         is_voiced = with_lead(is_voiced, self._pipeline.window.future)
-        return Cleaned(final, is_voiced[:count], hints[:count])
+        ready = Cleaned(final, is_voiced[:count], hints[:count])
+        return self._online.push(ready, is_last) if self._online else ready

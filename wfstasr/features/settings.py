@@ -52,7 +52,7 @@ def with_options(settings: Settings, options: Options) -> Settings:
     """Return a copy of a dataclass in which each option has set the field of its name."""
     values: dict[str, Any] = {}
     for name, (text, place) in options.items():
-        if name not in {field.name for field in dataclasses.fields(settings)}:  # type: ignore[arg-type]
+        if not isinstance(vars(settings).get(name), bool | int | float | str):
             raise InputError(
                 f"{place}: the option '{name}' is not supported; check its spelling, or remove it "
                 "if it does not change the features"

@@ -8,8 +8,10 @@ from wfstasr._core.arrays import Array, require, require_numbers
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, open_bytes, read_lines
 from wfstasr.formats.kaldi_stream import KaldiStream
+from wfstasr.formats.nnet3 import Nnet, read_nnet
 
 MAX_TREE_DEPTH = 400
+_MOST_TRANSITION_BYTES = 1 << 25
 
 
 class TopologyState(NamedTuple):
@@ -28,12 +30,13 @@ class Mixture(NamedTuple):
 
 @dataclass(frozen=True)
 class KaldiModel:
-    """The content of a `final.mdl`: its transition model, and its GMMs if it has any."""
+    """The content of a `final.mdl`: its transition model, and any GMMs or network."""
 
     topology: dict[int, list[TopologyState]]  # by phone
     tuples: list[tuple[int, int, int, int]]  # phone, HMM state, pdf, self-loop pdf
     log_probabilities: Array  # by transition id
-    mixtures: list[Mixture] | None  # None if a neural network follows the transition model
+    mixtures: list[Mixture] | None
+    network: Nnet | None = None
 
 
 class Split(NamedTuple):
@@ -50,11 +53,6 @@ class Tree(NamedTuple):
     width: int
     centre: int
     root: Split | int | None
-
-
-def _open(path: FilePath) -> KaldiStream:
-    with open_bytes(path) as stream:
-        return KaldiStream(stream.read())
 
 
 def _binary_topology(stream: KaldiStream) -> dict[int, list[TopologyState]]:
@@ -111,7 +109,7 @@ def _tuples(stream: KaldiStream) -> list[tuple[int, int, int, int]]:
     return tuples
 
 
-def _mixture(stream: KaldiStream, dimension: int) -> Mixture:
+def read_mixture(stream: KaldiStream) -> Mixture:
     stream.expect("<DiagGMM>")
     if stream.accept("<GCONSTS>"):
         stream.vector()
@@ -122,13 +120,13 @@ def _mixture(stream: KaldiStream, dimension: int) -> Mixture:
     stream.expect("<INV_VARS>")
     inverse_variances = stream.matrix()
     stream.expect("</DiagGMM>")
-    shapes = {means_over_variances.shape, inverse_variances.shape, (len(weights), dimension)}
-    require(len(shapes) == 1 and len(weights), "a mixture's parts differ in size")
+    fits = means_over_variances.shape == inverse_variances.shape
+    require(fits and 0 < len(weights) == len(inverse_variances), "a mixture's parts differ in size")
     return Mixture(weights, means_over_variances, inverse_variances)
 
 
 def read_model(path: FilePath) -> KaldiModel:
-    with _open(path).reading(path) as stream:
+    with KaldiStream.of_file(path).reading(path) as stream:
         stream.expect("<TransitionModel>", "<Topology>")
         topology = _binary_topology(stream) if stream.binary else _text_topology(stream)
         stream.expect("</Topology>")
@@ -144,8 +142,19 @@ def read_model(path: FilePath) -> KaldiModel:
         if stream.accept("<DIMENSION>"):
             dimension = stream.integer()
             stream.expect("<NUMPDFS>")
-            mixtures = [_mixture(stream, dimension) for _ in range(stream.integer())]
-    return KaldiModel(topology, tuples, log_probabilities, mixtures)
+            mixtures = [read_mixture(stream) for _ in range(stream.integer())]
+            fits = all(each.inverse_variances.shape[1] == dimension for each in mixtures)
+            require(fits, "a mixture's parts differ in size")
+        network = read_nnet(stream) if stream.peek() == "<Nnet3>" else None
+    return KaldiModel(topology, tuples, log_probabilities, mixtures, network)
+
+
+def has_network(path: FilePath) -> bool:
+    """Whether a `final.mdl` has an nnet3 network after its transition model."""
+    with open_bytes(path) as stream:
+        start = stream.read(_MOST_TRANSITION_BYTES)
+    end = start.find(b"</TransitionModel>")
+    return end >= 0 and b"<Nnet3>" in start[end : end + 40]
 
 
 def _tree_node(stream: KaldiStream, depth: int) -> Split | int | None:
@@ -171,7 +180,7 @@ def _tree_node(stream: KaldiStream, depth: int) -> Split | int | None:
 
 
 def read_tree(path: FilePath) -> Tree:
-    with _open(path).reading(path) as stream:
+    with KaldiStream.of_file(path).reading(path) as stream:
         stream.expect("ContextDependency")
         width, centre = stream.integer(), stream.integer()
         stream.expect("ToPdf")
@@ -180,9 +189,9 @@ def read_tree(path: FilePath) -> Tree:
     return Tree(width, centre, root)
 
 
-def read_matrix(path: FilePath) -> Array:
-    with _open(path).reading(path) as stream:
-        return require_numbers(stream.matrix(), "values", 1e6)
+def read_matrix(path: FilePath, largest: float = 1e6) -> Array:
+    with KaldiStream.of_file(path).reading(path) as stream:
+        return require_numbers(stream.matrix(), "values", largest)
 
 
 def read_options(path: FilePath) -> dict[str, tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Kaldi's encoding of tokens, numbers, vectors and matrices, in its binary and text forms."""
 
+import math
 import re
 import struct
 from collections.abc import Iterator
@@ -8,8 +9,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from wfstasr._core.arrays import Array, require, require_numbers
-from wfstasr.errors import InputError
+from wfstasr.errors import InputError, LimitError
+from wfstasr.formats.files import FilePath, open_bytes
 
+CUT_SHORT = "the file is cut short; copy or write it again"
 _TOKEN = re.compile(rb"\s*(\S+)[ \t\r\n]?")
 _MATRIX_BYTES = {"FM": 4, "DM": 8, "CM": 1, "CM2": 2, "CM3": 1}  # of a value
 _FLOATS = {"F": "<f4", "D": "<f8"}
@@ -23,12 +26,19 @@ class KaldiStream:
         self.binary = data[position : position + 2] == b"\0B"
         self.position = position + 2 if self.binary else position
 
+    @classmethod
+    def of_file(cls, path: FilePath) -> "KaldiStream":
+        with open_bytes(path) as stream:
+            return cls(stream.read())
+
     @contextmanager
     def reading(self, name: object) -> Iterator["KaldiStream"]:
         """Put the file's name and the place in it before any error."""
         try:
             yield self
         except (ValueError, OverflowError) as error:
+            if isinstance(error, LimitError):
+                raise LimitError(f"{name}: {error}") from None
             if self.binary:
                 raise InputError(f"{name}: at byte {self.position}: {error}") from None
             line = self.data[: self.position].count(b"\n") + 1
@@ -37,7 +47,7 @@ class KaldiStream:
     def token(self) -> str:
         match = _TOKEN.match(self.data, self.position)
         if not match:
-            raise InputError("the file is cut short; copy or write it again")
+            raise InputError(CUT_SHORT)
         self.position = match.end()
         return match[1][:200].decode(errors="replace").removeprefix("\ufeff")
 
@@ -59,7 +69,7 @@ class KaldiStream:
 
     def _skip(self, size: int) -> None:
         fits = 0 <= size <= len(self.data) - self.position
-        require(fits, "the file is cut short; copy or write it again")
+        require(fits, CUT_SHORT)
         self.position += size
 
     def _raw(self, dtype: str, count: int) -> Array:
@@ -70,7 +80,7 @@ class KaldiStream:
     def _scalar(self, layout: str) -> int:
         size = self.data[self.position : self.position + 1]
         field = self.data[self.position + 1 : self.position + 5]
-        require(len(field) == 4, "the file is cut short; copy or write it again")
+        require(len(field) == 4, CUT_SHORT)
         require(size in (b"\x04", b"\xfc"), "expected a 4-byte number")
         self.position += 5
         return struct.unpack(layout, field)[0]
@@ -79,7 +89,17 @@ class KaldiStream:
         return self._scalar("<i") if self.binary else int(self.token())
 
     def real(self) -> float:
-        return self._scalar("<f") if self.binary else float(self.token())
+        if not self.binary:
+            return float(self.token())
+        if self.data[self.position : self.position + 1] != b"\x08":
+            return self._scalar("<f")
+        self._skip(1)
+        return float(self._raw("<f8", 1)[0])
+
+    def truth(self) -> bool:
+        letter = self._raw("S1", 1)[0].decode("latin-1") if self.binary else self.token()
+        require(letter in ("T", "F"), f"expected T or F but found {letter[:30]!r}")
+        return letter == "T"
 
     def _bracketed(self) -> bytes:
         start = self.data.find(b"[", self.position, self.position + 4096)
@@ -94,6 +114,26 @@ class KaldiStream:
         if self.binary:
             return self._raw("<i4", self.integer())
         return np.array(self._bracketed().split(), np.int32)
+
+    def pairs(self) -> Array:
+        """Read a list of pairs of integers, as [pair, 2]."""
+        if self.binary:
+            return self._raw("<i4", 2 * self.integer()).reshape(-1, 2)
+        return np.array(self._bracketed().replace(b",", b" ").split(), np.int32).reshape(-1, 2)
+
+    def symmetric(self) -> Array:
+        """Read a symmetric matrix, of which only the lower triangle is stored."""
+        if self.binary:
+            kind = self.token()
+            require(kind in ("FP", "DP"), f"expected a packed matrix but found {kind[:30]!r}")
+            size = self.integer()
+            values = self._raw(_FLOATS[kind[0]], size * (size + 1) // 2)
+        else:
+            values = np.array(self._bracketed().split(), np.float64)
+            size = math.isqrt(2 * len(values))
+        matrix = np.zeros((size, size))
+        matrix[np.tril_indices(size)] = values
+        return matrix + np.tril(matrix, -1).T
 
     def vector(self) -> Array:
         if not self.binary:

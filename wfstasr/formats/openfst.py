@@ -5,7 +5,8 @@ bytes here is a hundred times as fast, and turns a damaged file into an error in
 """
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,6 +24,7 @@ from wfstasr._core.kernels import kernel, signed
 from wfstasr._core.storable import storable, storable_records
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, open_bytes, read_lines
+from wfstasr.formats.ngram_trie import NgramTrie
 
 if TYPE_CHECKING:
     import pynini
@@ -34,6 +36,7 @@ FST_ARC = storable_records(
 _CONST_STATE = np.dtype([("final", "<f4"), ("first", "<u4"), ("count", "<u4"), ("_", "<u4", 2)])
 _FST_MAGIC = 2125659606
 _SYMBOLS_MAGIC = 2125658996
+_ADD_ON_MAGIC = 446681434
 MAGIC = struct.pack("<i", _FST_MAGIC)
 _HAS_INPUT_SYMBOLS = 1
 _HAS_OUTPUT_SYMBOLS = 2
@@ -170,26 +173,61 @@ def _const_body(
     return states["count"].astype(np.int64), arcs, states["final"].copy()
 
 
+def _ngram_body(source: _Bytes) -> tuple[Array, Array, Array]:
+    """Read the arc counts, arcs and final costs of OpenFst's compact n-gram FST."""
+    states, futures, finals = source.unpack("QQQ")
+
+    def bits(count: int) -> Array:
+        words = source.array(np.dtype("<u8"), -(-count // 64), False)
+        return np.unpackbits(words.view(np.uint8), count=count, bitorder="little").view(bool)
+
+    def values(kind: str, count: int) -> Array:
+        return source.array(np.dtype(kind), count, False)
+
+    trie = NgramTrie(
+        context_bits=bits(2 * states + 1),
+        future_bits=bits(futures + states + 1),
+        is_final=bits(states),
+        context_words=values("<i4", states + 1)[:-1],
+        future_words=values("<i4", futures),
+        backoff_costs=values("<f4", states + 1)[:-1],
+        final_costs=values("<f4", finals),
+        future_costs=values("<f4", futures),
+    )
+    counts, labels, costs, targets = trie.arcs()
+    arcs = fst_arcs(len(labels), input=labels, output=labels, cost=costs, next=targets)
+    return counts, arcs, trie.final()
+
+
+def _decoded(source: _Bytes, may_wrap: bool = True) -> Fst:
+    require(source.unpack("i")[0] == _FST_MAGIC, "it is not a binary OpenFst file")
+    kind, arc_type = source.string(), source.string()
+    version, flags, _, start, state_count, arc_count = source.unpack("iiQqqq")
+    is_wrapper = may_wrap and kind.endswith("_lookahead")
+    require(
+        (is_wrapper or kind in ("vector", "const", "ngram")) and arc_type in ("standard", "log"),
+        f"it is a '{kind[:40]}' FST with '{arc_type[:40]}' arcs; "
+        "convert it to a vector or const FST with standard arcs",
+    )
+    inputs = source.symbols() if flags & _HAS_INPUT_SYMBOLS else None
+    outputs = source.symbols() if flags & _HAS_OUTPUT_SYMBOLS else None
+    if is_wrapper:  # a whole FST follows, and after it tables that only OpenFst's matcher needs
+        require(source.unpack("i")[0] == _ADD_ON_MAGIC, "it is damaged")
+        return _decoded(source, may_wrap=False)
+    if kind == "vector":
+        counts, arcs, final = _vector_body(source, state_count)
+    elif kind == "ngram":
+        counts, arcs, final = _ngram_body(source)
+    else:
+        aligned = version == 1 or bool(flags & _IS_ALIGNED)
+        counts, arcs, final = _const_body(source, state_count, arc_count, aligned)
+    return Fst(start, offsets(counts), arcs, final, inputs, outputs)
+
+
 def decode_fst(data: bytes, name: object) -> Fst:
-    """Decode the bytes of a vector or const FST. `name` stands for them in errors."""
-    source = _Bytes(data)
+    """Decode a vector, const, n-gram or look-ahead FST. `name` stands for its bytes in errors."""
     try:
-        require(source.unpack("i")[0] == _FST_MAGIC, "it is not a binary OpenFst file")
-        kind, arc_type = source.string(), source.string()
-        version, flags, _, start, state_count, arc_count = source.unpack("iiQqqq")
-        require(
-            kind in ("vector", "const") and arc_type in ("standard", "log"),
-            f"it is a '{kind[:40]}' FST with '{arc_type[:40]}' arcs; "
-            "convert it to a vector or const FST with standard arcs",
-        )
-        inputs = source.symbols() if flags & _HAS_INPUT_SYMBOLS else None
-        outputs = source.symbols() if flags & _HAS_OUTPUT_SYMBOLS else None
-        if kind == "vector":
-            counts, arcs, final = _vector_body(source, state_count)
-        else:
-            aligned = version == 1 or bool(flags & _IS_ALIGNED)
-            counts, arcs, final = _const_body(source, state_count, arc_count, aligned)
-        return Fst(start, offsets(counts), arcs, final, inputs, outputs)
+        return _decoded(_Bytes(data))
     except (struct.error, UnicodeDecodeError):
         raise InputError(f"{name}: cannot read this FST: it is cut short or damaged") from None
     except InputError as error:
@@ -249,3 +287,13 @@ def read_symbols(path: FilePath) -> list[str]:
         elif not line.startswith("#"):
             raise InputError(f"{path}:{number}: expected a symbol and its number: '{line[:60]}'")
     return _symbol_list(names)
+
+
+def read_with_words(path: FilePath) -> Fst:
+    """Read a G with its words, which it may leave to a words.txt beside it."""
+    g = read_fst(path)
+    table = Path(path).with_name("words.txt")
+    require(g.output_symbols or table.exists(), f"{path}: there is no words.txt beside it")
+    words = g.output_symbols or read_symbols(table)
+    require_below(g.arcs["output"], len(words), f"labels of {path}")
+    return replace(g, input_symbols=None, output_symbols=words)

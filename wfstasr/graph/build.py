@@ -23,8 +23,16 @@ from wfstasr.graph.graph import Graph
 from wfstasr.graph.hcl import shared_hcl
 from wfstasr.graph.hclg import LazyHclg
 from wfstasr.graph.lookahead import LexiconSide
+from wfstasr.graph.openfst import read_hclg
 from wfstasr.language.grammar.grammar import Grammar, GrammarSource
-from wfstasr.language.kinds import Commands, Language, Ngrams, NgramsWithSlots, StoredGrammar
+from wfstasr.language.kinds import (
+    AnyWords,
+    Commands,
+    Language,
+    Ngrams,
+    NgramsWithSlots,
+    StoredGrammar,
+)
 from wfstasr.language.ngram.loading import read_lm
 from wfstasr.language.ngram.model import NgramModel
 from wfstasr.language.ngram.transducer import with_unknown_word
@@ -107,6 +115,11 @@ class Builder:
     def _labelling_key(self) -> str:
         settings = self.rules, self.given_g2p, self._missing, self.labeller.unknown_cost
         return fingerprint(self._hcl_key, *settings)
+
+    @property
+    def hears_freely(self) -> bool:
+        """Whether the model needs no G."""
+        return self.model.units.hears_freely(bool(self.lexicon))
 
     def _whole_lexicons_hcl(self) -> LexiconSide:
         self._shared_hcl = self._shared_hcl or cache.cached(
@@ -215,9 +228,12 @@ class Builder:
         """Build the graph for a G, with the words that have been added to earlier ones."""
         grammar = source.rules()
         pronunciations = added.lexicon if added else None
-        if not source and self.model.units.hears_freely(bool(self.lexicon)):
+        if not source and not self.model.graph_path and self.hears_freely:
             self.labeller  # noqa: B018  (this refuses a bad unknown cost)
             graph = background_graph(self.model, self.lexicon)
+        elif not source and self.model.graph_path:
+            found = read_hclg(Path(self.model.graph_path), self.model.units)
+            graph = Graph(self.model, found.labels, found.hclg, AnyWords())
         else:
             if grammar:
                 made, language = self._of_grammar(source.lm, grammar, pronunciations)

@@ -231,8 +231,7 @@ class Graph:
         Raises:
             InputError: If the path holds a file of another kind, or the model is a function.
         """
-        # Places on this machine are nothing that those who get the file should see.
-        model = dataclasses.replace(self.model, lexicon_path=None, lm_path=None)
+        model = self.model.without_paths()
         stored.save(
             path, dataclasses.replace(self, model=model, hclg=self.hclg.for_saving()), FORMAT
         )

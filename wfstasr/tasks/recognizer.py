@@ -69,7 +69,7 @@ def _fallback_graph(
     if fallback is True and lm is None:
         model = builder.model
         require(
-            model.lm_path or model.units.hears_freely(bool(builder.lexicon)),
+            model.lm_path or model.graph_path or builder.hears_freely,
             f"the model '{model.name}' came without a language model; give one as the fallback",
         )
     return builder.graph(LanguageSource(lm if fallback is True else fallback), None, first.added)

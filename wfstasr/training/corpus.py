@@ -16,7 +16,8 @@ from wfstasr._core.parallel import map_in_order
 from wfstasr._core.progress import log, progress_bar
 from wfstasr.acoustic.scores import as_matrix, require_all
 from wfstasr.errors import InputError, describe, option, some_of
-from wfstasr.features.pipeline import FeaturePipeline, WindowMap
+from wfstasr.features.pipeline import FeaturePipeline
+from wfstasr.features.window_map import WindowMap
 from wfstasr.formats.audio import Audio
 from wfstasr.formats.transcript_finder import Transcripts
 from wfstasr.formats.utterances import Utterance

@@ -96,7 +96,7 @@ def _files(trainer: Trainer, recipe: Recipe, lexicon: Lexicon) -> dict[str, byte
         files["final.mat"] = kaldi_writer.encode_matrix(weights.reshape(-1, weights.shape[2]).T)
         texts["splice_opts"] = [f"--left-context={SPLICED} --right-context={SPLICED}"]
     if isinstance(frontend, KaldiFrontend):
-        texts["fbank.conf" if frontend.filterbank else "mfcc.conf"] = frontend.options()
+        texts[f"{frontend.kind}.conf"] = frontend.options()
     if state.warps is not None:
         files[WARPS] = folders.npy_bytes(state.warps)
     return files | {

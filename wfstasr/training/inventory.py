@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from wfstasr._core.arrays import Array, distinct
-from wfstasr.acoustic.gmm import model_from_kaldi, pdf_table
+from wfstasr.acoustic.gmm import model_from_kaldi
+from wfstasr.acoustic.hmm import pdf_table
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import SUFFIXES, Place
 from wfstasr.formats.kaldi_model import KaldiModel, Split, TopologyState, Tree

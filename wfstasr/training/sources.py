@@ -9,7 +9,8 @@ from wfstasr._core.arrays import require
 from wfstasr._core.progress import log
 from wfstasr.errors import InputError, describe, option, some_of
 from wfstasr.features.kaldi import KaldiFrontend, read_kaldi_frontend
-from wfstasr.features.pipeline import FeaturePipeline, WindowMap
+from wfstasr.features.pipeline import FeaturePipeline
+from wfstasr.features.window_map import WindowMap
 from wfstasr.formats.audio import Audio
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.utterances import Inputs, Utterance

@@ -21,8 +21,8 @@ from wfstasr.acoustic.gmm import (
     streams_of,
 )
 from wfstasr.acoustic.recording import Recording
-from wfstasr.features.pipeline import WindowMap
 from wfstasr.features.warping import final_warps
+from wfstasr.features.window_map import WindowMap
 from wfstasr.graph.build import Builder
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.training import alignments as runs

@@ -13,7 +13,8 @@ from wfstasr.acoustic.networks import output_logs
 from wfstasr.acoustic.scoring import Scorer, Scoring
 from wfstasr.acoustic.stretches import StretchScoring
 from wfstasr.features.frontend import SampleFrontend
-from wfstasr.features.pipeline import FeaturePipeline, WindowMap
+from wfstasr.features.pipeline import FeaturePipeline
+from wfstasr.features.window_map import WindowMap
 
 
 @storable("ExportedScorer", "encoder pdf_count dimension")

@@ -1,12 +1,12 @@
 """The GMM family: Kaldi's and Sphinx's models, and those that are trained here.
 
-Besides the loader, it offers what training needs.
+Besides the loader, it offers what training and Kaldi's networks need.
 """
 
 from wfstasr.acoustic.families import Family, NamedModel
 from wfstasr.acoustic.gmm.fmllr import Fmllr, Sums, best_map, mapped
 from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures, linear_form
-from wfstasr.acoustic.gmm.kaldi import model_from_kaldi, pdf_table
+from wfstasr.acoustic.gmm.kaldi import load_kaldi_model, model_from_kaldi
 from wfstasr.acoustic.gmm.loading import WARPS, gaussians_of, load_gmm
 from wfstasr.acoustic.gmm.statistics import (
     Occupied,
@@ -35,9 +35,9 @@ __all__ = [
     "gaussian_sums",
     "gaussians_of",
     "linear_form",
+    "load_kaldi_model",
     "mapped",
     "means_and_precisions",
     "model_from_kaldi",
-    "pdf_table",
     "streams_of",
 ]

@@ -4,9 +4,6 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from wfstasr._core.arrays import require
 from wfstasr.acoustic.english import english_folder, english_lm
 from wfstasr.acoustic.families import ModelRequest
 from wfstasr.acoustic.folders import SETTINGS, read_settings, search_options
@@ -16,9 +13,8 @@ from wfstasr.acoustic.gmm.kaldi import load_kaldi_model
 from wfstasr.acoustic.gmm.sphinx import load_sphinx_model
 from wfstasr.acoustic.hmm import hmm_units
 from wfstasr.acoustic.model import AcousticModel
-from wfstasr.acoustic.units import Pauses
 from wfstasr.errors import InputError, option
-from wfstasr.features.pipeline import WindowMap
+from wfstasr.features.window_map import WindowMap
 from wfstasr.formats.matrices import read_npy
 
 WARPS = "warps.npy"
@@ -29,10 +25,7 @@ def _with_settings(model: AcousticModel, settings: dict[str, Any], folder: Path)
     units = hmm_units(model.units, model.name)
     adaptation = model.adaptation
     if chance := settings.get("pause_probability"):
-        require(0 < chance < 1, "the pause probability must be between 0 and 1")
-        costs = -np.log([chance] * len(units.pauses.phones))
-        pauses = Pauses(units.pauses.phones, costs, float(-np.log1p(-chance)), may_repeat=False)
-        units = dataclasses.replace(units, pauses=pauses)
+        units = units.with_pause_probability(chance)
     if isinstance(adaptation, Fmllr) and "fmllr" in settings:
         warps = read_npy(folder / WARPS) if settings.get("vtln") else None
         adaptation = Fmllr(adaptation.scorer, bool(settings["fmllr"]), warps)

@@ -15,9 +15,10 @@ from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.phones import PLACES, Place, placed
 from wfstasr.acoustic.units import INPUT_LABEL, Pauses
 from wfstasr.errors import InputError
-from wfstasr.features.pipeline import FeaturePipeline, WindowMap
+from wfstasr.features.pipeline import FeaturePipeline
 from wfstasr.features.settings import Options, with_options, without_harmless
 from wfstasr.features.sphinx import SphinxFrontend
+from wfstasr.features.window_map import WindowMap
 from wfstasr.formats import sphinx_model
 from wfstasr.formats.sphinx_model import POSITIONS, ModelDefinition
 

@@ -1,7 +1,9 @@
 """HMMs of phones in their contexts, as units."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -76,6 +78,13 @@ class HmmUnits(Units):
             entry_cost=_GARBAGE_ENTRY_COST,
         )
 
+    def with_pause_probability(self, chance: float) -> "HmmUnits":
+        """The same units, with this probability of a pause after each word."""
+        require(0 < chance < 1, "the pause probability must be between 0 and 1")
+        costs = -np.log([chance] * len(self.pauses.phones))
+        pauses = Pauses(self.pauses.phones, costs, float(-np.log1p(-chance)), may_repeat=False)
+        return dataclasses.replace(self, pauses=pauses)
+
     def describe(self, pdf_count: int) -> str:
         return f"{len(self.phones)} phones, {pdf_count} pdfs"
 
@@ -125,6 +134,14 @@ class HmmUnits(Units):
 
     def parts(self, lexicon: FlatFst, outputs: Array, costs: Array, words: list[str]) -> Parts:
         return hmm_parts(self, self.hmms, self.tying, lexicon, outputs, costs, words)
+
+
+@storable("ChainUnits", "phones hmms tying input_labels pauses")
+@dataclass(frozen=True, eq=False)
+class ChainUnits(HmmUnits):
+    """The HMMs of a chain model, whose network has learned how much its scores should count."""
+
+    deficit_weight: ClassVar[float | None] = 3.0
 
 
 def hmm_units(units: Units, name: str) -> HmmUnits:

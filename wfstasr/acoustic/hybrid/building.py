@@ -8,13 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from wfstasr._core.arrays import Array, require
-from wfstasr.acoustic.hmm import hmm_units
+from wfstasr.acoustic.hmm import ChainUnits, hmm_units
 from wfstasr.acoustic.hybrid.scorer import Hybrid
 from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.networks import NetworkSource, OnnxNetwork, load_network
 from wfstasr.errors import InputError
-from wfstasr.features.pipeline import FeaturePipeline, WindowMap
+from wfstasr.features.pipeline import FeaturePipeline
+from wfstasr.features.window_map import WindowMap
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.matrices import read_vector
 
@@ -61,10 +62,11 @@ def _pipeline(model: AcousticModel, features: str | int) -> FeaturePipeline:
             f"{problem}; copy the model's own into its folder as mfcc.conf or fbank.conf, or give "
             "the dimension of ready-made features"
         )
+    # An i-vector belongs to the model's own network.
+    pipeline = dataclasses.replace(model.features, online=None)
     if features == "final":
-        return model.features
-    plain = WindowMap.splice(0, 0, model.features.base_dimension)
-    return dataclasses.replace(model.features, window=plain)
+        return pipeline
+    return dataclasses.replace(pipeline, window=WindowMap.splice(0, 0, pipeline.base_dimension))
 
 
 def _fitted(scorer: Hybrid) -> Hybrid:
@@ -134,6 +136,7 @@ def hybrid_model(
     frontend = base.features.frontend if base.features else None
     seconds = frontend.frame_seconds if frontend else _USUAL_FRAME_SECONDS
     has_chain_states = not base.scorer and (hmms.pdf != hmms.loop_pdf).any()
+    has_chain_states = has_chain_states or isinstance(base.units, ChainUnits)
     is_chain = bool(has_chain_states) or base.frame_seconds > 1.5 * seconds
     stride = round(base.frame_seconds / seconds) if subsampling is None else subsampling
     output = output or ("log-likelihoods" if is_chain and priors is None else "logits")

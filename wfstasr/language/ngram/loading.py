@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wfstasr._core.arrays import Array, join_records, require, require_below
+from wfstasr._core.arrays import Array, join_records
 from wfstasr.formats import openfst
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.openfst import Fst, fst_arcs
@@ -109,15 +109,6 @@ def _with_unigram_state_in_place(g: Fst) -> Fst:
     )
 
 
-def _read_g(path: FilePath) -> Fst:
-    g = openfst.read_fst(path)
-    table = Path(path).with_name("words.txt")
-    require(g.output_symbols or table.exists(), f"{path}: there is no words.txt beside it")
-    words = g.output_symbols or openfst.read_symbols(table)
-    require_below(g.arcs["output"], len(words), f"labels of {path}")
-    return dataclasses.replace(g, input_symbols=None, output_symbols=words)
-
-
 def read_lm(source: NgramModel | Fst | FilePath) -> Fst:
     """Read G from an n-gram model, or from an OpenFst file such as Kaldi's G.fst.
 
@@ -128,7 +119,7 @@ def read_lm(source: NgramModel | Fst | FilePath) -> Fst:
     elif isinstance(source, NgramModel):
         return ngram_fst(source)
     elif magic_of(Path(lm_file(source))).startswith(openfst.MAGIC):
-        g = _read_g(source)
+        g = openfst.read_with_words(source)
     else:
         return ngram_fst(NgramModel.read(source))
     if not g.output_symbols:
