@@ -49,8 +49,9 @@ def _mixed(work, noise, decibels):
     return folder
 
 
+@cache
 def _coffee_row(name, folder):
-    """Print the row, and return the share that is right."""
+    """Print the row, if it is new, and return the share that is right."""
     asr, outcomes = _recognizer(COFFEE / "coffee.gram"), []
     for id, slots in _orders().items():
         result = asr.decode(folder / f"{id}.flac")

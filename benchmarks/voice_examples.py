@@ -119,8 +119,7 @@ class Examples:
         margins = lead, random.integers(20, 150)
         heard = room + np.log(self._ripple(len(spoken) + sum(margins)))
         heard[lead : lead + len(spoken)] = bands[spoken]
-        detail = random.uniform(0.7, 1.3) * self._stretch(self._detail, len(heard))
-        heard = self._warped(heard, 0.1) + detail
+        heard = self._warped(heard, 0.1) + 0.7 * self._stretch(self._detail, len(heard))
         return heard + self._colour(0.2) + random.normal(0, 1.2), np.pad(phones[spoken], margins)
 
     def _talk(self, count):
@@ -176,7 +175,7 @@ class Examples:
         return energies + energies.sum(axis=1, keepdims=True) * np.exp(scatter + slope)
 
     def pair(self, count):
-        """The energies of spoiled and of clean speech, and each frame's phone."""
+        """The cepstra of spoiled and of clean speech, and each frame's phone."""
         random = self.random
         clean, phones = self._talk(count)
         level, kind = _peak(clean), random.random()
@@ -199,16 +198,7 @@ class Examples:
         if random.random() < 0.06:  # a gate, or padding with zeros
             gated = slice(0, min((phones > 0).argmax() or count // 4, random.integers(count)))
             heard[gated] = clean[gated] = floor[gated]
-        return heard, clean, phones
-
-    def clip(self, pair, count):
-        """A piece of a pair that begins with a phone, as a word does that has been cut out."""
-        phones = pair[2]
-        starts = np.flatnonzero((np.diff(phones) != 0) & (phones[1:] > 0))
-        start = self._any(np.append(starts, 0)) - self.random.integers(4)
-        start = start.clip(0, len(phones) - count)
-        heard, clean, phones = (column[start : start + count] for column in pair)
-        return self._narrowed(heard) if self.random.random() < 0.4 else heard, clean, phones
+        return cepstra(heard), cepstra(clean), phones
 
 
 def _peak(energies):

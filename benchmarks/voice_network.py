@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from harness import main
-from voice_examples import Examples, cepstra
+from voice_examples import Examples
 
 import wfstasr
 from wfstasr._core.shipped import shipped
@@ -18,9 +18,7 @@ from wfstasr.features.voice import (
     fill_inputs,
 )
 
-UPDATES, BATCH, FRAMES = 6400, 24, 540
-CLIP_FRAMES = 45
-LOSS_WEIGHTS = torch.tensor([3, 0.3, 1])
+UPDATES, BATCH, FRAMES = 3600, 24, 540
 WIDE, NARROW = 256, 192
 INPUT_SCALE = 0.1
 # Each frame also foretells how far from clean it will be left. That side task is not saved.
@@ -63,9 +61,9 @@ class Network(torch.nn.Module):
         )
 
 
-def inputs_of(frames):
-    inputs = np.empty((len(frames) // STEP, WINDOW + 1, CEPSTRA), np.float32)
-    padded = np.pad(frames, ((PAST, FUTURE), (0, 0)), "edge")
+def inputs_of(cepstra):
+    inputs = np.empty((len(cepstra) // STEP, WINDOW + 1, CEPSTRA), np.float32)
+    padded = np.pad(cepstra, ((PAST, FUTURE), (0, 0)), "edge")
     fill_inputs(padded, np.zeros(CEPSTRA, np.float32), 0, inputs)
     return inputs.reshape(-1, INPUTS)
 
@@ -87,14 +85,6 @@ def loss_of(outputs, heard, clean, phones, deviations):
         misjudged,
         torch.nn.functional.cross_entropy(logits.flatten(0, 1), phones.flatten()),
     )
-
-
-def losses_on(network, pairs, deviations):
-    heard, clean, phones = zip(*pairs)
-    heard, clean = ([cepstra(energies) for energies in column] for column in (heard, clean))
-    outputs = network(torch.tensor(np.array([inputs_of(each) for each in heard])))
-    truths = (torch.tensor(np.array(column)) for column in (heard, clean, phones))
-    return torch.stack(loss_of(outputs, *truths, deviations))
 
 
 def orthogonalised(gradient):
@@ -120,11 +110,12 @@ def train(work):
     for update in range(1, UPDATES + 1):
         rate = 6e-3 * min(update / 50, 1, 1.5 * (1.005 - update / UPDATES))
         pairs = [examples.pair(FRAMES) for _ in range(BATCH)]
-        clips = [examples.clip(pair, CLIP_FRAMES) for pair in 2 * pairs]
-        counts += sum(np.bincount(phones, minlength=len(PHONES)) for *_, phones in pairs)
-        losses = losses_on(network, pairs, deviations)
+        heard, clean, phones = (torch.tensor(np.array(column)) for column in zip(*pairs))
+        counts += np.bincount(phones.flatten(), minlength=len(PHONES))
+        outputs = network(torch.tensor(np.array([inputs_of(pair[0]) for pair in pairs])))
+        distance, misjudged, entropy = loss_of(outputs, heard, clean, phones, deviations)
         network.zero_grad()
-        ((losses + 0.2 * losses_on(network, clips, deviations)) @ LOSS_WEIGHTS).backward()
+        (3 * distance + 0.3 * misjudged + entropy).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         adam.param_groups[0]["lr"] = rate / 2
         adam.step()
@@ -132,7 +123,7 @@ def train(work):
             for matrix, momentum in momenta.items():
                 momentum.lerp_(matrix.grad, 0.08)
                 matrix -= rate * (orthogonalised(matrix.grad.lerp(momentum, 0.92)) + 0.03 * matrix)
-        recent.append(losses.tolist())
+        recent.append((distance.item(), misjudged.item(), entropy.item()))
         if update % 100 == 0:
             print(update, np.mean(recent[-100:], axis=0).round(4), flush=True)
             network.save(shipped("voice.npz"), counts, examples.usual_mean())

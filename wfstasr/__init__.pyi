@@ -62,3 +62,4 @@ from .training.hybrid import train_tdnn as train_tdnn
 from .training.job import Training as Training
 from .training.prealignment import AlignedFrames as AlignedFrames
 from .training.prealignment import aligned_frames as aligned_frames
+from .training.vosk_export import export_vosk as export_vosk

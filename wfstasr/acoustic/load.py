@@ -11,6 +11,7 @@ from wfstasr.acoustic.folders import load_stored
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.preparation import find_files
 from wfstasr.errors import InputError
+from wfstasr.formats.archives import unpacked
 from wfstasr.formats.files import FilePath
 
 ModelSource = AcousticModel | FilePath | None
@@ -25,6 +26,38 @@ def _full_name(model: FilePath | None) -> FilePath:
     return english_folder() / "en-us" if model is None else model
 
 
+def _from_zip(request: ModelRequest) -> AcousticModel:
+    """A dictionary of the zip's name is its lexicon, if it lies beside it or where MFA keeps it."""
+    path = request.path
+    folder = unpacked(path)
+    try:
+        model = _loaded(dataclasses.replace(request, name=str(folder), is_path=True))
+    except InputError as error:
+        raise type(error)(str(error).replace(str(folder), str(path))) from None
+    places = path.absolute().parent, path.absolute().parent.parent / "dictionary"
+    lexicons = (place / f"{path.stem}.dict" for place in places)
+    lexicon = model.lexicon_path or next((str(each) for each in lexicons if each.is_file()), None)
+    return dataclasses.replace(model, name=path.stem, lexicon_path=lexicon)
+
+
+def _loaded(request: ModelRequest) -> AcousticModel:
+    if stored := load_stored(request):
+        return stored
+    for family in families():
+        if found := family.load(request):
+            return found
+    if files := find_files(request):
+        raise files.unsupported(f"its type is '{files.model_type}'")
+    problem = (
+        "this is not an acoustic model" if request.path.exists() else "there is no such folder"
+    )
+    *others, last = (family.description for family in families())
+    names = ", ".join(each.name for each in models())
+    raise InputError(
+        f"{request.path}: {problem}; give {', '.join(others)}, {last}, or one of the names {names}"
+    )
+
+
 def load_model(
     model: ModelSource = None,
     *,
@@ -35,9 +68,9 @@ def load_model(
     """Load an acoustic model.
 
     Args:
-        model: A short name that `models` lists, the folder of a trained, Kaldi or Sphinx model, or
-            a Hugging Face model's folder or name. The default is the built-in English model. A
-            loaded model is returned as it is.
+        model: A short name that `models` lists, the folder or zip of a trained, Kaldi, Vosk, MFA
+            or Sphinx model, or a Hugging Face model's folder or name. The default is the built-in
+            English model. A loaded model is returned as it is.
         language: What is spoken: a code such as "fr" for Whisper or a transducer, or an MMS
             model's adapter, such as "fra". By default the model detects it, or uses its own.
         precision: What a Hugging Face model's network computes in: "int8" or "float32". The default
@@ -65,18 +98,5 @@ def load_model(
         return model
     name = _full_name(model)
     request = ModelRequest(os.fspath(name), language, not isinstance(name, str), precision)
-    if stored := load_stored(request):
-        return stored
-    for family in families():
-        if found := family.load(request):
-            return found
-    if files := find_files(request):
-        raise files.unsupported(f"its type is '{files.model_type}'")
-    problem = (
-        "this is not an acoustic model" if request.path.exists() else "there is no such folder"
-    )
-    *others, last = (family.description for family in families())
-    names = ", ".join(each.name for each in models())
-    raise InputError(
-        f"{request.path}: {problem}; give {', '.join(others)}, {last}, or one of the names {names}"
-    )
+    is_zip = request.path.suffix.lower() == ".zip" and request.path.is_file()
+    return _from_zip(request) if is_zip else _loaded(request)

@@ -6,6 +6,7 @@ import time
 
 import wfstasr
 from wfstasr.cli.common import Commands, add_command, add_group, add_sources, recognizer
+from wfstasr.cli.models import given_options
 from wfstasr.formats.kinds import Kind
 from wfstasr.formats.outputs import reserve
 
@@ -21,8 +22,12 @@ def build(options: argparse.Namespace) -> None:
 
 
 def export(options: argparse.Namespace) -> None:
-    """write a graph for OpenFst or Kaldi"""
-    wfstasr.Graph.load(options.graph).export(options.output)
+    """write a graph for OpenFst or Kaldi, or with its network for Vosk"""
+    given_options(options, ("data",), "" if options.vosk else "--vosk")
+    if options.vosk:
+        wfstasr.export_vosk(options.graph, options.output, data=options.data)
+    else:
+        wfstasr.Graph.load(options.graph).export(options.output)
 
 
 def list_models(options: argparse.Namespace) -> None:
@@ -61,6 +66,11 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "-o", "--output", metavar="OUT", required=True,
         help="a .fst file, or a folder for HCLG.fst and words.txt",
+    )  # fmt: skip
+    parser.add_argument("--vosk", action="store_true", help="write a whole model that Vosk loads")
+    parser.add_argument(
+        "--data", metavar="INPUT", nargs="+",
+        help="recordings whose mean Vosk starts from (default: the training data's)",
     )  # fmt: skip
 
     add_command(commands, "models", list_models)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wfstasr._core.arrays import Array, require
+from wfstasr._core.arrays import Array, require, require_array
 from wfstasr._core.storable import storable
 from wfstasr.features.cleaning import Cleaned, Cleaner, suits_voice_network, unchanged
 from wfstasr.features.frontend import SampleFrontend
@@ -30,7 +30,7 @@ _USUAL_SILENCE = 0.125  # training data has this much, so it is treated as in tr
 @storable(
     "FeaturePipeline",
     "frontend window subtract_mean divide_by_deviation per_speaker skip_silent_frames denoises "
-    "online raw_columns",
+    "online raw_columns usual_mean",
 )
 @dataclass(frozen=True, eq=False)
 class FeaturePipeline:
@@ -46,6 +46,7 @@ class FeaturePipeline:
         denoises: Whether the voice network may clean the features and mark where nobody speaks.
         online: The sliding mean and the i-vectors of Kaldi's online models, which come last.
         raw_columns: How many of the last base features are not normalised.
+        usual_mean: The mean of the base features in training, if that was kept.
     """
 
     frontend: AnyFrontend | None
@@ -57,6 +58,7 @@ class FeaturePipeline:
     denoises: bool = True
     online: OnlineSteps | None = None
     raw_columns: int = 0
+    usual_mean: Array | None = None
 
     def __post_init__(self) -> None:
         if self.frontend:
@@ -65,6 +67,8 @@ class FeaturePipeline:
                 f"the front end makes {self.frontend.dimension} values a frame, but the model "
                 f"needs {self.base_dimension}",
             )
+        if self.usual_mean is not None:
+            require_array(self.usual_mean, np.float64, (self.base_dimension,), "usual features")
         if self.online:
             self.online.check(len(self.window.bias))
 

@@ -244,7 +244,7 @@ class PitchTracker:
 
     def _ballast(self, end: int) -> float:
         new = self._waiting[self._seen : end]
-        self._moments += len(new), new.sum(), new @ new
+        self._moments += np.array([len(new), new.sum(), new @ new])
         self._seen += len(new)
         _, mean, square = self._moments / max(self._moments[0], 1)
         return float(((square - mean**2) * self._pitch.size) ** 2 * self._pitch.nccf_ballast)

@@ -109,7 +109,7 @@ class RunningPipeline:
     def waiting(self) -> Cleaned:
         """Return the features that are held back, as they would be if the stream ended here."""
         pipeline = self._pipeline
-        constants = [pipeline, pipeline.frontend, pipeline.window]
+        constants: list[object] = [pipeline, pipeline.frontend, pipeline.window]
         constants += pipeline.online.constants() if pipeline.online else ()
         return copy.deepcopy(self, {id(each): each for each in constants}).finish()
 

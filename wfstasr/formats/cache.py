@@ -64,6 +64,10 @@ def _files() -> list[tuple[re.Match[str], Path]]:
     return [(match, path) for match, path in matches if match]
 
 
+def _files_in(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
 def entries() -> list[Entry]:
     """List the cached parts, with those that were used longest ago first."""
     found = []
@@ -71,7 +75,7 @@ def entries() -> list[Entry]:
         with contextlib.suppress(FileNotFoundError):  # another process may be clearing
             status = path.stat()
             if not match["rest"]:
-                files = path.iterdir() if path.is_dir() else [path]
+                files = _files_in(path) if path.is_dir() else [path]
                 size = sum(file.stat().st_size for file in files)
                 found.append(Entry(match["kind"], match["source"], path, size, status.st_mtime))
     return sorted(found, key=lambda entry: entry.last_used)
@@ -237,7 +241,7 @@ def _found_folder(key: str) -> Path | None:
 
 
 def cached_folder(source: str, fill: Callable[[Path], None], *ingredients: Any) -> Path:
-    """Return a folder of networks that `fill` has written, now or before, for these ingredients.
+    """Return a folder of a model's files that `fill` wrote, now or before, for these ingredients.
 
     Unlike other parts, these outlast changes to this package, so the ingredients must include a
     version of `fill`. The folder gets its name only when it is whole.
@@ -259,7 +263,7 @@ def cached_folder(source: str, fill: Callable[[Path], None], *ingredients: Any) 
         stack.callback(_remove, unfinished)
         unfinished.mkdir()
         fill(unfinished)
-        for file in unfinished.iterdir():
+        for file in _files_in(unfinished):
             with file.open("rb+") as stream:
                 os.fsync(stream.fileno())  # or else a power cut could leave it named but empty
         unfinished.rename(path)

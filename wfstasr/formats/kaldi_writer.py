@@ -1,4 +1,4 @@
-"""Kaldi's `final.mdl`, `tree` and matrix files, in its binary form."""
+"""Kaldi's `final.mdl`, with GMMs or a network, and its `tree` and matrices, in binary form."""
 
 import struct
 from collections.abc import Iterable, Iterator
@@ -10,8 +10,10 @@ from wfstasr.formats.kaldi_model import KaldiModel, Split, Tree
 
 _BINARY = b"\0B"
 
+Field = str | int | float | bytes | Array
 
-def _encoded(*items: str | int | float | bytes | Array) -> Iterator[bytes]:
+
+def _encoded(*items: Field) -> Iterator[bytes]:
     """Encode tokens, numbers, float vectors and matrices. Bytes are passed as they are."""
     for item in items:
         if isinstance(item, str):
@@ -30,34 +32,86 @@ def _integers(values: Iterable[int]) -> bytes:
     return struct.pack("<bi", 4, len(array)) + array.tobytes()
 
 
+def encode_statistics(mean: Array) -> bytes:
+    """Encode a mean as Kaldi's statistics of one frame, with unit variance."""
+    sums = np.array([[*mean, 1], [*(mean**2 + 1), 0]], "<f8")
+    return b"".join(_encoded(_BINARY, "DM", *sums.shape, sums.tobytes()))
+
+
 def encode_matrix(matrix: Array) -> bytes:
     return b"".join(_encoded(_BINARY, matrix))
 
 
-def _topology(model: KaldiModel) -> Iterator[bytes]:
-    """Encode the topology, in the form for HMMs whose loops emit what their states do."""
+def _topology(model: KaldiModel, has_loop_pdfs: bool) -> Iterator[bytes]:
     entries = list({repr(entry): entry for entry in model.topology.values()}.values())
     entry_of_phone = [
         entries.index(model.topology[phone]) if phone in model.topology else -1
         for phone in range(max(model.topology) + 1)
     ]
     yield from _encoded("<Topology>", _integers(sorted(model.topology)), _integers(entry_of_phone))
+    if has_loop_pdfs:
+        yield from _encoded(-1)
     yield from _encoded(len(entries))
     for entry in entries:
         yield from _encoded(len(entry))
         for state in entry:
-            yield from _encoded(state.pdf_class, len(state.next_states))
+            classes = state.pdf_class, state.loop_pdf_class
+            yield from _encoded(*classes[: 2 if has_loop_pdfs else 1], len(state.next_states))
             for target in state.next_states:
                 yield from _encoded(target, 1 / len(state.next_states))
     yield from _encoded("</Topology>")
 
 
+def _transition_model(model: KaldiModel) -> Iterator[bytes]:
+    states = (state for entry in model.topology.values() for state in entry)
+    has_loop_pdfs = any(state.pdf_class != state.loop_pdf_class for state in states)
+    name, width = ("Tuples", 4) if has_loop_pdfs else ("Triples", 3)
+    yield from _encoded(_BINARY, "<TransitionModel>")
+    yield from _topology(model, has_loop_pdfs)
+    yield from _encoded(f"<{name}>", len(model.tuples))
+    yield from _encoded(*(n for row in model.tuples for n in row[:width]), f"</{name}>")
+    yield from _encoded("<LogProbs>", model.log_probabilities, "</LogProbs>", "</TransitionModel>")
+
+
+class NetworkWriter:
+    """An nnet3 network in the making, in which each component has one node of its own name."""
+
+    def __init__(self, dimension: int) -> None:
+        self._lines = [f"input-node name=input dim={dimension}"]
+        self._components: list[bytes] = []
+
+    def add(self, kind: str, source: str, **fields: Field) -> str:
+        """Add a component that reads the descriptor `source`, and return its name."""
+        name = f"{kind.lower()}{len(self._components)}"
+        self._lines.append(f"component-node name={name} component={name} input={source}")
+        tagged = [item for tag, value in fields.items() for item in (f"<{tag}>", value)]
+        items = "<ComponentName>", name, f"<{kind}Component>", *tagged, f"</{kind}Component>"
+        self._components.append(b"".join(_encoded(*items)))
+        return name
+
+    def affine(self, source: str, weights: Array, bias: Array) -> str:
+        """`weights` is [output, input]."""
+        return self.add("FixedAffine", source, LinearParams=weights, BiasParams=bias)
+
+    def function(self, kind: str, source: str, width: int) -> str:
+        """Add a component such as "RectifiedLinear", without the statistics of its training."""
+        nothing = np.zeros(0)
+        return self.add(kind, source, Dim=width, ValueAvg=nothing, DerivAvg=nothing, Count=0.0)
+
+    def encode(self, model: KaldiModel, output: str, context: int, priors: Array) -> bytes:
+        """The whole of a final.mdl. A chain model has no priors."""
+        lines = [*self._lines, f"output-node name=output input={output} objective=linear"]
+        parts = [*_transition_model(model)]
+        parts += _encoded("<Nnet3>", "\n".join(["", *lines, "", ""]).encode(), "<NumComponents>")
+        parts += _encoded(len(self._components), *self._components, "</Nnet3>")
+        parts += _encoded("<LeftContext>", context, "<RightContext>", context, "<Priors>", priors)
+        return b"".join(parts)
+
+
 def encode_model(model: KaldiModel) -> bytes:
     mixtures = model.mixtures or []
-    parts = [*_encoded(_BINARY, "<TransitionModel>"), *_topology(model)]
-    parts += _encoded("<Triples>", len(model.tuples), *(n for row in model.tuples for n in row[:3]))
-    parts += _encoded("</Triples>", "<LogProbs>", model.log_probabilities, "</LogProbs>")
-    parts += _encoded("</TransitionModel>", "<DIMENSION>", mixtures[0].inverse_variances.shape[1])
+    parts = [*_transition_model(model)]
+    parts += _encoded("<DIMENSION>", mixtures[0].inverse_variances.shape[1])
     parts += _encoded("<NUMPDFS>", len(mixtures))
     for weights, linear, precision in mixtures:
         parts += _encoded("<DiagGMM>", "<WEIGHTS>", weights, "<MEANS_INVVARS>", linear)

@@ -44,7 +44,7 @@ class NgramTrie(NamedTuple):
 
     def _histories(self, parents: Array) -> list[Array]:
         """The word that lies 1, 2, ... back in each state's history, or -1 where it is shorter."""
-        columns = []
+        columns: list[Array] = []
         level = np.array([0, 1])  # the range of the states that have one length of history
         while level[1] < len(parents):
             require(len(columns) < _MOST_HISTORY_WORDS, _DAMAGED)

@@ -109,7 +109,7 @@ def _descriptor(tokens: list[str], depth: int) -> Descriptor:
     name = tokens.pop()
     if tokens[-1:] != ["("]:
         return name
-    arguments = []
+    arguments: list[Descriptor] = []
     while tokens[-1:] == (["("] if not arguments else [","]):
         tokens.pop()
         arguments.append(_descriptor(tokens, depth + 1))

@@ -205,6 +205,12 @@ class Corpus:
         require(self.items, "no utterance can be pronounced with this lexicon")
 
     @property
+    def mean(self) -> Array:
+        """The mean of all the base features."""
+        count, total, _ = np.sum(self._moments, axis=0)
+        return np.asarray(total / count)
+
+    @property
     def word_counts(self) -> Counter[str]:
         return Counter(word for item in self.items for word in item.words)
 

@@ -1,5 +1,6 @@
 """Training a network on a GMM's alignments."""
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -199,6 +200,9 @@ def train_tdnn(
         context=(tdnn.CONTEXT, tdnn.CONTEXT),
         features="base",
     )
+    assert hybrid.features
+    features = dataclasses.replace(hybrid.features, usual_mean=speech.corpus.mean)
+    hybrid = dataclasses.replace(hybrid, features=features)
     files = {"network.onnx": onnx, "priors.txt": " ".join(f"{n:.0f}" for n in counts).encode()}
     folders.write_stored(output, hybrid, lexicon_file(builder, lexicon is not None), **files)
     checkpoint.remove()

@@ -1,4 +1,4 @@
-"""The GMM family: Kaldi's and Sphinx's models, and those that are trained here.
+"""The GMM family: Kaldi's, MFA's and Sphinx's models, and those that are trained here.
 
 Besides the loader, it offers what training and Kaldi's networks need.
 """
@@ -19,7 +19,9 @@ from wfstasr.acoustic.gmm.statistics import (
 _ENGLISH = NamedModel("english", None, 0, "English", "BSD-2-Clause", "GMM; the default")
 
 FAMILY = Family(
-    "a Kaldi folder with final.mdl and tree, a Sphinx folder with mdef", load_gmm, (_ENGLISH,)
+    "a Kaldi folder with final.mdl and tree, an MFA zip, a Sphinx folder with mdef",
+    load_gmm,
+    (_ENGLISH,),
 )
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Telling Kaldi's, Sphinx's and our own folders apart."""
+"""Telling Kaldi's, MFA's, Sphinx's and our own folders apart."""
 
 import dataclasses
 from pathlib import Path
@@ -10,6 +10,7 @@ from wfstasr.acoustic.folders import SETTINGS, read_settings, search_options
 from wfstasr.acoustic.gmm.fmllr import Fmllr
 from wfstasr.acoustic.gmm.gaussians import DiagonalGmms, TiedMixtures
 from wfstasr.acoustic.gmm.kaldi import load_kaldi_model
+from wfstasr.acoustic.gmm.mfa import META_FILES, load_mfa_model
 from wfstasr.acoustic.gmm.sphinx import load_sphinx_model
 from wfstasr.acoustic.hmm import hmm_units
 from wfstasr.acoustic.model import AcousticModel
@@ -50,9 +51,11 @@ def _load_sphinx(folder: Path) -> AcousticModel:
 
 
 def load_gmm(request: ModelRequest) -> AcousticModel | None:
-    """Load a trained, Kaldi or Sphinx model, or return None if the request is for none of them."""
+    """Load a trained, Kaldi, MFA or Sphinx model, or return None for any other request."""
     if folder := request.folder_with("final.mdl") or request.folder_with(SETTINGS):
         load = _load_trained if (folder / SETTINGS).exists() else load_kaldi_model
+        if load is load_kaldi_model and any((folder / name).exists() for name in META_FILES):
+            load = load_mfa_model
     elif folder := request.folder_with("mdef"):
         load = _load_sphinx
     else:

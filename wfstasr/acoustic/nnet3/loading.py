@@ -25,6 +25,7 @@ from wfstasr.formats import cache
 from wfstasr.formats.kaldi_model import KaldiModel, read_model, read_tree
 
 _USUAL_FRAME_SECONDS = 0.01
+_SMALL_GRAPH_MEMORY = 50.0  # in megabytes, since a model with HCLr.fst is meant for small machines
 _RESCORING_PARTS = ("rescore", "rnnlm")
 
 
@@ -118,7 +119,7 @@ def _load(layout: Layout) -> AcousticModel:
     settings = _settings(layout)
     found = recovered(layout)
     stride = settings.frame_subsampling_factor
-    key = [layout.model, layout.tree, *phone_files(layout), found and found.folder.name]
+    key: list[object] = [layout.model, layout.tree, *phone_files(layout), found and found.folder.name]
     key += [str(stride), kaldi_folders.silence_names(layout.folder)]
     core = cache.cached(
         "model", name, _Core, lambda: _core(layout, found, stride), *(each or "" for each in key)
@@ -126,6 +127,7 @@ def _load(layout: Layout) -> AcousticModel:
     width = core.scorer.dimension - core.ivector_width
     features, problem = pipeline_for(layout, width, core.ivector_width)
     seconds = features.frontend.frame_seconds if features.frontend else _USUAL_FRAME_SECONDS
+    defaults = settings.search(isinstance(core.units, ChainUnits))
     graph = layout.graph
     has_parts = graph and graph.name == HCL
     lexicon = None if has_parts else kaldi_folders.lexicon_file(layout.folder)
@@ -136,7 +138,7 @@ def _load(layout: Layout) -> AcousticModel:
             features=features,
             scorer=core.scorer,
             frame_seconds=round(seconds * core.scorer.network.stride, 6),
-            defaults=settings.search(isinstance(core.units, ChainUnits)),
+            defaults=defaults.changed(graph_memory=_SMALL_GRAPH_MEMORY if has_parts else None),
             name=name,
             lexicon_path=lexicon,
             lm_path=str(graph.absolute().with_name(G)) if graph and has_parts else None,

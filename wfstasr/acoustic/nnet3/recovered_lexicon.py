@@ -129,7 +129,7 @@ def _finished_walks(
     kinds = np.int32, np.float32, np.int32, np.int32, np.uint64, bool, bool
     walks = Walks(*(np.zeros(1, kind) for kind in kinds))
     walks.state[0] = fst.start
-    finished = []
+    finished: list[Walks] = []
     budget = _MOST_STEPS_AN_ARC * len(fst.arcs)
     while len(walks.state):
         budget -= int((first[walks.state + 1] - first[walks.state]).sum())
@@ -179,7 +179,7 @@ def _probabilities(costs: Array, labels: Array, pause: float) -> Array:
 def recover_lexicon(fst: Fst, steps: Steps, places: Array, is_word: Array) -> Pronunciations:
     """`places` has the place of each of Kaldi's phones. `is_word` says which labels count."""
     endings = _ending_costs(fst, steps, places)
-    can_end = np.isfinite(endings).any(axis=1)
+    can_end = endings.min(axis=1) < np.inf
     trails = _Trails()
     finished = _finished_walks(fst, steps, places, is_word, trails)
     walks = Walks(*map(np.concatenate, zip(*(w.take(can_end[w.state]) for w in finished))))
