@@ -18,6 +18,7 @@ SCRIPTS = [
     "neural_confidence.py check",
     "rescoring.py",
     "training.py",
+    "vosk_models.py",
     "pronunciations.py",
     "grammars.py",
     "rejection.py check",

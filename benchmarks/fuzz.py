@@ -140,6 +140,36 @@ def targets(folder):
         asr = wfstasr.Recognizer(model=model, lexicon=lexicon, grammar=["a"])
         asr.decode(np.random.default_rng(0).standard_normal(3000) / 9, sample_rate=16000)
 
+    def use_folder(path):
+        asr = wfstasr.Recognizer(model=folder / "own-vosk")
+        asr.decode(np.random.default_rng(0).standard_normal(3000) / 9, sample_rate=16000)
+
+    def layer_kinds():
+        sys.path.insert(0, str(ROOT / "tests"))
+        import test_nnet3
+
+        def peer(command):
+            subprocess.run(command, shell=True, check=True, capture_output=True)
+
+        for rows in test_nnet3.KINDS.values():
+            test_nnet3.initialised(peer, Path(tempfile.mkdtemp(dir=folder)), rows)
+        return [
+            (path, path.read_bytes())
+            for path in folder.glob("*/*")
+            if path.name in ("binary", "text")
+        ]
+
+    def use_network(path):
+        scorer = sys.modules["test_nnet3"].scorer_of(path, 3)
+        scorer.within(np.ones((9, scorer.dimension), np.float32), 0, 9)
+
+    def mfa():
+        own = shutil.copytree(SAMPLES / "model", folder / "mfa", ignore=lambda *_: ["wfstasr.json"])
+        (own / "final.mat").rename(own / "lda.mat")
+        (own / "meta.json").write_text(MFA)
+        archive = Path(shutil.make_archive(folder / "mfa", "zip", own))
+        return [(path, path.read_bytes()) for path in (own / "meta.json", archive)]
+
     def load_all(source):
         for utterance in Inputs().utterances([source]):
             getattr(utterance.load(), "samples", None)
@@ -256,6 +286,17 @@ def targets(folder):
             + within(SPHINX / "tidigits/hmm", "mdef", "sendump"),
             use_model,
         ),
+        "vosk network": lambda: (within(VOSK, "am/final.mdl"), use_folder),
+        "vosk graph": lambda: (
+            within(VOSK, "graph/HCLr.fst", "graph/Gr.fst", "graph/phones/word_boundary.int"),
+            use_folder,
+        ),
+        "vosk features": lambda: (
+            within(VOSK, *(str(p.relative_to(VOSK)) for p in VOSK.glob("[ci]*/*"))),
+            use_folder,
+        ),
+        "nnet3 layers": lambda: (layer_kinds(), use_network),
+        "mfa": lambda: (mfa(), lambda p: use_model(p if p.suffix == ".json" else p / "x")),
         "matrices": lambda: (
             [
                 (folder / "a.ark", kaldi),

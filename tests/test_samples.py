@@ -57,6 +57,10 @@ def test_a_graph_from_kaldi_or_with_two_models(name):
     assert wfstasr.Recognizer(graph=NEWER / f"{name}.graph").decode(AUDIO).text == SAID
 
 
+def test_a_graph_with_an_nnet3_network_and_ivectors():
+    assert wfstasr.Recognizer(graph=NEWER / "nnet3.graph").decode(AUDIO).text == SAID
+
+
 @pytest.mark.parametrize("name", ["model", "enrolled", "v2/enrolled"])
 def test_a_model(name):
     assert wfstasr.Aligner(model=SAMPLES / name).align(AUDIO, SAID).text == SAID

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain, islice, product
 
-from wfstasr._core.arrays import require
+import numpy as np
+
+from wfstasr._core.arrays import changes, require
 from wfstasr.errors import some_of
 from wfstasr.formats import cache
 from wfstasr.formats.files import FilePath
@@ -27,7 +29,17 @@ _HISSING = {"S", "Z", "SH", "ZH", "CH", "JH"}
 _VOICELESS = {"P", "T", "K", "F", "TH"}
 _NEXT_READING = 0.6  # how likely each way to read a word is, against the one before
 _FEWEST_TO_TRAIN = 500
+_MOST_TO_TRAIN = 200_000
 _SAMPLE = 200
+
+
+def _trained(lexicon: Lexicon) -> G2P:
+    """A huge lexicon gives a sample of its best pronunciations, since somebody is waiting."""
+    if len(lexicon) > _MOST_TO_TRAIN:
+        order = np.lexsort((lexicon.cost, lexicon.word))
+        best = order[changes(lexicon.word[order])]
+        lexicon = lexicon.select(best[:: -(-len(best) // _MOST_TO_TRAIN)])
+    return G2P.train(lexicon)
 
 
 class Pronouncer:
@@ -104,7 +116,7 @@ class Pronouncer:
             return self._source if isinstance(self._source, G2P) else G2P.load(self._source)
         if self._sounds_english():
             return G2P.english()
-        return cache.cached("g2p", "lexicon", G2P, lambda: G2P.train(self.lexicon), self.lexicon)
+        return cache.cached("g2p", "lexicon", G2P, lambda: _trained(self.lexicon), self.lexicon)
 
     @cached_property
     def _our_phones(self) -> list[list[int]]:

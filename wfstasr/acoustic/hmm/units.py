@@ -17,7 +17,15 @@ from wfstasr.acoustic.hmm.hcl import build_hcl
 from wfstasr.acoustic.hmm.hmms import NO_HMM, Hmms, Tying
 from wfstasr.acoustic.hmm.transducers import hmm_parts
 from wfstasr.acoustic.phones import EDGE, PLACES, Place, base_of, place_of, placed
-from wfstasr.acoustic.units import INPUT_LABEL, Entry, Parts, Pauses, Surroundings, Units
+from wfstasr.acoustic.units import (
+    INPUT_LABEL,
+    AlignmentRules,
+    Entry,
+    Parts,
+    Pauses,
+    Surroundings,
+    Units,
+)
 from wfstasr.errors import InputError
 from wfstasr.formats.stored import fingerprint
 
@@ -26,6 +34,8 @@ _GARBAGE_FRAME_COST = 0.7
 _GARBAGE_ENTRY_COST = 0.5
 _QUIET_FRAME_COST = 0.1
 _WIDER_IN_A_GRAMMAR = 1.25  # a sentence in noise may fall behind garbage for a while
+_CHAIN_TRANSITION = 0.7
+_CHAIN_GARBAGE = 1.65
 
 
 @storable("HmmUnits", "phones hmms tying input_labels pauses")
@@ -139,9 +149,22 @@ class HmmUnits(Units):
 @storable("ChainUnits", "phones hmms tying input_labels pauses")
 @dataclass(frozen=True, eq=False)
 class ChainUnits(HmmUnits):
-    """The HMMs of a chain model, whose network has learned how much its scores should count."""
+    """The HMMs of a chain model, whose scores are no likelihoods.
 
-    deficit_weight: ClassVar[float | None] = 3.0
+    Even the right path lies well below each frame's best pdf, and pays for a transition in every
+    frame. With these numbers its deficits are like a GMM's, so the same weights judge them.
+    """
+
+    deficit_weight: ClassVar[float | None] = 2.0
+    alignment = AlignmentRules(most_deficit=0.5, most_local_deficit=0.75)
+
+    @cached_property
+    def surroundings(self) -> Surroundings | None:
+        usual = super().surroundings
+        return usual and usual._replace(quiet_cost=_CHAIN_TRANSITION, frame_cost=_CHAIN_GARBAGE)
+
+    def options_in_grammar(self, options: SearchOptions) -> SearchOptions:
+        return options.changed(beam=2 * _WIDER_IN_A_GRAMMAR * options.beam)
 
 
 def hmm_units(units: Units, name: str) -> HmmUnits:

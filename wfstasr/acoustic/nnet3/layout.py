@@ -21,12 +21,12 @@ class Layout:
     @classmethod
     def of(cls, request: ModelRequest) -> "Layout | None":
         """The layout of what a user named, or None if that is no model of this family."""
+        folder = request.folder_with("final.mdl")
+        if folder:
+            return cls(folder, folder / "final.mdl") if has_network(folder / "final.mdl") else None
         path = request.path
         if (path / "am/final.mdl").exists() or (path / "conf/model.conf").exists():
             return cls(path, path / "am/final.mdl")
-        folder = request.folder_with("final.mdl")
-        if folder and has_network(folder / "final.mdl"):
-            return cls(folder, folder / "final.mdl")
         return None
 
     def first(self, *names: str) -> Path | None:

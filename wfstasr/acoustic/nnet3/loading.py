@@ -76,6 +76,8 @@ def _units(layout: Layout, model: KaldiModel, found: Recovered | None, is_chain:
     silence = (
         [facts["silence"]] if "silence" in facts else kaldi_folders.silence_names(layout.folder)
     )
+    if not silence and not phone_files(layout)[0]:
+        silence = names[1:2]  # Kaldi's recipes list it first
     tree = read_tree(layout.tree) if layout.tree else None
     with about_file(layout.model):
         contexts = found.contexts() if found and not tree else contexts_of(model, tree)  # type: ignore[arg-type]
@@ -119,7 +121,12 @@ def _load(layout: Layout) -> AcousticModel:
     settings = _settings(layout)
     found = recovered(layout)
     stride = settings.frame_subsampling_factor
-    key: list[object] = [layout.model, layout.tree, *phone_files(layout), found and found.folder.name]
+    key: list[object] = [
+        layout.model,
+        layout.tree,
+        *phone_files(layout),
+        found and found.folder.name,
+    ]
     key += [str(stride), kaldi_folders.silence_names(layout.folder)]
     core = cache.cached(
         "model", name, _Core, lambda: _core(layout, found, stride), *(each or "" for each in key)

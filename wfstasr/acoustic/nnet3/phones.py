@@ -34,7 +34,7 @@ def _suffixes(path: Path, model: KaldiModel) -> list[str]:
 
 
 def _made_up(suffixes: list[str]) -> list[str]:
-    """Number the base phones. Kaldi lists the places of each together, and silence first."""
+    """Number the base phones. Kaldi lists the places of each together, with any pause first."""
     names = [EPSILON]
     seen: set[str] = set()
     count = 0
@@ -43,7 +43,7 @@ def _made_up(suffixes: list[str]) -> list[str]:
             count += 1
             seen.clear()
         seen.add(suffix)
-        names.append(f"p{count}{suffix}" if count > 1 else f"sil{suffix}")
+        names.append(f"p{count}{suffix}")
     return names
 
 
@@ -56,7 +56,7 @@ def phone_files(layout: Layout) -> tuple[Path | None, Path | None]:
 
 
 def phone_names(layout: Layout, model: KaldiModel) -> list[str]:
-    """The phones by Kaldi's numbers. Without a phones.txt that fits, they are p2, p3 and so on."""
+    """The phones by Kaldi's numbers. Without a phones.txt that fits, they are p1, p2 and so on."""
     table, boundaries = phone_files(layout)
     if not boundaries:
         if not table and layout.is_vosk:
@@ -73,5 +73,5 @@ def phone_names(layout: Layout, model: KaldiModel) -> list[str]:
         is_named = all(name and not name.startswith("#") for name in names)
         if is_named and list(map(suffix_of, names)) == suffixes:
             return names
-        log.info(f"{table} is another model's, so the phones are numbered instead")
+        log.debug(f"{table} is another model's, so the phones are numbered instead")
     return _made_up(suffixes)
