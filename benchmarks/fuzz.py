@@ -24,6 +24,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLES, SPHINX = ROOT / "tests/data/stored", Path("/usr/share/pocketsphinx/test/data")
+VOSK = ROOT / "tests/data/vosk"
+MFA = '{"version": "3.0.0", "optional_silence_phone": "SIL", "silence_probability": 0.2, "phones": ["a"], "features": {"use_energy": 0, "frame_shift": 10, "max_f0": 800, "splice_left_context": 4, "splice_right_context": 4, "use_pitch": false}}'
 MOST_BYTES, MOST_SECONDS = 4 << 30, 20
 NUMBERS = [0, 1, -1, 2, 255, 256, 65535, 65536, 2**24, 2**31 - 1, -(2**31)]
 WORDS = b'0 -1 1e999 nan inf 99999999999999999999 0.0 1e-320 ( ) [ ] < > { } | * + ; / \\ " # = \0 \xff'.split(

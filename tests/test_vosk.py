@@ -6,6 +6,7 @@ import logging
 import re
 import runpy
 import shutil
+import struct
 import zipfile
 
 import numpy as np
@@ -20,7 +21,7 @@ import wfstasr
 from wfstasr.acoustic.hmm import NO_HMM
 from wfstasr.acoustic.phones import EDGE, Place, placed
 from wfstasr.formats.audio import read_audio
-from wfstasr.formats.openfst import read_fst
+from wfstasr.formats.openfst import encode_fst, read_fst
 from wfstasr.lexicon.load import load_lexicon
 
 VOSK, SAMPLES = ROOT / "tests/data/vosk", ROOT / "tests/data/stored"
@@ -121,12 +122,28 @@ def cut_short(path, share=0.6):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
 
 
+def overwrite(path, tag, offset, value):
+    data = bytearray(path.read_bytes())
+    struct.pack_into("<f", data, data.index(tag) + len(tag) + offset, value)
+    path.write_bytes(data)
+
+
+def relabel(path, label):
+    fst = read_fst(path)
+    arcs = fst.arcs.copy()
+    arcs["output"][0] = label
+    path.write_bytes(b"".join(encode_fst(dataclasses.replace(fst, arcs=arcs))))
+
+
 @pytest.mark.parametrize(
     ("damage", "name"),
     [
         (lambda m: cut_short(m / "am/final.mdl"), "am/final.mdl"),
         (lambda m: cut_short(m / "am/final.mdl", 0.01), "am/final.mdl"),
         (lambda m: (m / "am/final.mdl").unlink(), "am/final.mdl"),
+        (lambda m: overwrite(m / "am/final.mdl", b"<LogProbs> FV ", 13, 1e30), "am/final.mdl"),
+        (lambda m: relabel(m / "graph/HCLr.fst", -251), "graph/Gr.fst"),
+        (lambda m: relabel(m / "graph/HCLr.fst", 2**31 - 1), "graph/Gr.fst"),
         (lambda m: cut_short(m / "graph/HCLr.fst"), "graph/HCLr.fst"),
         (lambda m: cut_short(m / "graph/Gr.fst", 0.9), "graph/Gr.fst"),
         (lambda m: (m / "graph/Gr.fst").unlink(), "graph/Gr.fst"),

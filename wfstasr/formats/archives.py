@@ -51,7 +51,7 @@ def unpacked(path: Path) -> Path:
                         bar.update(member.file_size)
         except InputError:
             raise
-        except (*_DAMAGE, *_CLASHES) as error:
+        except (*_DAMAGE, *_CLASHES, IndexError) as error:
             raise InputError(
                 f"{path}: the zip is cut short or damaged ({first_line(error)}); download it again"
             ) from None

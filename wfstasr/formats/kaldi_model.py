@@ -133,6 +133,7 @@ def read_model(path: FilePath) -> KaldiModel:
         tuples = _tuples(stream)
         stream.expect("<LogProbs>")
         log_probabilities = stream.vector()
+        require((log_probabilities < 1).all(), "a transition's probability is NaN or above 1")
         stream.expect("</LogProbs>", "</TransitionModel>")
         known = all(0 <= state < len(topology.get(phone, ())) for phone, state, _, _ in tuples)
         require(tuples and known, "a state is not in the topology")

@@ -54,15 +54,14 @@ def _words(path: Path, hcl: Fst) -> list[str]:
     symbols = np.array(g.output_symbols, object)
     inputs, outputs = g.arcs["input"], g.arcs["output"]
     labels = hcl.arcs["output"]
+    other_model = f"{path}: its words are not those of {HCL}; use the files of one model"
+    require(0 <= labels.min() <= labels.max() <= 2 * len(symbols), other_model)
     is_used = np.zeros(labels.max(initial=0) + 2, bool)
     is_used[labels] = True
     known = np.unique(inputs[outputs > 0]).clip(0, len(is_used) - 1)
     is_acceptor = bool((inputs == outputs)[outputs > 0].all())
     fits = len(known) and is_used[known].mean() >= _LEAST_SHARED_WORDS
-    require(
-        fits and (not is_acceptor or len(is_used) <= len(symbols) + 1),
-        f"{path}: its words are not those of {HCL}; use the files of one model",
-    )
+    require(fits and (not is_acceptor or len(is_used) <= len(symbols) + 1), other_model)
     words = np.full(len(is_used), "", object)
     if is_acceptor:  # its table has been renumbered, and so names the words that G lacks too
         words[:-1] = symbols[: len(words) - 1]

@@ -83,7 +83,7 @@ def steps_of(fst: Fst, model: KaldiModel) -> Steps:
     entering = np.zeros(len(fst.final), np.int32)
     entering[fst.arcs["next"][is_step]] = ids[is_step]
     _require_same_model(table, ids[is_loop], entering[sources[is_loop]])
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         scale = float(np.median(fst.arcs["cost"][is_loop] / table["cost"][ids[is_loop]]))
         table["cost"] += (1 - scale) * np.log1p(-table["loop_chance"])
     require(0 <= scale <= 10, _OTHER_MODEL)
