@@ -174,7 +174,8 @@ def test_any_chunking_gives_the_same_scores(networks, kind, cuts, length):
     scorer = scorer_of(networks[kind] / "binary", 3)
     whole = pushed(scorer, [INPUT[:length]], True)
     assert len(whole) == -(-length // 3)
-    assert (pushed(scorer, np.split(INPUT[:length], sorted(cuts)), True) == whole).all()
+    pieces = pushed(scorer, np.split(INPUT[:length], sorted(cuts)), True)
+    np.testing.assert_allclose(pieces, whole, atol=1e-4)  # BLAS rounds by the size of a product
 
 
 @pytest.mark.parametrize("kind", ["tdnn-f", "fast lstm"])

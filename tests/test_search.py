@@ -87,7 +87,7 @@ def test_running_out_of_room_changes_nothing(monkeypatch):
     scores = -4 * random.random((600, PDFS))
     expected = wfstasr.Recognizer(graph=graph).decode(scores, scores=True)
     monkeypatch.setattr(decoder, "_FIRST_HEADS", 32)
-    monkeypatch.setattr(decoder, "_FIRST_STEPS", 64)
+    monkeypatch.setattr(decoder, "_STEPS_A_HEAD", 2)
     assert wfstasr.Recognizer(graph=graph).decode(scores, scores=True) == expected
 
 

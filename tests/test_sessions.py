@@ -16,6 +16,7 @@ import wfstasr
 from wfstasr.acoustic.frames import FrameReader, utterance_of
 from wfstasr.decoding import library, pool
 from wfstasr.graph.build import Builder
+from wfstasr.lexicon.load import load_lexicon
 from wfstasr.search.decoder import Decoder
 
 MODEL = wfstasr.ctc_model(LETTERS)
@@ -330,3 +331,18 @@ def test_unloading_the_default_frees_it(decoders, home_graph, from_file):
     assert graph() and len(decoders) == 2
     asr.unload("default")
     assert graph() is None and hclg() is None and len(decoders) == 1  # the background's
+
+
+@pytest.mark.parametrize("g", [{"lm": HOME_LM}, {"grammar": [KITCHEN_TEXT, "turn on the light"]}])
+def test_a_word_that_was_skipped_gets_its_place_in_g_back(english, g):
+    whole = load_lexicon(None, english)
+    words = [*sorted(set(KITCHEN_TEXT.split()) - {"kitchen"}), "hall"]
+    lexicon = whole.respelled(words, whole.find(words))
+    asr = wfstasr.Recognizer(lexicon=lexicon, missing="skip", **g)
+    asr.add_words({"kitchen": "K IH CH AH N"})
+    kitchen = whole.respelled(["kitchen"], whole.find(["kitchen"]))
+    truth = wfstasr.Recognizer(lexicon=lexicon + kitchen, missing="skip", **g).decode(KITCHEN)
+    result = asr.decode(KITCHEN)
+    assert result.text == KITCHEN_TEXT and result.graph_cost == pytest.approx(
+        truth.graph_cost, abs=0.01
+    )

@@ -15,6 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wfstasr
+from wfstasr.decoding import pacing
+from wfstasr.features.extractor import Extractor
 from wfstasr.formats.audio import read_audio
 
 SAMPLES, RATE = soundfile.read(KITCHEN, dtype="int16")
@@ -143,3 +145,24 @@ def test_ctrl_c_keeps_every_finished_result(home_graph, tmp_path):
 
 def test_digital_silence_is_not_heard_as_words():
     assert wfstasr.Recognizer().decode(np.pad(SAMPLES, RATE), sample_rate=RATE).text == KITCHEN_TEXT
+
+
+def test_small_chunks_are_gathered_and_delay_no_result(monkeypatch):
+    samples, rate = soundfile.read(KITCHEN, dtype="int16")
+    audio = np.tile(np.append(samples, np.zeros(rate, np.int16)), 3)
+    asr, size = wfstasr.Recognizer(grammar="lights"), rate // 50
+    passes = []
+    push = Extractor.push
+    monkeypatch.setattr(Extractor, "push", lambda *a: passes.append(1) or push(*a))
+
+    def arrivals():
+        with asr.stream(rate) as stream:
+            starts = range(0, len(audio), size)
+            return [(at, r.text) for at in starts for r in stream.feed(audio[at : at + size])]
+
+    gathered, count = arrivals(), len(passes)
+    assert count < len(audio) / size / 10
+    monkeypatch.setattr(pacing, "patience", lambda *_: 0)
+    for (at, text), (soonest, _) in zip(gathered, arrivals(), strict=True):
+        assert text == KITCHEN_TEXT and at - soonest <= 0.06 * rate
+    assert len(gathered) == 3

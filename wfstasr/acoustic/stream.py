@@ -1,5 +1,6 @@
 """The score stream: audio, features or scores go in, in any chunks, and scores come out."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -33,6 +34,9 @@ class ScoreStream:
         self._scoring = reader.scorer.scoring(is_live=True)
         self._speaker = RecentSpeaker(reader.adaptation) if reader.adaptation else None
         self._frame_count = 0
+        self._rate = sample_rate or 1
+        self._gathered: list[Array] = []
+        self._gathered_count = 0
 
     @property
     def adapts(self) -> bool:
@@ -43,6 +47,18 @@ class ScoreStream:
     def holds_speech_back(self) -> bool:
         """Whether partial results need `provisional`."""
         return self._scoring.holds_speech_back
+
+    @property
+    def waits_for_mean(self) -> bool:
+        """Whether speech is held back, all of which gets its scores once the speaker pauses."""
+        return bool(self._running and self._running.holds_speech)
+
+    @property
+    def gathered_seconds(self) -> float:
+        """The audio that waits for `release`. Features and scores never have to."""
+        if not self._extractor and self._gathered:
+            return math.inf
+        return self._gathered_count / self._rate
 
     def expect(self, rules: EndpointRules, silent_pdfs: Array) -> None:
         """See `Scoring.expect`."""
@@ -70,33 +86,52 @@ class ScoreStream:
             self._running = RunningPipeline(self._reader.pipeline, bool(self._extractor))
         return self._running.push(frames)
 
-    def _advance(self, chunk: Array) -> Iterator[Array]:
-        frames = self._reader.checked(chunk, is_from_audio=bool(self._extractor))
+    def _advance(self, frames: Array) -> Iterator[Array]:
         self._frame_count += len(frames)
         return self._scores(self._normalised(frames)) if len(frames) else iter(())
 
-    def push(self, chunk: Array | bytes) -> Iterator[Array]:
-        """The blocks of scores that a chunk completes. Read them all before the next call.
+    def _heard(self, samples: Array, is_last: bool = False) -> Iterator[Array]:
+        assert self._extractor
+        frames = self._extractor.push(samples, is_last)
+        return self._advance(self._reader.checked(frames, is_from_audio=True))
 
-        Bytes are 16-bit little-endian samples.
-        """
+    def gather(self, chunk: Array | bytes) -> None:
+        """Check a chunk, and keep it for `release`. Bytes are 16-bit little-endian samples."""
         if isinstance(chunk, bytes | bytearray | memoryview):
             require(len(chunk) % 2 == 0, "16-bit samples need an even number of bytes")
             chunk = np.frombuffer(chunk, "<i2")
         array = np.asarray(chunk)
         if not self._extractor:
             require(array.ndim != 1, "a stream of audio needs its sample_rate")
-            return self._advance(array)
+            self._gathered.append(self._reader.checked(array))
+            return
+        is_judged = self._converter.count > _JUDGED_SECONDS * self._rate
         samples = self._converter.convert(array)
-        if self._reader.seconds(self._frame_count) > _JUDGED_SECONDS:
+        if is_judged:
             self._converter.require_audible()
-        return self._advance(self._extractor.push(samples))
+        self._gathered.append(samples)
+        self._gathered_count += len(samples)
+
+    def release(self) -> Iterator[Array]:
+        """The blocks of scores that the gathered chunks complete. Read them all before going on."""
+        chunks, self._gathered = self._gathered, []
+        self._gathered_count = 0
+        if not chunks:
+            return iter(())
+        joined = chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
+        return self._heard(joined) if self._extractor else self._advance(joined)
+
+    def push(self, chunk: Array | bytes) -> Iterator[Array]:
+        """Gather a chunk, and release it at once."""
+        self.gather(chunk)
+        return self.release()
 
     def finish(self) -> Iterator[Array]:
         """The scores that were still held back."""
         if self._extractor:
             self._converter.require_audible()
-            yield from self._advance(self._extractor.push(np.zeros(0, np.float32), is_last=True))
+            yield from self.release()
+            yield from self._heard(np.zeros(0, np.float32), is_last=True)
         if self._running:
             yield from self._scores(self._running.finish(), is_last=True)
         else:

@@ -28,7 +28,6 @@ from wfstasr.errors import InputError
 from wfstasr.results.writers import LINE_FORMATS, WRITERS, marked_text
 
 _CHUNK_SECONDS = 0.05
-_SLEEPING_CHUNK_SECONDS = 0.25
 _CLEAR_LINE = "\r\033[K"
 
 
@@ -62,18 +61,6 @@ def _standard_input(rate: int) -> Iterator[bytes]:
     while data:
         yield data[: len(data) // 2 * 2]
         data = sys.stdin.buffer.read(size)
-
-
-def _gathered(chunks: Iterator[bytes], stream: "wfstasr.Stream", rate: int) -> Iterator[bytes]:
-    """Join the chunks while the stream sleeps, since longer ones cost much less to score."""
-    held = b""
-    for chunk in chunks:
-        held += chunk
-        if stream.awake or len(held) >= 2 * _SLEEPING_CHUNK_SECONDS * rate:
-            yield held
-            held = b""
-    if held:
-        yield held
 
 
 @contextmanager
@@ -164,7 +151,7 @@ def listen(options: argparse.Namespace) -> None:
     else:
         chunks = _microphone(options.rate, options.device)
     try:
-        for chunk in _gathered(chunks, stream, options.rate):
+        for chunk in chunks:
             with _uninterrupted():
                 display.write(stream.feed(chunk), stream)
                 display.show_partial(stream)

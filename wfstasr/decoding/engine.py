@@ -1,6 +1,7 @@
 """A graph made ready to decode. It holds the heavy parts that sessions share."""
 
 import copy
+import dataclasses
 import threading
 from collections.abc import Callable
 from functools import cache, cached_property
@@ -144,6 +145,14 @@ class Engine:
     def plain(self) -> "Engine":
         """An engine for the same graph that gives only the best path and its confidence."""
         return Engine(self.graph, Outputs(), self._resources)
+
+    def listing(self, count: int) -> "Engine":
+        """An engine whose results also have their lattice and this many of the best sentences."""
+        other = copy.copy(self)
+        other.outputs = dataclasses.replace(self.outputs, nbest=count, lattices=True)
+        other.stages = stages_for(self.graph, other.outputs, self._rescorer, {})
+        other._biased = LRUCache(_KEPT_LISTS)
+        return other
 
     @cached_property
     def _biaser(self) -> Biaser:

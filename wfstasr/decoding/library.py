@@ -1,5 +1,6 @@
 """The loaded graphs of one model: the one in use, named ones, and those of single calls."""
 
+import contextlib
 import dataclasses
 import threading
 import weakref
@@ -57,6 +58,7 @@ class Library:
         fallback: The engine that dictates what a grammar rejects, if there is one.
         options, endpoints: What new sessions get.
         files: The files that graphs were loaded from, which workers can open too.
+        sources: What graphs were built from, where that is known.
     """
 
     def __init__(
@@ -67,6 +69,7 @@ class Library:
         options: SearchOptions,
         endpoints: EndpointRules,
         fallback: Graph | None = None,
+        source: LanguageSource | None = None,
     ) -> None:
         self.builder = builder
         self.options = options
@@ -75,6 +78,9 @@ class Library:
         self._resources = Resources(graph.model, graph.lexicon)
         self.current = Engine(graph, outputs, self._resources)
         self.fallback = self._dictating(fallback) if fallback else None
+        self.sources = weakref.WeakKeyDictionary[Graph, LanguageSource]()
+        if source is not None:
+            self.sources[graph] = source
         self._name: str | None = DEFAULT_NAME
         self._named = {DEFAULT_NAME: self.current}
         self._passing: LRUCache[Hashable, _Passing] = LRUCache(
@@ -88,7 +94,7 @@ class Library:
     def names(self) -> list[str]:
         return list(self._named)
 
-    def _engine(self, graph: Graph) -> Engine:
+    def engine_of(self, graph: Graph) -> Engine:
         return Engine(graph, self.current.outputs, self._resources)
 
     def _dictating(self, graph: Graph) -> Engine:
@@ -97,7 +103,21 @@ class Library:
         return Engine(graph, outputs, self._resources)
 
     def _built(self, source: LanguageSource, static: bool | None = None) -> Engine:
-        return self._engine(self.builder.graph(source, static, self.current.graph.added))
+        graph = self.builder.graph(source, static, self.current.graph.added)
+        self.sources[graph] = source
+        return self.engine_of(graph)
+
+    def _with_words(self, graph: Graph, new: AddedWords) -> Graph:
+        """A word that G has, but that was left out, gets its own place in G back."""
+        source = self.sources.get(graph)
+        changed = add_words(graph, new)
+        if source is None:
+            return changed
+        if len(changed.missing_words) < len(graph.missing_words):
+            with contextlib.suppress(InputError, OSError):  # its file may be gone by now
+                changed = self.builder.graph(source, graph.is_static, changed.added)
+        self.sources[changed] = source
+        return changed
 
     def _switch(self, name: str | None, engine: Engine) -> None:
         self.current, self._name = engine, name
@@ -116,7 +136,7 @@ class Library:
                 )
             engine, added = self._named[name], self.current.graph.added
             if added and (newer := added.after(engine.graph.added)):
-                engine = self._engine(add_words(engine.graph, newer))
+                engine = self.engine_of(self._with_words(engine.graph, newer))
             self._switch(name, engine)
 
     def unload(self, name: str) -> None:
@@ -132,7 +152,7 @@ class Library:
     def add_words(self, words: NewWords, probability: float | None) -> None:
         with self._changing:
             new = AddedWords.of(*pronounce(words, self.builder.pronouncer), probability)
-            engine = self._engine(add_words(self.current.graph, new))
+            engine = self.engine_of(self._with_words(self.current.graph, new))
             if self.fallback:
                 self.fallback = self._dictating(add_words(self.fallback.graph, new))
             self._switch(self._name, engine)
@@ -178,8 +198,8 @@ class Library:
 class Sessions:
     """Gives one caller the session for each of its utterances.
 
-    A caller with a G of its own keeps it. Any other follows the library's current one. A stream
-    gives its `tape` if a stage listens to the audio.
+    A caller with a G of its own keeps it. Any other follows the library's current one, or else
+    what `followed` gives.
 
     Raises:
         InputError: If the G or the hotwords are bad. That makes them one error for a whole batch.
@@ -191,10 +211,11 @@ class Sessions:
         source: LanguageSource | None = None,
         hotwords: Hotwords = (),
         endpoints: EndpointRules | None = None,
-        tape: Tape | None = None,
+        followed: Callable[[], Engine] | None = None,
     ) -> None:
         self.library = library
-        self._tape = tape
+        self._tape: Tape | None = None
+        self._followed = followed or (lambda: library.current)
         self.hotwords = hotwords
         self._own = library.engine_for(source) if source else None
         self._endpoints = endpoints
@@ -204,20 +225,25 @@ class Sessions:
     @property
     def plain_engine(self) -> Engine:
         """The engine without the hotwords."""
-        return self._own or self.library.current
+        return self._own or self._followed()
+
+    def listen_to(self, tape: Tape) -> None:
+        """Give later sessions a stream's audio, for a stage that listens to it."""
+        self._tape = tape
+        self._last = None
 
     def use(self, source: LanguageSource) -> None:
         """Take another G of one's own, or with an empty source, follow the library again."""
         own = self.library.engine_for(source) if source else None
-        (own or self.library.current).biased(
-            self.hotwords, self.library.options, self.library.builder
-        )
+        (own or self._followed()).biased(self.hotwords, self.library.options, self.library.builder)
         self._own = own
 
     def next(self) -> Session:
         plain, options, last = self.plain_engine, self.library.options, self._last
         endpoints = self._endpoints or self.library.endpoints
         if last and last[0]() is plain and last[1].options is options:
+            if last[1].endpoints is endpoints:
+                return last[1]
             engine, fallback = last[1].engine, last[1].fallback
         else:
             engine = plain.biased(self.hotwords, options, self.library.builder)
@@ -225,5 +251,7 @@ class Sessions:
             if fallback:
                 fallback = fallback.biased(self.hotwords, options, self.library.builder)
         session = Session(engine, options, endpoints, fallback)
+        if self._tape:
+            session = TapedSession.of(session, self._tape)
         self._last = weakref.ref(plain), session
-        return TapedSession.of(session, self._tape) if self._tape else session
+        return session

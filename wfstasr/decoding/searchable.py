@@ -14,7 +14,7 @@ from wfstasr.decoding.pool import DecoderPool
 from wfstasr.graph.graph import Graph
 from wfstasr.language.hotwords.automaton import Automaton
 from wfstasr.search.commands import CommandDecoder
-from wfstasr.search.decoder import Decoder
+from wfstasr.search.decoder import FEW_HEADS, Decoder
 from wfstasr.search.walker import Walker
 
 _MOST_ENCODED_BYTES = 2 << 30
@@ -87,7 +87,8 @@ class Searchable:
         units = self.graph.model.units
         # A predictor's rows are audio, and only its letters ever reach a decoder.
         width = units.pdf_count if self.graph.model.predictor else self.graph.model.pdf_count
-        return Decoder(self.graph.hclg.searchable(self.hotwords), width, units)
+        room = FEW_HEADS if self.graph.is_small else None
+        return Decoder(self.graph.hclg.searchable(self.hotwords), width, units, room)
 
     def take_idle(self) -> Decoder:
         return self.pool.take(self, self._new_decoder)

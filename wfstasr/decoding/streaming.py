@@ -6,12 +6,16 @@ from types import TracebackType
 import numpy as np
 
 from wfstasr._core.arrays import Array
+from wfstasr.acoustic.frames import Scores
+from wfstasr.acoustic.hearing import Hearing
 from wfstasr.acoustic.stream import ScoreStream
+from wfstasr.decoding import pacing
 from wfstasr.decoding.endpoints import Segmenter
 from wfstasr.decoding.library import Sessions
 from wfstasr.decoding.provisional import ProvisionalSearch
 from wfstasr.decoding.search import Search
 from wfstasr.decoding.searchable import Encodings
+from wfstasr.decoding.taping import TapedStream
 from wfstasr.decoding.wake_phrases import WakePhrases
 from wfstasr.decoding.waking import Gate
 from wfstasr.errors import InputError
@@ -30,7 +34,7 @@ class _Open:
     def __init__(self, sessions: Sessions, scores: ScoreStream, wake: WakePhrases | None) -> None:
         self.sessions = sessions
         self.scores = scores
-        self.session = sessions.next()
+        self.session = self._latest = sessions.next()
         model = self.session.engine.graph.model
         self.frame_seconds = model.frame_seconds
         self._spread = model.units.spread
@@ -42,6 +46,9 @@ class _Open:
         self._speaking: Search | None = None  # a search whose speech is all still held back
         self.encodings: Encodings | None = None  # which a gate shares with the open utterance
         self.gate = Gate(wake, self) if wake else None
+        self._ended: list[Result] = []  # results that the caller has not been given yet
+        self._partial: list[Word] | None = None
+        self.patience = self._patience()
 
     @property
     def is_awake(self) -> bool:
@@ -49,7 +56,7 @@ class _Open:
 
     def begin(self, offset: int) -> Search:
         """An utterance keeps the session that it began with."""
-        self.session = self.sessions.next()
+        self.session = self._latest
         return self._search_from(offset)
 
     def _search_from(self, offset: int) -> Search:
@@ -62,23 +69,44 @@ class _Open:
         return self.results(self.segmenter.push(blocks, self.begin))
 
     def finish(self) -> list[Result]:
+        self.catch_up()
+        self._latest = self.sessions.next()
         if self.gate:
-            return self.gate.finish(self.scores.finish())
-        return self.results(self.segmenter.all_of(self.scores.finish(), self.begin))
+            return self._ended + self.gate.finish(self.scores.finish())
+        return self._ended + self.results(self.segmenter.all_of(self.scores.finish(), self.begin))
 
     def skip(self, frame_count: int) -> None:
         self.scores.skip(frame_count)
 
-    def push(self, chunk: Array | bytes) -> list[Result]:
-        blocks = self.scores.push(chunk)
-        if not self._provisional:
-            return self._searched(blocks)
+    def _patience(self) -> float:
+        if not self.is_awake:
+            return pacing.ASLEEP
+        rules, search = self.session.endpoints, self.segmenter.search
+        return pacing.patience(rules, self.scores, search, self.frame_seconds)
+
+    def catch_up(self) -> None:
+        """Search all that has been gathered."""
+        if not self.scores.gathered_seconds:
+            return
+        self._partial = None
+        blocks = self.scores.release()
         try:
-            return self._searched(self._provisional.noted(blocks))
+            noted = self._provisional.noted(blocks) if self._provisional else blocks
+            self._ended += self._searched(noted)
         finally:
-            # The next utterance may begin among the scores that a sleeping stream has seen.
-            watch = self.gate.watch if self.gate else None
-            self._provisional.forget_before(watch or self.segmenter.search)
+            if self._provisional:
+                # The next utterance may begin among the scores that a sleeping stream has seen.
+                watch = self.gate.watch if self.gate else None
+                self._provisional.forget_before(watch or self.segmenter.search)
+        self.patience = self._patience()
+
+    def push(self, chunk: Array | bytes) -> list[Result]:
+        self._follow_changes()
+        self.scores.gather(chunk)
+        if self.scores.gathered_seconds >= self.patience:
+            self.catch_up()
+        ended, self._ended = self._ended, []
+        return ended
 
     def _timed(self, words: list[Word], end_frame: int) -> list[Word]:
         """The spoken words of the open utterance, with the times of their sound."""
@@ -91,6 +119,15 @@ class _Open:
         return spread_words(words, self._spread, first * seconds, end_frame * seconds)
 
     def partial(self) -> list[Word]:
+        if self.is_awake and self.scores.gathered_seconds >= pacing.BETWEEN_PARTIALS:
+            self.catch_up()
+        if not self.is_awake:
+            return []
+        if self._partial is None:
+            self._partial = self._best_words()
+        return list(self._partial)
+
+    def _best_words(self) -> list[Word]:
         """The open utterance's best words, with those of any speech that is held back."""
         search = self.segmenter.search
         now = self.segmenter.frame_count
@@ -129,20 +166,24 @@ class _Open:
         search.abandon()
         self.scores.skip(search.frame_count)
 
-    def follow_changes(self) -> None:
+    def _follow_changes(self) -> None:
         """Let a change of G or options apply to the next speech.
 
         The next search begins in the pause after an utterance, so it is already open by the time
         that the caller has seen the result. If it has heard only silence, it is begun again.
         """
-        search = self.segmenter.search
         latest = self.sessions.next()
+        if latest != self._latest:
+            self.catch_up()  # since that audio came before the change
+            self._latest = latest
         if latest == self.session or not self.is_awake:
             return
+        search = self.segmenter.search
         if search and self.session.endpoints.pause is None:
             return
         if search and (search is self._speaking or search.trailing_pause()[1]):
             return
+        self._partial = None
         if self._holds_speech():
             self._speaking = search or self._search_from(self.segmenter.frame_count)
             self.segmenter.search = self._speaking
@@ -197,7 +238,7 @@ class Stream:
     ) -> None:
         self._open: _Open | None = _Open(sessions, scores, wake)
         self._seconds_at_end = 0.0
-        self._wakings = self._open.gate.wakings if self._open.gate else []
+        self._wakings: list[Word] = []
 
     def __enter__(self) -> "Stream":
         return self
@@ -229,6 +270,12 @@ class Stream:
         return round(frame_count * self._open.frame_seconds, 6)
 
     @property
+    def patience(self) -> float:
+        """The seconds of audio that `feed` will only gather, since no utterance can end in them."""
+        state = self._open
+        return max(state.patience - state.scores.gathered_seconds, 0) if state else 0
+
+    @property
     def awake(self) -> bool:
         """Whether speech is being decoded. With a wake phrase, that is only so after the phrase."""
         return bool(self._open and self._open.is_awake)
@@ -244,17 +291,19 @@ class Stream:
         Raises:
             InputError: If the stream is finished.
         """
-        if gate := self._require_open().gate:
-            gate.wake()
+        state = self._require_open()
+        if state.gate:
+            state.catch_up()
+            state.gate.wake()
 
     @property
     def partial(self) -> list[Word]:
         """The best words so far of the utterance in progress. Later speech may change them.
 
-        With a model that hears whole utterances, asking costs time, so the answer is renewed only
-        about once a second.
+        Asking costs time, so the answer is renewed at most ten times a second, and about once a
+        second with a model that hears whole utterances.
         """
-        return self._open.partial() if self._open and self._open.is_awake else []
+        return self._open.partial() if self._open else []
 
     @property
     def stable(self) -> list[Word]:
@@ -271,6 +320,10 @@ class Stream:
         """
         self._require_open().sessions.use(LanguageSource(lm, grammar))
 
+    def _take_wakings(self, state: _Open) -> None:
+        if state.gate:
+            self._wakings, state.gate.wakings = state.gate.wakings, []
+
     def feed(self, chunk: Array | bytes) -> list[Result]:
         """Take more input. The caller may use its buffer again at once.
 
@@ -285,18 +338,19 @@ class Stream:
             InputError: If the chunk is bad, or the stream is finished.
         """
         state = self._require_open()
-        self._wakings.clear()
-        state.follow_changes()
-        return state.push(chunk)
+        try:
+            return state.push(chunk)
+        finally:
+            self._take_wakings(state)
 
     def finish(self) -> list[Result]:
         """End the stream, and return the utterances that were still open."""
         if not (state := self._open):
             return []
-        self._wakings.clear()
         try:
             return state.finish()
         finally:
+            self._take_wakings(state)
             self.close()
 
     def close(self) -> None:
@@ -308,3 +362,20 @@ class Stream:
             if self._open.gate:
                 self._open.gate.close()
             self._open = None
+
+
+def open_stream(
+    sessions: Sessions,
+    sample_rate: int | None,
+    scores: Scores = False,
+    wake: WakePhrases | None = None,
+) -> Stream:
+    """Open a stream of audio at a rate, or else of features or `scores`."""
+    engine = sessions.plain_engine
+    model = engine.graph.model
+    hearing = Hearing(model, scores)
+    if not engine.outputs.use_audio:
+        return Stream(sessions, hearing.stream(sample_rate), wake)
+    taped = TapedStream(hearing.reader, sample_rate, model.frame_seconds)
+    sessions.listen_to(taped.tape)
+    return Stream(sessions, taped, wake)

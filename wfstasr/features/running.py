@@ -74,6 +74,11 @@ class RunningPipeline:
         self._window = RunningWindow(pipeline.window)
         self._online = RunningSteps(pipeline.online) if pipeline.online else None
 
+    @property
+    def holds_speech(self) -> bool:
+        """Whether speech is waiting for a better mean."""
+        return bool(self._count and len(self._waiting))
+
     def _counted(self, base: Cleaned) -> Array:
         frontend = self._pipeline.frontend
         if self._cleaner or not frontend:  # without a front end, silence cannot be told

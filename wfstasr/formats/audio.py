@@ -21,6 +21,7 @@ SAMPLE_RATES = range(1000, 768_001)
 MAX_HOURS = 24
 _LOUDEST = np.float64(1e10)
 _LOUDEST_FLOAT = 100  # 40 dB over full scale, which leaves room for audio scaled to unit variance
+_INT16_STEP = np.float32(2**-15)
 _BLOCK_SAMPLES = 1 << 20
 _UNKNOWN_FRAMES = 2**63 - 1  # libsndfile's length for a stream whose header has none
 _SLACK_SECONDS = 0.02  # some programs count the header as data, or estimate the length
@@ -119,6 +120,9 @@ class SampleConverter:
 
     def convert(self, samples: Array) -> Array:
         """Integers or floats, as [sample] or [sample, channel], become one channel of floats."""
+        if samples.dtype == np.int16 and samples.ndim == 1:  # these cannot be on a wrong scale
+            self.count += len(samples)
+            return samples * _INT16_STEP
         if samples.ndim not in (1, 2) or samples.dtype not in ("i2", "i4", "f2", "f4", "f8"):
             raise InputError(
                 f"audio must be int16, int32 or float, as [sample] or [sample, channel]; this is "

@@ -9,7 +9,7 @@ from wfstasr._core.flat_fst import FlatFst
 from wfstasr._core.options import SearchOptions
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.graph.compose import Composition
-from wfstasr.search.decoder import Decoder
+from wfstasr.search.decoder import FEW_HEADS, Decoder
 from wfstasr.search.history import Trellis
 from wfstasr.search.path import Path
 
@@ -64,8 +64,8 @@ class CommandDecoder:
         self._surroundings = model.units.surroundings
         self._quiet = model.pdf_count
         self._garbage = model.pdf_count + 1
-        self._main = Decoder(fst, model.pdf_count + 2, model.units)
-        self._guesser = Decoder(second, model.pdf_count + 2, model.units)
+        self._main = Decoder(fst, model.pdf_count + 2, model.units, FEW_HEADS)
+        self._guesser = Decoder(second, model.pdf_count + 2, model.units, FEW_HEADS // 2)
         self._options = SearchOptions()
         self._levels: list[Array] = []
         self._bonuses: _Bonuses | None = None

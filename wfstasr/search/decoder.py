@@ -13,9 +13,10 @@ from wfstasr.graph.compose import Composition, GraphArrays
 from wfstasr.search import history, viterbi
 from wfstasr.search.path import Path, read_back
 
-# The arrays start with room for this many heads and steps, and double when they are full.
+# The arrays start with room for this many heads, and double when they are full.
 _FIRST_HEADS = 1 << 15
-_FIRST_STEPS = 1 << 18
+FEW_HEADS = 1 << 10  # for small graphs, of which very many searches may be open at once
+_STEPS_A_HEAD = 8
 MAX_HEADS = 1 << 26
 _WIDENING = 0.1  # ranks lie further apart than costs; this keeps a beam about as safe as without
 
@@ -23,10 +24,13 @@ _WIDENING = 0.1  # ranks lie further apart than costs; this keeps a beam about a
 class Decoder:
     """Runs the Viterbi search over one FST, and keeps its memory from one utterance to the next.
 
-    Only one thread may use it at a time.
+    Only one thread may use it at a time. It starts with `room` for so many heads.
     """
 
-    def __init__(self, fst: FlatFst | Composition, pdf_count: int, units: Units) -> None:
+    def __init__(
+        self, fst: FlatFst | Composition, pdf_count: int, units: Units, room: int | None = None
+    ) -> None:
+        room = room or _FIRST_HEADS
         self._fst = fst
         self._units = units
         self._options = SearchOptions()
@@ -35,14 +39,14 @@ class Decoder:
         self._restarted_at = -1
         self._work = viterbi.Work(
             control=np.zeros(1, viterbi.CONTROL),
-            live=pages(_FIRST_HEADS, viterbi.HEAD),
-            heads=pages(_FIRST_HEADS, viterbi.HEAD),
-            candidates=pages(_FIRST_HEADS, viterbi.CANDIDATE),
-            queue=pages(_FIRST_HEADS, np.uint32),
-            owners=pages(_FIRST_HEADS, np.uint32),
-            shifts=pages(_FIRST_HEADS, np.uint32),
-            steps=pages(_FIRST_STEPS, viterbi.STEP),
-            merges=pages(_FIRST_STEPS, viterbi.MERGE),
+            live=pages(room, viterbi.HEAD),
+            heads=pages(room, viterbi.HEAD),
+            candidates=pages(room, viterbi.CANDIDATE),
+            queue=pages(room, np.uint32),
+            owners=pages(room, np.uint32),
+            shifts=pages(room, np.uint32),
+            steps=pages(_STEPS_A_HEAD * room, viterbi.STEP),
+            merges=pages(_STEPS_A_HEAD * room, viterbi.MERGE),
             slots=pages(len(self._graph.states), np.uint32),
             acoustic=np.zeros((2, pdf_count), np.float32),
             histogram=np.zeros(viterbi.HISTOGRAM_BINS + 1, np.int32),

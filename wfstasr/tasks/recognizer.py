@@ -9,7 +9,6 @@ from types import EllipsisType
 from wfstasr._core.arrays import Array, require
 from wfstasr._core.options import EndpointRules, SearchOptions
 from wfstasr.acoustic.frames import Scores, utterance_of, utterances_of
-from wfstasr.acoustic.hearing import Hearing
 from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.decoding.batches import after, run_batch
@@ -19,8 +18,7 @@ from wfstasr.decoding.neural_rescoring import NeuralRescorer, neural_rescorer
 from wfstasr.decoding.recognition import Recognition
 from wfstasr.decoding.session import Session
 from wfstasr.decoding.stages import Outputs, SentenceCost
-from wfstasr.decoding.streaming import Stream
-from wfstasr.decoding.taping import Tape, TapedStream
+from wfstasr.decoding.streaming import Stream, open_stream
 from wfstasr.decoding.wake_phrases import wake_phrases
 from wfstasr.decoding.workers import SharedFile
 from wfstasr.errors import option
@@ -144,7 +142,13 @@ class Recognizer:
         settings = first.model.defaults.changed(**options)
         dictation = _fallback_graph(fallback, lm, first, builder)
         self._library = Library(
-            builder, first, outputs, settings, endpoints or EndpointRules(), dictation
+            builder,
+            first,
+            outputs,
+            settings,
+            endpoints or EndpointRules(),
+            dictation,
+            None if given and not source else source,
         )
         is_file = graph is not None and not isinstance(graph, Graph) and stored_kind(graph)
         if is_file and model is None and first is given:
@@ -245,10 +249,9 @@ class Recognizer:
         grammar: GrammarSource | None,
         hotwords: HotwordSource,
         endpoints: EndpointRules | None = None,
-        tape: Tape | None = None,
     ) -> Sessions:
         source = LanguageSource(lm, grammar)
-        return Sessions(self._library, source, hotwords_of(hotwords), endpoints, tape)
+        return Sessions(self._library, source, hotwords_of(hotwords), endpoints)
 
     def session(self) -> Session:
         """The graph and options as they are now, which later changes do not touch."""
@@ -358,11 +361,11 @@ class Recognizer:
             phrases or (wake_threshold is None and wake_seconds is None),
             f"a wake threshold or time needs a phrase; give one with {option('wake', ...)}",
         )
-        model = self.graph.model
-        hearing = Hearing(model, scores)
-        if not self._library.current.outputs.use_audio:
-            return Stream(
-                self._sessions(lm, grammar, hotwords, rules), hearing.stream(sample_rate), phrases
-            )
-        taped = TapedStream(hearing.reader, sample_rate, model.frame_seconds)
-        return Stream(self._sessions(lm, grammar, hotwords, rules, taped.tape), taped, phrases)
+        return open_stream(
+            self._sessions(lm, grammar, hotwords, rules), sample_rate, scores, phrases
+        )
+
+
+def library_of(recognizer: Recognizer) -> Library:
+    """The graphs and settings behind a recognizer, on which a server builds."""
+    return recognizer._library

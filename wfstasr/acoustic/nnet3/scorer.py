@@ -13,7 +13,7 @@ from wfstasr.acoustic.nnet3.running import Run
 from wfstasr.acoustic.scoring import Reach, Scorer, Scoring
 
 _BLOCK_ROWS = 96
-_LIVE_FRAMES = 24  # about as many as Kaldi takes at a time
+_LIVE_FRAMES = 12  # the fewest to run at a time
 _RECURRENT_FRAMES = 48  # what a recurrence hears first, where it must start in mid-recording
 _LARGEST_SCORE = 1e20
 
@@ -82,19 +82,20 @@ class Nnet3Scorer(Scorer):
 
 
 class _NetworkScoring(Scoring):
-    """Gives the network blocks that begin at fixed frames, and keeps its state between them."""
+    """Gives the network as many whole blocks as have come, and keeps its state between them."""
 
     def __init__(self, scorer: Nnet3Scorer, is_live: bool) -> None:
         super().__init__(scorer, is_live)
         self._run = Run(scorer.network)
         self._scores_of = scorer.scores_of
-        self._due = self._block + self._reach.right  # so that every block gives as many rows
+        self._lead = self._reach.right  # so that the first block gives as many rows as later ones
 
     def push(self, frames: Array, is_last: bool = False) -> Iterator[Array]:
         frames = np.concatenate([self._frames, frames])
-        while len(frames) >= self._due:
-            block, frames = frames[: self._due], frames[self._due :]
-            self._due = self._block
+        while len(frames) >= self._lead + self._block:
+            count = min(len(frames) - self._lead, self._reach.block) // self._block * self._block
+            block, frames = np.split(frames, [self._lead + count])
+            self._lead = 0
             yield self._scores_of(self._run.push(block))
         self._frames = frames.copy()
         if is_last and len(rows := self._run.push(frames, is_last=True)):

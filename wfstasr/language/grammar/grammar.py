@@ -99,12 +99,17 @@ class Grammar:
 
     @classmethod
     def _of(
-        cls, document: Document, path: FilePath | None, depth: int | None, strict: bool = False
+        cls,
+        document: Document,
+        path: FilePath | None,
+        depth: int | None,
+        strict: bool = False,
+        local_files: bool = True,
     ) -> "Grammar":
         if document.syntax in (HOME_ASSISTANT, RHASSPY):
             intents, language = tuple(document.public), document.setting("language")
             return cls(document.rules, intents, templates=document.syntax, language=language)
-        rules = reading.Linker(document, path, strict).rules
+        rules = reading.Linker(document, path, strict, local_files).rules
         root = document.setting("root")
         # With a root, a public rule that the root uses is a part of sentences, not one itself.
         names = document.public
@@ -138,13 +143,17 @@ class Grammar:
         return cls._of(reading.read_document(found, strict), found, depth, strict)
 
     @classmethod
-    def from_text(cls, text: str, *, depth: int | None = None) -> "Grammar":
+    def from_text(
+        cls, text: str, *, depth: int | None = None, local_files: bool = True
+    ) -> "Grammar":
         """Parse the text of a grammar.
 
         Args:
             text: A grammar in any text format that `read` takes. The files that it refers to are
                 looked for in the working directory.
             depth: As for `read`.
+            local_files: Whether it may refer to files at all, besides the shipped grammars. Turn
+                this off for a stranger's text.
 
         Returns:
             The grammar.
@@ -152,6 +161,8 @@ class Grammar:
         Raises:
             InputError: As for `read`.
         """
+        if not local_files:
+            return cls._of(reading.parse_alone(text, "the grammar"), None, depth, local_files=False)
         return cls._of(reading.parse_document(text, "the grammar", None), None, depth)
 
     @classmethod

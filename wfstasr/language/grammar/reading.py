@@ -20,6 +20,7 @@ from wfstasr.language.grammar.srgs_xml import read_xml
 from wfstasr.language.grammar.tag_formats import with_tag_formats
 from wfstasr.language.grammar.templates.files import HOME_ASSISTANT, RHASSPY, syntax_of
 from wfstasr.language.grammar.templates.finding import parse_templates, read_folder
+from wfstasr.language.grammar.templates.rhasspy import read_rhasspy_alone
 from wfstasr.language.grammar.tree import Node
 
 MAX_BYTES = 20_000_000
@@ -124,6 +125,14 @@ def parse_document(
     return single_rule(phrase_list(phrases))
 
 
+def parse_alone(text: str, source: object) -> Document:
+    """Parse a grammar without reading any file."""
+    text = text.removeprefix("\ufeff")
+    if syntax_of(text, source) == RHASSPY:
+        return read_rhasspy_alone(text, source)
+    return parse_document(text, source, None)
+
+
 def read_document(path: Path, strict: bool = False) -> Document:
     if path.is_dir():
         return read_folder(path)
@@ -141,9 +150,19 @@ def read_document(path: Path, strict: bool = False) -> Document:
 
 
 class Linker:
-    """Gathers the rules of a document and of those it refers to, each under a key of its own."""
+    """Gathers the rules of a document and of those it refers to, each under a key of its own.
 
-    def __init__(self, document: Document, path: FilePath | None, strict: bool = False) -> None:
+    Without `local_files`, it may refer only to the shipped grammars.
+    """
+
+    def __init__(
+        self,
+        document: Document,
+        path: FilePath | None,
+        strict: bool = False,
+        local_files: bool = True,
+    ) -> None:
+        self._local_files = local_files
         self._strict = strict
         self.rules: dict[str, Node] = {}
         self._by_path: dict[Path, tuple[Document, str]] = {}
@@ -178,8 +197,8 @@ class Linker:
         return self._by_path[path.resolve()]
 
     @staticmethod
-    def _places(name: str, importer: Document, folder: Path) -> Iterator[Path]:
-        """Where a JSGF grammar may be: by its package, beside the importer, or shipped."""
+    def _local_places(name: str, importer: Document, folder: Path) -> Iterator[Path]:
+        """Where a JSGF grammar may be: by its package, or beside the importer."""
         *package, simple = name.split(".")
         root = folder.resolve().joinpath(*[".."] * importer.name.count("."))
         for base in (folder.joinpath(*package), root.joinpath(*package), folder):
@@ -191,6 +210,11 @@ class Linker:
             p for suffix in _JSGF_SUFFIXES for p in folder.glob(f"*{suffix}") if p.is_file()
         )
         yield from (path for path in siblings if declaration.search(_start_of(path)))
+
+    def _places(self, name: str, importer: Document, folder: Path) -> Iterator[Path]:
+        if self._local_files:
+            yield from self._local_places(name, importer, folder)
+        *package, simple = name.split(".")
         if package in ([], ["wfstasr"]):
             yield shipped(f"graphs/{simple}.gram")
 
@@ -206,8 +230,9 @@ class Linker:
         )
         path = next((path for path in places if path.is_file()), None)
         if not path:
+            fix = "put it in this grammar's folder" if self._local_files else "copy its rules in"
             raise InputError(
-                f"{place}: cannot find the grammar of <{name}>; put it in this grammar's folder, "
+                f"{place}: cannot find the grammar of <{name}>; {fix}, "
                 f"or use a shipped one; {_shipped_hint(grammar)}"
             )
         document, prefix = self._open(path, place)
@@ -233,6 +258,11 @@ class Linker:
         if scheme == "builtin" and not is_shipped:
             hint = _shipped_hint(name.removeprefix("grammar/"))
             raise InputError(f"{ref.place}: there is no grammar '{uri[:60]}'; {hint}")
+        if not is_shipped and not self._local_files:
+            raise InputError(
+                f"{ref.place}: this grammar may not refer to files; copy the rules of "
+                f"'{uri[:60]}' into it"
+            )
         if not is_shipped and (scheme not in ("", "file") or host):
             raise InputError(
                 f"{ref.place}: '{uri}' is not a local file, and URLs are never fetched; "

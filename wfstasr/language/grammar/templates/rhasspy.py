@@ -93,6 +93,7 @@ class _Profile:
     def __init__(self, folder: Path | None, texts: Texts) -> None:
         self._folder = folder or Path()
         self._texts = texts
+        self.reads_slots = True
         self._language = _language(folder, texts)
         self._sentences: dict[str, list[Node]] = {}
         self._rules: dict[str, Node] = {}
@@ -145,10 +146,12 @@ class _Profile:
         if not re.fullmatch(r"\w[^\\\0]{0,200}", name) or ".." in PurePosixPath(name).parts:
             raise InputError(f"{place}: ${name[:40]} must name a file inside the folder 'slots'")
         path = self._folder / "slots" / name
-        if path.is_file():
+        if self.reads_slots and path.is_file():
             return slot_values(self._texts.read(path), path, self._language, self._resolver(""))
         if built_in := _BUILT_IN_SLOTS.get(name, {}).get(self._language[:2]):
             return tree.one_of(*built_in.split())
+        if not self.reads_slots:
+            return tree.VOID
         if (self._folder / "slot_programs" / name.partition(",")[0]).is_file():
             raise InputError(
                 f"{place}: ${name} is a slot program, and programs are never run; "
@@ -210,6 +213,14 @@ def _document(
 def read_rhasspy_text(text: str, source: object, folder: Path | None) -> Document:
     """Parse one file of sentences, with the slots of the profile that it lies in."""
     return _document([(text, source)], source, folder, Texts())
+
+
+def read_rhasspy_alone(text: str, source: object) -> Document:
+    """Parse sentences without reading any file. Their slots are empty, and can be filled later."""
+    profile = _Profile(None, Texts())
+    profile.reads_slots = False
+    profile.add(text, source)
+    return profile.document(source)
 
 
 def read_rhasspy_folder(folder: Path) -> Document:
