@@ -26,6 +26,7 @@ SCRIPTS = [
     "compensation.py --every 2 --first 1",
     "wake.py misses cost",
     "noisy_training.py",
+    "serving.py",
     "results.py",
     "confidence.py check",
     "faults.py",

@@ -41,3 +41,12 @@ def require_memory(needed: float, job: str, fix: str) -> None:
             f"{job} needs about {needed / 1e6:,.0f} MB more memory, and "
             f"{max(left, 0) / 1e6:,.0f} MB are free; {fix}"
         )
+
+
+def limit_growth(more_bytes: float) -> None:
+    """Make allocations fail once this process has grown by so much. Only Linux can."""
+    import resource
+
+    with contextlib.suppress(OSError, TypeError, ValueError):
+        most = 1024 * _number("/proc/self/status", r"^VmSize:\s+(\d+)") + int(more_bytes)
+        resource.setrlimit(resource.RLIMIT_AS, (most, most))

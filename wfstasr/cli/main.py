@@ -15,6 +15,7 @@ from wfstasr.cli import (
     listening,
     lm,
     pronunciations,
+    serving,
     training,
 )
 from wfstasr.cli.common import BAD_INPUT, Formatter
@@ -42,7 +43,17 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (decoding, listening, inspection, graphs, training, grammars, lm, pronunciations):
+    for module in (
+        decoding,
+        listening,
+        serving,
+        inspection,
+        graphs,
+        training,
+        grammars,
+        lm,
+        pronunciations,
+    ):
         module.add_commands(commands)
     return parser
 

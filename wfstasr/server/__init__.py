@@ -1,0 +1,1 @@
+"""`wfstasr serve`: other programs' protocols, a page for writing grammars, and their guards."""
