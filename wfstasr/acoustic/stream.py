@@ -54,6 +54,11 @@ class ScoreStream:
         return bool(self._running and self._running.holds_speech)
 
     @property
+    def quiet_seconds(self) -> float:
+        """For how long no speech has been heard, which is known before the scores are."""
+        return self._reader.seconds(self._running.quiet_frames) if self._running else 0
+
+    @property
     def gathered_seconds(self) -> float:
         """The audio that waits for `release`. Features and scores never have to."""
         if not self._extractor and self._gathered:

@@ -50,8 +50,11 @@ class Segmenter:
     def _frames_to_next_check(self, search: Search) -> int:
         """A pause that is nearly long enough is looked at again as soon as it may be."""
         pause = (self._rules.pause or 0) / self._frame_seconds
-        lacking = math.ceil(min(pause - search.trailing_pause()[0], self._step) - 1e-6)
-        return lacking if lacking > 0 else self._step
+        frames, has_spoken = search.trailing_pause()
+        lacking = math.ceil(pause - frames - 1e-6)
+        if lacking > 0:
+            return min(lacking, max(self._step, lacking // 2))
+        return self._step if has_spoken else 2 * self._step
 
     def push(self, blocks: Iterable[Array], begin: Begin) -> Iterator[Search]:
         """The searches that these scores end."""

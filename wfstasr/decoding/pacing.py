@@ -25,16 +25,14 @@ def patience(
         return LONGEST
     if scores.holds_speech_back:
         return _UNFORESEEN
-    lacking = rules.pause
-    if search:
-        length = search.frame_count * frame_seconds
-        if length + LONGEST >= min(rules.long_seconds, rules.longest_seconds):
-            lacking = min(lacking, rules.pause_when_long)
-        pause_frames, has_spoken = search.trailing_pause()
-        if has_spoken:
-            lacking -= pause_frames * frame_seconds
-    if lacking <= 0:  # the sentence is unfinished
+    pause_frames, has_spoken = search.trailing_pause() if search else (0, False)
+    needed = rules.pause
+    length = search.frame_count * frame_seconds if search else 0
+    if length + LONGEST >= min(rules.long_seconds, rules.longest_seconds):
+        needed = min(needed, rules.pause_when_long)
+    if not has_spoken and not scores.waits_for_mean:
+        return min(max(needed, _SHORTEST), LONGEST)
+    lacking = needed - max(pause_frames * frame_seconds if has_spoken else 0, scores.quiet_seconds)
+    if lacking <= 0:  # the sentence is unfinished, or its last frames are in doubt
         return _UNFORESEEN
-    if scores.waits_for_mean:  # it comes out about halfway through the pause
-        lacking = min(lacking, rules.pause / 2)
     return min(max(_SHARE * lacking, _SHORTEST), LONGEST)

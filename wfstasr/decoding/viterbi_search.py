@@ -41,6 +41,7 @@ class ViterbiSearch(Search):
         self._id = id
         self.offset = offset
         self.frame_count = 0
+        self._pause: tuple[int, bool] | None = None
         units = graph.model.units
         self._wants_lattice = lattice_beam > 0
         self._rivals_beam = 0.0
@@ -63,6 +64,7 @@ class ViterbiSearch(Search):
     def advance(self, blocks: Iterable[Array]) -> None:
         for scores in blocks:
             self.frame_count += len(scores)
+            self._pause = None
             for _, decoder in self._taken:
                 decoder.advance(scores)
 
@@ -76,7 +78,8 @@ class ViterbiSearch(Search):
         return int(path.frames[: self._decoder.settled_arcs()].max(initial=-1))
 
     def trailing_pause(self) -> tuple[int, bool]:
-        return self._decoder.trailing_pause()
+        self._pause = self._pause or self._decoder.trailing_pause()
+        return self._pause
 
     def can_end(self, within: float) -> bool:
         return self._decoder.can_end(within)

@@ -65,7 +65,7 @@ class Cleaner:
     def __init__(self, frontend: Spectral) -> None:
         self._frontend = frontend
         self._network = VoiceNetwork()
-        self._voicing = Voicing()
+        self.voicing = Voicing()
         self._noise: Array | None = None
         # These two are for the frames that wait to be marked.
         self._frames = np.zeros((0, frontend.dimension), np.float32)
@@ -94,7 +94,7 @@ class Cleaner:
         else:
             heard = self._network.push(self._cepstra(base), is_last)
             self._hints = np.zeros((len(self._frames) + len(base), 0), np.float32)
-        is_voiced = self._voicing.push(heard.speech, is_last)
+        is_voiced = self.voicing.push(heard.speech, is_last)
         frames, self._frames = np.split(np.vstack([self._frames, base]), [len(is_voiced)])
         hints, self._hints = np.split(self._hints, [len(is_voiced)])
         return Cleaned(frames, is_voiced, hints)

@@ -79,6 +79,13 @@ class RunningPipeline:
         """Whether speech is waiting for a better mean."""
         return bool(self._count and len(self._waiting))
 
+    @property
+    def quiet_frames(self) -> int:
+        """How many of the last frames are not known to hold speech."""
+        return (
+            self._cleaner.voicing.quiet_frames if self._cleaner else int(self._state[_QUIET_FRAMES])
+        )
+
     def _counted(self, base: Cleaned) -> Array:
         frontend = self._pipeline.frontend
         if self._cleaner or not frontend:  # without a front end, silence cannot be told

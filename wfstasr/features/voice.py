@@ -118,8 +118,15 @@ def _recur(recurrent: Array, gates: Array, states: Array) -> None:
             states[step + 1, i] = kept * before[i] + (1 - kept) * (new - 1)
 
 
-def _layer(weights: Array, values: Array) -> Array:
-    return values @ weights[:, :-1].T + weights[:, -1]
+@cache
+def _transposed(name: str) -> Array:
+    """BLAS multiplies a few rows by a matrix in this order without first copying the matrix."""
+    return np.ascontiguousarray(getattr(shipped_weights(), name).T)
+
+
+def _layer(name: str, values: Array) -> Array:
+    weights = _transposed(name)
+    return values @ weights[:-1] + weights[-1]
 
 
 class VoiceNetwork:
@@ -137,14 +144,14 @@ class VoiceNetwork:
         inputs = np.empty((steps, WINDOW + 1, CEPSTRA), np.float32)
         fill_inputs(frames, self._mean, self._step_count, inputs)
         self._step_count += steps
-        local = np.maximum(_layer(weights.first, inputs.reshape(steps, INPUTS)), 0)
-        local = np.maximum(_layer(weights.second, local), 0)
+        local = np.maximum(_layer("first", inputs.reshape(steps, INPUTS)), 0)
+        local = np.maximum(_layer("second", local), 0)
         states = np.empty((steps + 1, len(self._state)), np.float32)
         states[0] = self._state
-        _recur(weights.recurrent, _layer(weights.gates, local), states)
+        _recur(weights.recurrent, _layer("gates", local), states)
         self._state = states[-1].copy()
-        mixed = np.maximum(_layer(weights.mixing, np.hstack([local, states[1:]])), 0)
-        return _layer(weights.last, mixed).reshape(steps * STEP, OUTPUTS)
+        mixed = np.maximum(_layer("mixing", np.hstack([local, states[1:]])), 0)
+        return _layer("last", mixed).reshape(steps * STEP, OUTPUTS)
 
     def push(self, cepstra: Array, is_last: bool = False) -> Heard:
         """Take more of FRONTEND's cepstra, and return what is heard in those that are now ready."""

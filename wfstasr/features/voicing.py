@@ -36,6 +36,11 @@ class Voicing:
         self._since_sure = _AFTER_SURE
         self._frame_count = 0
 
+    @property
+    def quiet_frames(self) -> int:
+        """How many of the last frames are not known to hold speech."""
+        return self._since_likely + len(self._waiting)
+
     def push(self, speech: Array, is_last: bool = False) -> Array:
         """Take more probabilities of speech, and return the decisions that are now final."""
         self._frame_count += len(speech)

@@ -117,10 +117,10 @@ class Call:
             del self._held[:whole]
             step(audio)
 
-    async def _work(self, step: Callable[[bytes], None]) -> None:
+    async def _work(self, step: Callable[[bytes], None], slack: float = 0) -> None:
         caller, started = self._caller, time.monotonic()
         count, before = len(self.finals), self._seconds
-        _, seconds = await caller.work(partial(self._locked, step))
+        _, seconds = await caller.work(partial(self._locked, step), slack)
         metrics = caller.service.metrics
         metrics.note_work(self._seconds - before, seconds)
         for final in list(self.finals)[count:]:
@@ -129,7 +129,8 @@ class Call:
     async def feed(self, audio: bytes) -> None:
         self._held += audio
         if len(self._held) >= self._due:
-            await self._work(self._advance)
+            # The stream takes long steps only while its utterance is far from an end.
+            await self._work(self._advance, slack=len(self._held) / 2 / self.setup.rate)
 
     async def finish(self) -> Final:
         """End the open utterance, and take all the results that are left as one."""
@@ -160,7 +161,7 @@ class Call:
 
     def close(self) -> None:
         """Give the stream's memory back, once any work on it has ended."""
-        self._caller.service.threads.submit(self._locked, self._close)
+        self._caller.service.threads.submit(partial(self._locked, self._close))
 
     def _close(self, _: bytes) -> None:
         if self._stream:

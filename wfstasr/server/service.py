@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import TypeVar
 
 from wfstasr._core.arrays import Array
@@ -22,6 +21,7 @@ from wfstasr.server.loaded import Loaded
 from wfstasr.server.metrics import Metrics
 from wfstasr.server.remarks import diverted_to
 from wfstasr.server.settings import GRACE_SECONDS, MAX_UPLOAD_HOURS, Settings
+from wfstasr.server.threads import Threads
 from wfstasr.server.wishes import Wish
 
 Value = TypeVar("Value")
@@ -75,7 +75,7 @@ class Caller:
         return found
 
     async def work(
-        self, function: Callable[[], Value], threads: Executor | None = None
+        self, function: Callable[[], Value], slack: float = 0, threads: Threads | None = None
     ) -> tuple[Value, float]:
         """Call a function in a thread, and also return the seconds that it took there."""
 
@@ -84,8 +84,8 @@ class Caller:
             with diverted_to(self.remarks):
                 return function(), time.monotonic() - started
 
-        loop = asyncio.get_running_loop()
-        return await self.wait_for(loop.run_in_executor(threads or self.service.threads, timed))
+        future = (threads or self.service.threads).submit(timed, slack)
+        return await self.wait_for(asyncio.wrap_future(future))
 
     def sessions(self, wish: Wish, followed: Callable[[], Engine]) -> Sessions:
         """A caller's hotwords add to the server's. This may take long, so it is for a thread."""
@@ -106,7 +106,7 @@ class Caller:
         return Audio(blocks, audio.rate)
 
     async def transcribe(
-        self, read: Callable[[], Audio], wish: Wish, threads: Executor | None = None
+        self, read: Callable[[], Audio], wish: Wish, threads: Threads | None = None
     ) -> Result:
         """Decode a whole recording as `Recognizer.decode` does."""
         started = time.monotonic()
@@ -117,7 +117,7 @@ class Caller:
             decoding = Decoding(sessions.next, Hearing(library.builder.model))
             return decoding.decode(ready("", self._bounded(read())))
 
-        result, seconds = await self.work(decode, threads)
+        result, seconds = await self.work(decode, threads=threads)
         self.service.metrics.note_work(result.duration, seconds)
         self.service.metrics.note_result(result, self.protocol, time.monotonic() - started)
         return result
@@ -136,8 +136,8 @@ class Service:
         self.catalogue = catalogue
         self.settings = settings
         self.metrics = Metrics()
-        self.threads = ThreadPoolExecutor(max(_FEWEST_THREADS, all_cores()))
-        self.upload_threads = ThreadPoolExecutor(2)
+        self.threads = Threads(max(_FEWEST_THREADS, all_cores()))
+        self.upload_threads = Threads(2)
         self.callers: set[Caller] = set()
         self.is_busy = False
         self._stop_at: float | None = None
