@@ -198,7 +198,10 @@ def soak(work):
     asr, audios, chance = wfstasr.Recognizer(grammar=GRAMMAR), orders(60), random.Random(0)
     said = [[result.text for result, _ in streamed(asr, audio, len(audio))] for audio in audios]
     counts, sizes = {"equal": 0, "different": 0, "dropped": 0}, []
-    lists = [[*filter(None, texts), f"caller number {number}"] for number, texts in enumerate(said)]
+    lists = [
+        [*filter(None, texts), "never mind" + " please" * number]
+        for number, texts in enumerate(said)
+    ]
     own = [
         [result.text for result, _ in streamed(asr, audio, len(audio), grammar=phrases)]
         for audio, phrases in zip(audios, lists)

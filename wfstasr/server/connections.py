@@ -12,6 +12,12 @@ from wfstasr.server.settings import Limits
 _FEWEST_SPARE = 64
 
 
+def drop_if_deaf(transport: asyncio.WriteTransport | None) -> None:
+    """A polite close would wait for ever for a caller that reads nothing."""
+    if transport and transport.get_write_buffer_size():
+        transport.abort()
+
+
 class Connections:
     """When there are too many, the one that has waited longest makes room for the next."""
 

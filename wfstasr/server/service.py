@@ -29,6 +29,7 @@ Value = TypeVar("Value")
 TICK_SECONDS = 0.25
 _BUSY_SHARE = 0.4  # of a core; beyond it, partial results are renewed less often
 _IDLE_WHEN_STOPPING = 1.0
+_MESSAGES_A_TURN = 50
 _FEWEST_THREADS = 4  # so that a few slow utterances hold up nobody else
 
 
@@ -55,10 +56,18 @@ class Caller:
         self.stirred_at = time.monotonic()
         self.is_served = False  # then it waits for the server, and so is not idle
         self.has_gone: Callable[[], bool] = lambda: False
+        self._message_count = 0
         self.scope = asyncio.timeout(None)
 
     def stir(self) -> None:
         self.stirred_at = time.monotonic()
+
+    async def take_turn(self) -> None:
+        """Note a message. Reading a pile of them never waits, so the others get a turn here."""
+        self.stir()
+        self._message_count += 1
+        if not self._message_count % _MESSAGES_A_TURN:
+            await asyncio.sleep(0)
 
     async def wait_for(self, work: Awaitable[Value]) -> Value:
         self.is_served = True

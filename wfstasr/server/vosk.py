@@ -10,6 +10,7 @@ from wfstasr._core.arrays import require
 from wfstasr.errors import InputError
 from wfstasr.formats.audio import require_rate
 from wfstasr.server.calls import Call, Final, Setup
+from wfstasr.server.connections import drop_if_deaf
 from wfstasr.server.replies import as_vosk, final_fields
 from wfstasr.server.service import Caller, Expired, Service
 from wfstasr.server.settings import MAX_ALTERNATIVES, MAX_MESSAGE_BYTES
@@ -94,7 +95,7 @@ class _Conversation:
         async for message in self._socket:
             if message.type not in (WSMsgType.BINARY, WSMsgType.TEXT):
                 return
-            self._caller.stir()
+            await self._caller.take_turn()
             require(
                 len(message.data) <= MAX_MESSAGE_BYTES,
                 f"a message may have {MAX_MESSAGE_BYTES:,} bytes; send smaller ones",
@@ -130,6 +131,7 @@ async def converse(service: Service, request: web.Request) -> web.WebSocketRespo
     socket = web.WebSocketResponse(max_msg_size=_LARGEST_FRAME, compress=False)
     error = conversation = None
     with contextlib.ExitStack() as stack:
+        stack.callback(drop_if_deaf, request.transport)
         stack.enter_context(contextlib.suppress(ConnectionError, TimeoutError))
         try:
             async with service.caller("vosk") as caller:
@@ -148,6 +150,4 @@ async def converse(service: Service, request: web.Request) -> web.WebSocketRespo
             await conversation.conclude()
         async with asyncio.timeout(_FAREWELL_SECONDS):
             await _close(socket, error, service.is_stopping and isinstance(error, Expired))
-    if request.transport and request.transport.get_write_buffer_size():
-        request.transport.abort()  # it reads nothing, so a polite close would wait for ever
     return socket

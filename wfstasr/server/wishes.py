@@ -14,8 +14,7 @@ from wfstasr.language.hotwords.lists import Hotwords, hotwords_of
 from wfstasr.server.settings import MAX_HOTWORDS
 
 UNKNOWN = "[unk]"
-_LOOSE_SHARE = 0.1  # of the probability, for the words of a phrase list out of their phrases
-_ANOTHER_PHRASE = 0.3
+_LOOSE_SHARE = 0.4  # of the probability, for the words of a phrase list out of their phrases
 
 
 def json_object(text: str | bytes, what: str) -> dict[str, Any]:
@@ -133,4 +132,4 @@ def _as_vosk_hears(listed: tuple[str, ...]) -> Grammar:
     choice = tree.one_of(*phrases)
     if words:
         choice = tree.one_of(choice, tree.one_of(*words), weights=[1 - _LOOSE_SHARE, _LOOSE_SHARE])
-    return Grammar.from_rules({"main": tree.repeat(choice, probability=_ANOTHER_PHRASE)})
+    return Grammar.from_rules({"main": tree.repeat(choice)})

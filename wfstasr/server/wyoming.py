@@ -15,6 +15,7 @@ from wyoming.ping import Pong
 from wfstasr._core.arrays import require
 from wfstasr.errors import InputError, LimitError
 from wfstasr.formats.audio import Audio, require_rate
+from wfstasr.server.connections import drop_if_deaf
 from wfstasr.server.replies import meaning
 from wfstasr.server.service import Caller, Expired, Service
 from wfstasr.server.settings import MAX_COMMAND_BYTES, MAX_MESSAGE_BYTES
@@ -111,7 +112,7 @@ class _Conversation:
 
     async def run(self, caller: Caller, reader: asyncio.StreamReader) -> None:
         while event := await _read(reader):
-            caller.stir()
+            await caller.take_turn()
             if event.type == "describe":
                 await async_write_event(_info(self._service).event(), self._writer)
             elif event.type == "ping":
@@ -146,6 +147,5 @@ async def converse(
             except InputError as error:
                 await conversation.conclude(error)
     finally:
-        if writer.transport.get_write_buffer_size():
-            writer.transport.abort()
+        drop_if_deaf(writer.transport)
         writer.close()
