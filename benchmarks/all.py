@@ -27,6 +27,7 @@ SCRIPTS = [
     "wake.py misses cost",
     "noisy_training.py",
     "serving.py",
+    "recordings.py --every 2 --first 1",
     "results.py",
     "confidence.py check",
     "faults.py",

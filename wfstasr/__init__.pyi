@@ -45,10 +45,14 @@ from .lexicon.lexicon import Lexicon as Lexicon
 from .plots.diagrams import draw_fst as draw_fst
 from .plots.diagrams import draw_grammar as draw_grammar
 from .plots.spectrogram import plot_spectrogram as plot_spectrogram
+from .results.result import Mismatch as Mismatch
 from .results.result import Result as Result
 from .results.result import Tag as Tag
 from .results.result import Word as Word
+from .results.written import as_written as as_written
 from .tasks.alignment import Aligner as Aligner
+from .tasks.cutting import Cutting as Cutting
+from .tasks.cutting import cut as cut
 from .tasks.explanation import Explanation as Explanation
 from .tasks.explanation import explain as explain
 from .tasks.pronunciations import Pronunciations as Pronunciations

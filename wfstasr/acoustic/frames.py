@@ -1,6 +1,6 @@
 """Reading a model's inputs, and checking that their frames can be its own."""
 
-import os
+import dataclasses
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -20,9 +20,15 @@ from wfstasr.features.cleaning import Cleaned
 from wfstasr.features.extractor import Extractor
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.pipeline import AnyFrontend, FeaturePipeline
-from wfstasr.formats.audio import Audio
-from wfstasr.formats.files import FilePath, each_path
-from wfstasr.formats.utterances import Inputs, Utterance, ready
+from wfstasr.formats.audio import Audio, ChannelChoice
+from wfstasr.formats.utterances import (
+    Inputs,
+    Source,
+    Utterance,
+    each_source,
+    in_memory,
+    is_path,
+)
 
 Scores = bool | Literal["probabilities"]  # whether matrices are scores, which are usually logs
 
@@ -30,38 +36,40 @@ _LARGEST_FEATURE = 1e9
 
 
 def utterances_of(
-    sources: FilePath | Iterable[FilePath],
+    sources: Source | Iterable[Source],
     model: AcousticModel,
     allow_commands: bool = False,
     for_workers: bool = False,
+    sample_rate: int | None = None,
+    channel: ChannelChoice = "auto",
 ) -> Iterator[Utterance]:
-    """Yield the utterances of files, folders and tables, in the form that suits the model."""
+    """Yield the utterances of files, folders, tables and arrays, as suits the model."""
     # A data folder's feats.scp holds Kaldi's features, which other models would mishear.
     frontend = model.features.frontend if model.features else None
     is_kaldi = not frontend or isinstance(frontend, KaldiFrontend)
     root = Path.cwd() if for_workers else Path()
-    return Inputs(allow_commands, is_kaldi, root).utterances(each_path(sources))
+    inputs = Inputs(allow_commands, is_kaldi, root, sample_rate, channel)
+    return inputs.utterances(each_source(sources))
 
 
 def utterance_of(
-    source: FilePath | Array,
+    source: Source,
     model: AcousticModel,
     sample_rate: int | None = None,
     allow_commands: bool = False,
+    channel: ChannelChoice = "auto",
 ) -> Utterance:
-    """Return the one utterance of a file or an array.
+    """Return the one utterance of a source.
 
     An array is audio if it has a sample rate, or else a matrix of features or scores.
     """
-    if isinstance(source, str | os.PathLike):
-        utterances = list(islice(utterances_of(source, model, allow_commands), 2))
-        require(
-            len(utterances) == 1, f"{source}: it holds several utterances, where one is expected"
-        )
-        return utterances[0]
-    array = np.asarray(source)
-    require(array.ndim != 1 or sample_rate, "audio in an array needs its sample_rate")
-    return ready("", Audio.from_array(array, sample_rate) if sample_rate else array)
+    if not is_path(source) and channel == "auto":
+        return Utterance("", in_memory(source, sample_rate))
+    found = utterances_of([source], model, allow_commands, False, sample_rate, channel)
+    utterance, *others = islice(found, 2)
+    if others:
+        raise InputError(f"{source!s}: it holds several utterances, where one is expected")
+    return utterance if is_path(source) else dataclasses.replace(utterance, id="")
 
 
 class FrameReader:

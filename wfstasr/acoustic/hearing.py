@@ -121,8 +121,12 @@ class Hearing:
         if are_base:
             yield running.finish()
 
-    def unadapted(self, utterance: Utterance, speaker: Speaker | None = None) -> Recording:
+    def unadapted(
+        self, utterance: Utterance, speaker: Speaker | None = None, is_long: bool = False
+    ) -> Recording:
         """An utterance with its features normalised, as a first pass hears it.
+
+        `is_long` says that it is a piece of a long recording, whatever its own length.
 
         Raises:
             InputError: If it cannot be read, or is not this model's kind of input.
@@ -134,7 +138,7 @@ class Hearing:
         read: list[Array] = []
         for piece in pieces:
             read.append(piece)
-            if reader.pipeline and reader.seconds(sum(map(len, read))) > LONG_SECONDS:
+            if reader.pipeline and (is_long or reader.seconds(sum(map(len, read))) > LONG_SECONDS):
                 running = self._running(chain(read, pieces), is_from_audio)
                 return Recording(map(reader.marked, running), reader.scorer, is_long=True)
         if not read:

@@ -12,7 +12,7 @@ from wfstasr.acoustic.frames import FrameReader
 from wfstasr.features.cleaning import Cleaned, unchanged
 from wfstasr.features.extractor import Extractor
 from wfstasr.features.running import RunningPipeline
-from wfstasr.formats.audio import SampleConverter, require_rate
+from wfstasr.formats.audio import SampleConverter, as_array, require_rate
 
 _JUDGED_SECONDS = 3  # less audio than this may be a quiet start, not samples on the wrong scale
 
@@ -105,7 +105,7 @@ class ScoreStream:
         if isinstance(chunk, bytes | bytearray | memoryview):
             require(len(chunk) % 2 == 0, "16-bit samples need an even number of bytes")
             chunk = np.frombuffer(chunk, "<i2")
-        array = np.asarray(chunk)
+        array = as_array(chunk)
         if not self._extractor:
             require(array.ndim != 1, "a stream of audio needs its sample_rate")
             self._gathered.append(self._reader.checked(array))

@@ -65,6 +65,9 @@ class AlignmentRules(NamedTuple):
         most_local_deficit: The limit for each frame of any three hundred in a row.
         counts_phones: Whether the deficit lies in a few frames of each phone.
         scales_sums: Whether a sum over paths divides scores by the LM weight, as search does.
+        forgiving_beam: The beam of a search that may depart from the transcript.
+        forgiving_costs: What that search pays to begin other speech, for each phone of it, to pass
+            over a word, and to go on anywhere else.
     """
 
     beams: tuple[float, ...] = (15.0, 60.0, 240.0)
@@ -74,6 +77,8 @@ class AlignmentRules(NamedTuple):
     most_local_deficit: float = 0.85
     counts_phones: bool = False
     scales_sums: bool = True
+    forgiving_beam: float = 30.0
+    forgiving_costs: tuple[float, float, float, float] = (6.0, 0.0, 8.0, 6.0)
 
 
 class Spread(NamedTuple):

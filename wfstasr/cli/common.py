@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import logging
+import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -202,6 +203,18 @@ def report_rejections(result: "wfstasr.Result") -> None:
             )
 
 
+def report_mismatches(result: "wfstasr.Result") -> None:
+    """Say on stderr where a transcript differs, for the formats that have no room for it."""
+    for kind, text, start, end in result.mismatches:
+        quoted = f"'{textwrap.shorten(text, 200, placeholder=' ...')}'"
+        said = {
+            "unspoken": f"at {start:.1f} s, {quoted} is not spoken",
+            "untranscribed": f"the speech from {start:.1f} to {end:.1f} s is not in the transcript",
+            "replaced": f"from {start:.1f} to {end:.1f} s, something other than {quoted} is said",
+        }
+        logging.getLogger("wfstasr").warning(f"{result.id}: {said[kind]}")
+
+
 def save_or_print(diagram: "Diagram", output: str | None) -> None:
     if output:
         diagram.save(output)
@@ -241,6 +254,14 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow-commands", action="store_true", help="run the 'command |' entries of scp files"
     )
+
+
+def _channel(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text.lower()
+
+
+def add_channel_option(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument("--channel", type=_channel, default="auto", metavar="N", help=help)
 
 
 def input_options(options: argparse.Namespace) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import wfstasr
 from wfstasr.cli.common import (
     BAD_INPUT,
     Commands,
+    add_channel_option,
     add_command,
     add_endpoint_options,
     add_fallback_options,
@@ -91,10 +92,15 @@ def decode(options: argparse.Namespace) -> int:
 
         suffix = _LATTICE_SUFFIXES[options.lattice_format]
         reserve_lattices(options.inputs, options.lattices, suffix)
+    needs_lattices = bool(options.lattices or options.posteriors or options.oracle)
+
+    def written(result: "wfstasr.Result") -> "wfstasr.Result":
+        return wfstasr.as_written(result) if options.written else result
+
     asr = recognizer(
         options,
         confidence=options.format in ("json", "ctm"),
-        lattices=bool(options.lattices or options.posteriors or options.oracle),
+        lattices=needs_lattices,
         nbest=options.nbest,
         minimum_risk=options.minimum_risk,
         rescore=options.rescore,
@@ -109,13 +115,20 @@ def decode(options: argparse.Namespace) -> int:
     if batch.done and (options.oracle or is_numbered):
         raise InputError("--oracle, and Kaldi lattices with spelled words, cannot be resumed")
     with batch.arguments() as arguments:
-        results = asr.decode_all(options.inputs, hotwords=options.hotwords, **arguments)
+        results = asr.decode_all(
+            options.inputs,
+            hotwords=options.hotwords,
+            channel=options.channel,
+            on_segment=lambda segment: batch.add_segment(written(segment)),
+            done_segments=() if needs_lattices else batch.done_segments,
+            **arguments,
+        )
         if options.lattices:
             results = _saving_lattices(results, options.lattices, options.lattice_format, asr.graph)
         if options.oracle:
             results = _with_oracle(results, options.oracle)
         writer = partial(as_json, with_posteriors=True) if options.posteriors else None
-        return batch.write(results, "decoding", writer)
+        return batch.write(map(written, results), "decoding", writer)
 
 
 def tune(options: argparse.Namespace) -> int:
@@ -155,8 +168,15 @@ def _add_decode(commands: Commands) -> argparse.ArgumentParser:
     parser = add_command(commands, "decode", decode)
     parser.add_argument(
         "inputs", metavar="INPUT", nargs="+",
-        help="an audio or feature file, a folder of them, a Kaldi data folder, ark:F or scp:F",
+        help="an audio, video or feature file, a folder of them, a Kaldi data folder, ark:F, "
+        "scp:F, or - for a recording on stdin",
     )  # fmt: skip
+    add_channel_option(
+        parser, "a channel, counted from 0; mix; or each (default: apart if their speech differs)"
+    )
+    parser.add_argument(
+        "--written", action="store_true", help="write English numbers, sums and dates in digits"
+    )
     add_output_options(parser, "text")
     add_hotword_option(parser)
     add_fallback_options(parser)

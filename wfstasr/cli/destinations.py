@@ -99,7 +99,9 @@ def reserve_lattices(sources: list[str], folder: str, suffix: str) -> None:
     _reserve_in_folder(sources, folder, suffix, Kind.FST if suffix == ".fst" else Kind.LATTICE)
 
 
-def require_current(options: argparse.Namespace, done: set[str], stopped: int) -> None:
+def require_current(
+    options: argparse.Namespace, done: set[str], stopped: int, are_written: bool = True
+) -> None:
     """Refuse to resume if a finished result is gone, or its files changed after the run stopped.
 
     `stopped` is that time, in nanoseconds.
@@ -112,7 +114,7 @@ def require_current(options: argparse.Namespace, done: set[str], stopped: int) -
     for path in input_files(sorted(files)):
         if stopped < path.stat().st_mtime_ns <= time.time_ns():
             raise InputError(f"{path}: it has changed since the run stopped; leave out --resume")
-    if options.output:
+    if options.output and are_written:
         for id in sorted(done):
             if not (path := file_for(options.output, id, SUFFIXES[options.format])).exists():
                 raise InputError(f"{path}: the stopped run's result is gone; leave out --resume")

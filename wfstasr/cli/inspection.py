@@ -5,7 +5,9 @@ from functools import partial
 
 import wfstasr
 from wfstasr.cli.common import (
+    BAD_INPUT,
     Commands,
+    add_channel_option,
     add_command,
     add_input_options,
     add_lexicon_options,
@@ -13,6 +15,7 @@ from wfstasr.cli.common import (
     add_search_options,
     add_sources,
     recognizer,
+    reported,
     save_or_print,
     scores_of,
     sources,
@@ -33,25 +36,49 @@ def _aligner(options: argparse.Namespace) -> "wfstasr.Aligner":
     )
 
 
+def _texts(options: argparse.Namespace, aligner: "wfstasr.Aligner") -> dict[str, str] | str | None:
+    """The transcripts that the options give. That of one recording gets the recording's id."""
+    from wfstasr.acoustic.frames import utterance_of
+    from wfstasr.formats.scripts import is_timed, read_script
+
+    path = options.transcript or (options.text if options.text and is_timed(options.text) else None)
+    text = read_script(path) if path else options.words
+    if text is None:
+        return options.text
+    if len(options.inputs) > 1:
+        given = path or "--words"
+        raise InputError(f"{given} is for one recording; for several, give --text")
+    if options.inputs == ["-"]:  # it can be read only once
+        return {"stdin": text}
+    allows = getattr(options, "allow_commands", False)
+    return {utterance_of(options.inputs[0], aligner.model, None, allows).id: text}
+
+
+def cut(options: argparse.Namespace) -> int:
+    """cut long recordings and their texts into a data folder of well-matched utterances"""
+    aligner = _aligner(options)
+    texts = _texts(options, aligner)
+    done = wfstasr.cut(options.inputs, options.output, texts, aligner=aligner, jobs=options.jobs)
+    failures: list[str] = []
+    total = sum(result.duration for result in reported(done.results, failures))
+    print(f"{done.count:,} utterances, {done.seconds:,.0f} s of {total:,.0f} s")
+    return BAD_INPUT if failures else 0
+
+
 def align(options: argparse.Namespace) -> int:
     """find the times of the words, phones and states of known transcripts"""
     batch = Batch(options)
     aligner = _aligner(options)
     batch.begin()
-    texts = options.text
-    if options.words is not None:
-        from wfstasr.acoustic.frames import utterance_of
-
-        if len(options.inputs) > 1:
-            raise InputError("--words is for one recording; for several, give --text")
-        utterance = utterance_of(options.inputs[0], aligner.model, None, options.allow_commands)
-        texts = {utterance.id: options.words}
+    texts = _texts(options, aligner)
     writers = {
         "ctm": partial(as_ctm, level=options.level),
         "json": partial(as_json, with_phones=True),
     }
     with batch.arguments() as arguments:
-        results = aligner.align_all(options.inputs, texts, force=options.force, **arguments)
+        results = aligner.align_all(
+            options.inputs, texts, force=options.force, channel=options.channel, **arguments
+        )
         return batch.write(results, "aligning", writers.get(options.format))
 
 
@@ -101,16 +128,30 @@ def draw(options: argparse.Namespace) -> None:
     save_or_print(diagram, options.output)
 
 
-def _add_align(commands: Commands) -> None:
-    parser = add_command(commands, "align", align)
+def _add_recordings_and_texts(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", metavar="INPUT", nargs="+", help="as for decode")
     said = parser.add_mutually_exclusive_group()
     said.add_argument(
         "--text",
         metavar="F",
-        help="lines of 'id words' (default: the data folder's, or a .txt or .lab beside each file)",
+        help="lines of 'id words' (default: the data folder's, or a transcript beside each file)",
     )
     said.add_argument("--words", help="what one recording says")
+    said.add_argument("--transcript", metavar="F", help="the same as text, TextGrid, SRT or VTT")
+
+
+def _add_cut(commands: Commands) -> None:
+    parser = add_command(commands, "cut", cut)
+    _add_recordings_and_texts(parser)
+    parser.add_argument("-o", "--output", metavar="FOLDER", required=True, help="a new folder")
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="threads (default: 1)")
+    add_lexicon_options(parser)
+
+
+def _add_align(commands: Commands) -> None:
+    parser = add_command(commands, "align", align)
+    _add_recordings_and_texts(parser)
+    add_channel_option(parser, "the channel that the text is of, counted from 0 (default: all)")
     parser.add_argument(
         "--level",
         choices=("words", "phones", "states"),
@@ -118,7 +159,7 @@ def _add_align(commands: Commands) -> None:
         help="for CTM (default: words)",
     )
     parser.add_argument(
-        "--force", action="store_true", help="align even a transcript that fits badly"
+        "--force", action="store_true", help="give every word a time, even if it fits badly"
     )
     add_output_options(parser, "ctm")
     add_input_options(parser)
@@ -127,6 +168,7 @@ def _add_align(commands: Commands) -> None:
 
 def add_commands(commands: Commands) -> None:
     _add_align(commands)
+    _add_cut(commands)
 
     explaining = add_command(commands, "explain", explain)
     explaining.add_argument("input", metavar="AUDIO")

@@ -7,7 +7,9 @@ import tempfile
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import wfstasr
 from wfstasr.errors import InputError
 
 
@@ -19,12 +21,14 @@ def _private(path: str, flags: int) -> int:
 class Journal:
     """A file of finished results, from which `--resume` goes on.
 
-    Its first line is the command's options. Each other line has an id, its text and any error.
+    Its first line is the command's options. Each other line has an id, its text and any error, or
+    else is a segment of the long recording that comes next.
 
     Attributes:
         done: The ids that the stopped run had finished.
         succeeded: Those of them that have a result.
         errors: The messages of the others.
+        segments: Those that it had finished of the next recording.
     """
 
     def __init__(self, output: str, options: dict[str, object], resumes: bool) -> None:
@@ -38,23 +42,33 @@ class Journal:
         self.done: list[str] = []
         self.succeeded: set[str] = set()
         self.errors: list[str] = []
+        self.segments: list[wfstasr.Result] = []
         self._heading = f"{json.dumps(options, default=str)}\n".encode()
         self._sound_bytes = 0  # anything in the file after these is cut off by the next entry
         if resumes:
             self._resume(output)
 
+    def _take_up(self, entry: Any) -> None:
+        from wfstasr.results.records import from_record
+
+        if isinstance(entry, dict):
+            self.segments.append(from_record(entry))
+            return
+        id, _, error = entry
+        self.segments = []
+        self.done.append(id)
+        if error:
+            self.errors.append(error)
+        else:
+            self.succeeded.add(id)
+
     def _resume(self, output: str) -> None:
         for line in self._lines():
             if self._sound_bytes:
                 try:
-                    id, _, error = json.loads(line)
-                except (ValueError, TypeError):  # a power cut can leave a damaged line
-                    break
-                self.done.append(id)
-                if error:
-                    self.errors.append(error)
-                else:
-                    self.succeeded.add(id)
+                    self._take_up(json.loads(line))
+                except (ValueError, TypeError, LookupError, AttributeError):
+                    break  # a power cut can leave a damaged line
             elif line != self._heading:
                 raise InputError(
                     f"{output}: the stopped run had other options or files; give the same, or "
@@ -72,8 +86,16 @@ class Journal:
                 yield from (line for line in stream if line.endswith(b"\n"))
 
     def add(self, id: str, text: str, error: str | None) -> None:
+        self._append([id, text, error])
+
+    def add_segment(self, segment: "wfstasr.Result", with_phones: bool) -> None:
+        from wfstasr.results.records import as_record
+
+        self._append(as_record(segment, with_phones))
+
+    def _append(self, value: object) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        entry = f"{json.dumps([id, text, error])}\n".encode()
+        entry = f"{json.dumps(value)}\n".encode()
         if not self._sound_bytes:
             entry = self._heading + entry
         try:
@@ -88,8 +110,9 @@ class Journal:
     def texts(self) -> Iterator[bytes]:
         """Yield the text of every result, those of earlier runs included."""
         for line in islice(self._lines(), 1, None):
-            _, text, _ = json.loads(line)
-            yield text.encode()
+            if line.startswith(b"["):
+                _, text, _ = json.loads(line)
+                yield text.encode()
 
     def remove(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -10,8 +10,15 @@ from typing import Any
 import wfstasr
 from wfstasr._core.progress import log, progress_bar
 from wfstasr.cli.cluster import cluster_at
-from wfstasr.cli.common import BAD_INPUT, input_options, report_rejections, reported
+from wfstasr.cli.common import (
+    BAD_INPUT,
+    input_options,
+    report_mismatches,
+    report_rejections,
+    reported,
+)
 from wfstasr.cli.journal import Journal
+from wfstasr.cli.live import LivePrinter
 from wfstasr.errors import InputError
 from wfstasr.formats.kinds import Kind, mark_as_results
 from wfstasr.formats.outputs import write_pieces
@@ -21,7 +28,7 @@ from wfstasr.results.writers import LINE_FORMATS, SUFFIXES, WRITERS
 # These options may differ between a run and its resumption.
 _MAY_CHANGE = ("run", "record", "quiet", "resume", "jobs", "scheduler")
 # These files are read only once the batch has begun.
-_READ_LATE = ("hotwords", "text", "g2p", "oracle")
+_READ_LATE = ("hotwords", "text", "g2p", "oracle", "transcript")
 
 
 def add_output_options(parser: argparse.ArgumentParser, default: str) -> None:
@@ -65,6 +72,10 @@ class Batch:
         self._options = options
         self._journal: Journal | None = None
         self.done: list[str] = []
+        self.done_segments: list[wfstasr.Result] = []
+        has_fallback = getattr(options, "fallback", None) or getattr(options, "fallback_lm", None)
+        self._printer = LivePrinter(options.format, not (has_fallback and options.format == "text"))
+        self._has_written = False
         if options.output_file in ("-", "/dev/stdout"):
             options.output_file = None
         if options.resume and not (options.output or options.output_file):
@@ -84,7 +95,11 @@ class Batch:
             journal = Journal(output, _settings(options), options.resume)
             if journal.succeeded:
                 require_current(options, journal.succeeded, journal.stopped())
+            if journal.segments:
+                unfinished = {journal.segments[0].id}
+                require_current(options, unfinished, journal.stopped(), are_written=False)
             self._journal = journal
+            self.done_segments = journal.segments
             self.done = journal.done
 
     @contextmanager
@@ -92,6 +107,22 @@ class Batch:
         """Provide the keywords for `decode_all` or `align_all`, connected to any scheduler."""
         with cluster_at(self._options.scheduler) as cluster:
             yield input_options(self._options) | {"done": self.done} | cluster
+
+    def add_segment(self, segment: "wfstasr.Result") -> None:
+        """Keep or print a segment of a long recording, so that a kill loses no more than one."""
+        format = self._options.format
+        if self._journal:
+            self._journal.add_segment(segment, with_phones=format == "textgrid")
+        elif format in LINE_FORMATS or not self._has_written:
+            self._printer.add(segment)
+
+    @contextmanager
+    def _whole_if_interrupted(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            self._printer.interrupt()
+            raise
 
     def write(
         self,
@@ -107,22 +138,26 @@ class Batch:
         journal = self._journal
         write = writer or WRITERS[options.format]
         failures = list(journal.errors if journal else ())
-        has_written = len(self.done) > len(failures)
+        self._has_written = len(self.done) > len(failures)
         for message in failures:
             log.error(message)
         # On a terminal, printed results are the progress.
         shows_bar = bool(journal) or not sys.stdout.isatty()
-        with progress_bar(doing, " s of speech", shown=shows_bar) as bar:
+        with (
+            progress_bar(doing, " s of speech", shown=shows_bar) as bar,
+            self._whole_if_interrupted(),
+        ):
             for result in results:
                 is_good = bool(list(reported([result], failures)))
                 text = ""
                 if options.format != "json":
                     report_rejections(result)
+                    report_mismatches(result)
                 if is_good and options.output:
                     path = file_for(options.output, result.id, SUFFIXES[options.format])
                     write_text(path, write(result), kind_written(options.format))
                 elif is_good:
-                    if has_written and options.format not in LINE_FORMATS:
+                    if self._has_written and options.format not in LINE_FORMATS:
                         raise InputError(
                             f"{options.format} holds one recording; for several, add -o FOLDER"
                         )
@@ -130,8 +165,8 @@ class Batch:
                 if journal:
                     journal.add(result.id, text, None if is_good else failures[-1])
                 else:
-                    print(text, end="", flush=True)
-                has_written |= is_good
+                    self._printer.finish(text)
+                self._has_written |= is_good
                 bar.update(result.duration)
         self._finish(has_failures=bool(failures))
         return BAD_INPUT if failures else 0

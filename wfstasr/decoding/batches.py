@@ -68,7 +68,7 @@ def after(done: Sequence[str], utterances: Iterable[Utterance]) -> Iterator[Utte
     return rest
 
 
-def _with_speakers(
+def with_speakers(
     utterances: Iterable[Utterance],
     work: Work,
     measure: Callable[[list[Utterance]], Speaker],
@@ -107,13 +107,17 @@ def _with_speakers(
             future.cancel()
 
 
+def failure(utterance: Utterance, error: Exception) -> Result:
+    return Result(utterance.id, error=as_unicode(describe(error)), accepted=False)
+
+
 def _attempt(task: tuple[Handler, Item]) -> Result:
     """A bad utterance gives a result with an error, so that the rest go on."""
     handler, (utterance, speaker) = task
     try:
         return handler(utterance, speaker)
     except (InputError, OSError) as error:
-        return Result(utterance.id, error=as_unicode(describe(error)), accepted=False)
+        return failure(utterance, error)
 
 
 def _with_handlers(work: Work, items: Iterator[Item]) -> Iterator[tuple[Handler, Item]]:
@@ -125,7 +129,7 @@ def _with_handlers(work: Work, items: Iterator[Item]) -> Iterator[tuple[Handler,
 
 def _on_threads(work: Work, utterances: Iterable[Utterance], jobs: int) -> Iterator[Result]:
     with threads(jobs) as executor:
-        items = _with_speakers(utterances, work, work.speaker, executor, jobs)
+        items = with_speakers(utterances, work, work.speaker, executor, jobs)
         yield from map_in_order(_attempt, _with_handlers(work, items), jobs, executor, 4 * jobs)
 
 
@@ -157,7 +161,7 @@ def _on_workers(
     executor: Executor,
 ) -> Iterator[Result]:
     measure = partial(_speaker_on_worker, recipe)
-    items = _with_speakers(utterances, work, measure, executor, max(jobs, 16))
+    items = with_speakers(utterances, work, measure, executor, max(jobs, 16))
     try:
         for results in map_in_order(
             partial(_task_on_worker, recipe), _tasks(items), jobs, executor

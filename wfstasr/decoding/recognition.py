@@ -1,7 +1,7 @@
 """Recognition as the work of a batch, here or on workers."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -15,7 +15,7 @@ from wfstasr.decoding.library import Library, Sessions
 from wfstasr.decoding.neural_rescoring import LmRescorer, SpeechRescorer, neural_rescorer
 from wfstasr.decoding.session import Session
 from wfstasr.decoding.stages import Outputs
-from wfstasr.decoding.taping import audio_of, with_audio
+from wfstasr.decoding.tracks import Tracks
 from wfstasr.decoding.workers import Recipe, SharedFile, made_once
 from wfstasr.formats.openfst import Fst
 from wfstasr.formats.utterances import Utterance
@@ -37,12 +37,14 @@ class Decoding(Work):
     def speaker(self, utterances: list[Utterance]) -> Speaker:
         return self.hearing.speaker(utterances, repeat(self._next_session().first_pass))
 
+    def tracks(
+        self, utterance: Utterance, speaker: Speaker | None = None, done: Sequence[Result] = ()
+    ) -> Tracks:
+        return Tracks(self._next_session(), self.hearing, utterance, speaker, done)
+
     def decode(self, utterance: Utterance, speaker: Speaker | None = None) -> Result:
-        session = self._next_session()
-        if session.engine.outputs.use_audio:
-            audio, utterance = audio_of(utterance)
-            session = with_audio(session, audio)
-        return session.decode(self.hearing, utterance, speaker)
+        tracks = self.tracks(utterance, speaker)
+        return tracks.result([heard for track in tracks for heard in track()])
 
     def handler(self, utterances: list[Utterance]) -> Handler:
         return self.decode

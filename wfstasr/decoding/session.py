@@ -7,14 +7,12 @@ from functools import partial
 
 from wfstasr._core.arrays import Array
 from wfstasr._core.options import EndpointRules, SearchOptions
-from wfstasr.acoustic.hearing import Hearing, Speaker
 from wfstasr.acoustic.recording import Recording
 from wfstasr.decoding.endpoints import Segmenter
 from wfstasr.decoding.engine import Engine
 from wfstasr.decoding.fallback import RepeatableSearch, with_dictation
 from wfstasr.decoding.search import Draft, Search
 from wfstasr.decoding.searchable import Encodings
-from wfstasr.formats.utterances import Utterance
 from wfstasr.results.joining import joined
 from wfstasr.results.result import Result
 
@@ -69,18 +67,24 @@ class Session:
             search.abandon()
             yield pdfs
 
-    def _decode_long(self, id: str, recording: Recording) -> Result:
+    def segments(self, id: str, recording: Recording, offset: int = 0) -> Iterator[Result]:
+        """Yield the results of a long recording's segments, and last an empty one at its end.
+
+        `offset` frames come before it, if it is a piece of a longer one.
+        """
         segmenter = Segmenter(self.endpoints, self._frame_seconds)
-        segments = []
+        segmenter.frame_count = offset
         for search in segmenter.all_of(recording.scores(), partial(self.search, id, is_cut=True)):
             if not search.trailing_pause()[1]:
                 search.abandon()
             elif (result := self.finish(search)).guess or result.words:
-                segments.append(result)
-        graph, outputs = self.engine.graph, self.engine.outputs
+                yield result
+        yield Result(id, start=segmenter.frame_count * self._frame_seconds)
+
+    def joined(self, id: str, segments: list[Result], duration: float) -> Result:
+        graph = self.engine.graph
         grammar = graph.grammar if graph.follows_grammar else None
-        duration = segmenter.frame_count * self._frame_seconds
-        return joined(id, segments, duration, grammar, outputs.nbest)
+        return joined(id, segments, duration, grammar, self.engine.outputs.nbest)
 
     def decode_recording(self, id: str, recording: Recording) -> Result:
         """The result for a recording. A long one is cut into segments at its silences."""
@@ -88,15 +92,8 @@ class Session:
             warning = "it is shorter than one frame, so the result is empty"
             return Result(id, warning=warning, accepted=not self.engine.graph.follows_grammar)
         if recording.is_long:
-            return self._decode_long(id, recording)
+            *segments, end = self.segments(id, recording)
+            return self.joined(id, segments, end.start)
         search = self.search(id)
         search.advance(recording.scores())
         return self.finish(search)
-
-    def decode(
-        self, hearing: Hearing, utterance: Utterance, speaker: Speaker | None = None
-    ) -> Result:
-        """The result for an utterance. Raises an InputError or OSError if that is bad."""
-        return self.decode_recording(
-            utterance.id, hearing.hear(utterance, self.first_pass, speaker)
-        )

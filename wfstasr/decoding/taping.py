@@ -30,13 +30,14 @@ class Tape:
     Args:
         rate: The sample rate.
         blocks: The samples, which are read when they are needed. A stream pushes its own instead.
+        start: The seconds that come before them.
     """
 
-    def __init__(self, rate: int, blocks: Iterable[Array] = ()) -> None:
+    def __init__(self, rate: int, blocks: Iterable[Array] = (), start: float = 0) -> None:
         self._rate = rate
         self._unread = iter(blocks)
         self._held: deque[Array] = deque()
-        self._position = 0  # of the first sample that is held
+        self._position = round(start * rate)  # of the first sample that is held
 
     def push(self, samples: Array) -> None:
         self._held.append(samples)
@@ -57,11 +58,14 @@ class Tape:
     def skip(self, seconds: float) -> None:
         self.take_until(self._position / self._rate + seconds)
 
-    def cut(self, start: float, end: float) -> Array:
-        """The samples between two times, at the rate of speech models."""
+    def skip_to(self, start: float) -> None:
         for seconds in np.arange(self._position / self._rate, start, _SKIPPED_AT_ONCE).tolist():
             self.take_until(seconds)
         self.take_until(start)
+
+    def cut(self, start: float, end: float) -> Array:
+        """The samples between two times, at the rate of speech models."""
+        self.skip_to(start)
         samples = self.take_until(end)
         if self._rate == RATE:
             return samples
@@ -94,8 +98,8 @@ def audio_of(utterance: Utterance) -> tuple[Audio, Utterance]:
     return audio, dataclasses.replace(utterance, load=lambda: audio)
 
 
-def with_audio(session: Session, audio: Audio) -> Session:
-    return TapedSession.of(session, Tape(audio.rate, audio.blocks()))
+def with_audio(session: Session, audio: Audio, start: float = 0) -> Session:
+    return TapedSession.of(session, Tape(audio.rate, audio.blocks(), start))
 
 
 class _TapingConverter(SampleConverter):

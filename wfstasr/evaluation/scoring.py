@@ -11,6 +11,7 @@ from wfstasr._core.words import CaselessIndex, caseless, lower_case, pattern, pl
 from wfstasr.errors import InputError, some_of
 from wfstasr.evaluation.alternations import Choices, align_choices, has_alternations, parse_choices
 from wfstasr.evaluation.edits import align_sentences
+from wfstasr.evaluation.written import read_like
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.transcripts import read_transcripts
 
@@ -165,8 +166,10 @@ def _align(said: dict[str, str], heard: dict[str, str]) -> dict[str, Aligned]:
     done = {}
     plain = {}
     for id, text in said.items():
-        reference = _choices(id, text)
-        hypothesis = _choices(id, heard.get(id, ""))
+        written = heard.get(id, "")
+        spoken = read_like(text, written)
+        reference = _choices(id, spoken)
+        hypothesis = _choices(id, read_like(written, spoken))
         said_words, heard_words = _spelled_alike(reference.words, hypothesis.words)
         if has_alternations(text) or has_alternations(heard.get(id, "")):
             reference = Choices(said_words, reference.before)

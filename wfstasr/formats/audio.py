@@ -1,28 +1,32 @@
-"""Audio files, through soundfile."""
+"""Audio files, through soundfile or else FFmpeg, and arrays of samples."""
 
 import io
 import re
 import struct
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache, partial
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from wfstasr._core.arrays import Array, require
-from wfstasr.errors import InputError, LimitError
+from wfstasr.errors import InputError, LimitError, about_file
+from wfstasr.formats.channels import MOST_COMPARED, Comparison, Voice
+from wfstasr.formats.containers import NotMedia, opened_track
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.record import note_input
 
 SAMPLE_RATES = range(1000, 768_001)
 MAX_HOURS = 24
+MAX_CHANNELS = 256
 _LOUDEST = np.float64(1e10)
 _LOUDEST_FLOAT = 100  # 40 dB over full scale, which leaves room for audio scaled to unit variance
 _INT16_STEP = np.float32(2**-15)
 _BLOCK_SAMPLES = 1 << 20
+_FRAMES_A_BLOCK = 200
 _UNKNOWN_FRAMES = 2**63 - 1  # libsndfile's length for a stream whose header has none
 _SLACK_SECONDS = 0.02  # some programs count the header as data, or estimate the length
 # These fields of libsndfile's log hold a file's length in bytes; the last one found is the best.
@@ -37,7 +41,7 @@ _LENGTH_FIELDS = {
 
 
 class Part(NamedTuple):
-    """A part of a recording, in seconds. Channels count from 0, and None stands for their mean."""
+    """A part of a recording, in seconds. Channels count from 0, and None stands for all."""
 
     start: float = 0
     end: float | None = None
@@ -45,6 +49,38 @@ class Part(NamedTuple):
 
 
 WHOLE = Part()
+
+
+Blocks = Callable[[], Iterator[Array]]
+#: A channel's number, or how to hear several: "auto", "mix" or "each".
+ChannelChoice = int | str
+CHANNEL_MODES = ("auto", "mix", "each")
+
+
+def _mixed(blocks: Blocks, weights: Callable[[], Array]) -> Iterator[Array]:
+    chosen = weights()
+    return (block @ chosen for block in blocks())
+
+
+@dataclass(frozen=True, eq=False)
+class Channels:
+    """Several channels, whose `blocks` are float32 samples [sample, channel]."""
+
+    blocks: Blocks
+    rate: int
+    count: int
+
+    @cached_property
+    def _comparison(self) -> Comparison:
+        return Comparison(self.blocks(), self.rate, self.count)
+
+    def together(self) -> Array:
+        if self.count > MOST_COMPARED:
+            return np.full(self.count, 1 / self.count, np.float32)
+        return self._comparison.together()
+
+    def voices(self) -> list[Voice]:
+        return self._comparison.voices() if self.count <= MOST_COMPARED else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +93,16 @@ class Audio:
         blocks: Yields the samples, a block at a time.
         rate: The samples in a second.
         samples: All the samples in one array.
+        length: How many samples there are, if that is known without reading them.
+        channels: The channels of which it is the mix, if they may be heard apart.
+        choice: What the user has said about those.
     """
 
-    blocks: Callable[[], Iterator[Array]]
+    blocks: Blocks
     rate: int
+    length: int | None = None
+    channels: Channels | None = None
+    choice: ChannelChoice = "auto"
 
     def __post_init__(self) -> None:
         require_rate(self.rate)
@@ -71,7 +113,7 @@ class Audio:
 
     @classmethod
     def from_file(cls, path: FilePath) -> "Audio":
-        """Open an audio file, as the mean of its channels.
+        """Open an audio or video file, as a mix in which no channel cancels another.
 
         Raises:
             InputError: If it is not audio, or is cut short.
@@ -81,22 +123,79 @@ class Audio:
 
     @classmethod
     def from_array(cls, samples: Array, rate: int) -> "Audio":
-        """Wrap samples, as [sample] or [sample, channel]. They are converted as they are read."""
-        if samples.ndim == 2 and samples.shape[1] > len(samples) > 0:
-            raise InputError(
-                f"audio of shape {samples.shape} has more channels than samples; transpose it"
-            )
+        """Wrap samples, as [sample], [sample, channel] or [channel, sample].
+
+        Of two axes, the longer is time. The samples are converted as they are read.
+        """
         samples = np.atleast_1d(samples)
+        if samples.ndim == 2 and samples.shape[1] > len(samples) > 0:
+            samples = samples.T
+        count = samples.shape[1] if samples.ndim == 2 else 1
+        require(0 < count <= MAX_CHANNELS, f"audio may have 1 to {MAX_CHANNELS} channels")
         require_rate(rate)
         _require_length(len(samples), rate)
+        return audio_of_blocks(partial(_array_blocks, samples), rate, count, len(samples))
 
-        def blocks() -> Iterator[Array]:
-            converter = SampleConverter()
-            for start in range(0, len(samples) or 1, _BLOCK_SAMPLES):
-                yield converter.convert(samples[start : start + _BLOCK_SAMPLES])
-            converter.require_audible()
+    def _weighted(self, weights: Array) -> "Audio":
+        assert self.channels
+        return Audio(partial(_mixed, self.channels.blocks, lambda: weights), self.rate, self.length)
 
-        return cls(blocks, rate)
+    def _channel(self, number: int) -> "Audio":
+        count = self.channels.count if self.channels else 1
+        require(0 <= number < count, f"it has no channel {number}; it has {count}, counted from 0")
+        return self._weighted(np.eye(count, dtype=np.float32)[number]) if self.channels else self
+
+    def choosing(self, choice: ChannelChoice) -> "Audio":
+        """Return the same recording, with a channel's number or "auto", "mix" or "each".
+
+        Raises:
+            InputError: If it has no such channel.
+        """
+        return replace(self._channel(choice) if isinstance(choice, int) else self, choice=choice)
+
+    def voices(self) -> "dict[int | None, Audio]":
+        """Return what is to be heard apart, by channel. The key for a mix of all is None."""
+        if isinstance(self.choice, int):
+            return {self.choice: self}
+        if self.channels and self.choice == "each":
+            return {number: self._channel(number) for number in range(self.channels.count)}
+        if self.channels and self.choice == "auto" and len(voices := self.channels.voices()) > 1:
+            return {voice.channel: self._weighted(voice.weights) for voice in voices}
+        return {None: self}
+
+
+def _flattened(blocks: Blocks) -> Iterator[Array]:
+    return (block.reshape(-1) for block in blocks())
+
+
+def audio_of_blocks(blocks: Blocks, rate: int, count: int, length: int | None) -> Audio:
+    """The audio of some blocks of scaled samples, which have `count` channels."""
+    if count == 1:
+        return Audio(partial(_flattened, blocks), rate, length)
+    channels = Channels(blocks, rate, count)
+    return Audio(partial(_mixed, blocks, channels.together), rate, length, channels)
+
+
+def _array_blocks(samples: Array) -> Iterator[Array]:
+    converter = SampleConverter()
+    for start in range(0, len(samples) or 1, _BLOCK_SAMPLES):
+        yield converter.scaled(samples[start : start + _BLOCK_SAMPLES])
+    converter.require_audible()
+
+
+def as_array(values: Any) -> Array:
+    """An array, or a tensor of PyTorch's on any device and of any type, as a NumPy array."""
+    if not hasattr(values, "detach"):
+        return np.asarray(values)
+    tensor = values.detach().cpu()
+    return np.asarray(tensor.float() if tensor.is_floating_point() else tensor)
+
+
+def require_choice(choice: ChannelChoice) -> None:
+    require(
+        choice in CHANNEL_MODES or (type(choice) is int and choice >= 0),
+        f"the channel must be a number, counted from 0, or one of {', '.join(CHANNEL_MODES)}",
+    )
 
 
 def require_rate(rate: int) -> None:
@@ -120,6 +219,10 @@ class SampleConverter:
 
     def convert(self, samples: Array) -> Array:
         """Integers or floats, as [sample] or [sample, channel], become one channel of floats."""
+        return _mono(self.scaled(samples))
+
+    def scaled(self, samples: Array) -> Array:
+        """The same channels as floats, whose full scale is 1."""
         if samples.dtype == np.int16 and samples.ndim == 1:  # these cannot be on a wrong scale
             self.count += len(samples)
             return samples * _INT16_STEP
@@ -133,7 +236,7 @@ class SampleConverter:
         full_scale = np.iinfo(samples.dtype).max + 1 if samples.dtype.kind == "i" else 1
         scaled = samples.astype(np.float32) / np.float32(full_scale)
         self._measure(scaled)
-        return _mono(scaled)
+        return scaled
 
     def _measure(self, scaled: Array) -> None:
         peak = float(np.abs(scaled).max(initial=0))
@@ -195,6 +298,10 @@ def _stream_of(source: Path | bytes) -> BinaryIO:
     return source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
 
 
+class _Unreadable(InputError):
+    """libsndfile cannot read it."""
+
+
 @contextmanager
 def _opened(source: Path | bytes, name: object) -> Iterator[Any]:
     import soundfile
@@ -208,7 +315,7 @@ def _opened(source: Path | bytes, name: object) -> Iterator[Any]:
         try:
             yield _sound_file_class()(stream)
         except soundfile.LibsndfileError as error:
-            raise InputError(
+            raise _Unreadable(
                 f"{name}: cannot read this as audio ({error.error_string.rstrip('.')}); "
                 "copy it again if it is cut short, or else convert it to WAV or FLAC"
             ) from None
@@ -252,22 +359,74 @@ def _skip(sound: Any, frames: int) -> int:
     return skipped
 
 
+def _checked(blocks: Iterator[Array], part: Part, rate: int) -> Iterator[Array]:
+    converter = SampleConverter()
+    for block in blocks:
+        if part.channel is not None and block.ndim == 2:
+            block = block[:, part.channel]
+        _require_length(converter.count + len(block), rate)
+        yield converter.scaled(block)
+    converter.require_audible()
+
+
+def _read(sound: Any, part: Part) -> Iterator[Array]:
+    rate = sound.samplerate
+    first = round(part.start * rate)
+    if first and (skipped := _skip(sound, first)) < first:
+        raise InputError(f"it ends at {skipped / rate:.2f} s, before {part.start} s")
+    wanted = _UNKNOWN_FRAMES if part.end is None else round(part.end * rate) - first
+    size = max(1, _BLOCK_SAMPLES // sound.channels)
+    while wanted and len(block := sound.read(min(size, wanted), "float32")):
+        wanted -= len(block)
+        yield block
+
+
 def _blocks(source: Path | bytes, name: object, part: Part) -> Iterator[Array]:
     with _opened(source, name) as sound:
-        rate = sound.samplerate
-        first = round(part.start * rate)
-        if first and (skipped := _skip(sound, first)) < first:
-            raise InputError(f"it ends at {skipped / rate:.2f} s, before {part.start} s")
-        wanted = _UNKNOWN_FRAMES if part.end is None else round(part.end * rate) - first
-        size = max(1, _BLOCK_SAMPLES // sound.channels)
-        converter = SampleConverter()
-        while wanted and len(block := sound.read(min(size, wanted), "float32")):
-            wanted -= len(block)
-            if part.channel is not None and block.ndim == 2:
-                block = block[:, part.channel]
-            _require_length(converter.count + len(block), rate)
-            yield converter.convert(block)
-        converter.require_audible()
+        yield from _checked(_read(sound, part), part, sound.samplerate)
+
+
+def _within(frames: Iterator[Array], part: Part, rate: int) -> Iterator[Array]:
+    """Join a codec's small frames into blocks, and keep those of a part."""
+    first = round(part.start * rate)
+    end = _UNKNOWN_FRAMES if part.end is None else round(part.end * rate)
+    held: list[Array] = []
+    count = 0
+    for frame in frames:
+        held.append(frame[max(first - count, 0) : end - count])
+        count += len(frame)
+        if count >= end:
+            break
+        if len(held) == _FRAMES_A_BLOCK:
+            yield np.concatenate(held)
+            held = []
+    require(count >= first, f"it ends at {count / rate:.2f} s, before {part.start} s")
+    if held:
+        yield np.concatenate(held)
+
+
+def _container_blocks(source: Path | bytes, name: object, part: Part) -> Iterator[Array]:
+    with _stream_of(source) as stream, about_file(name), opened_track(stream) as track:
+        yield from _checked(_within(track.blocks(), part, track.rate), part, track.rate)
+
+
+def _require_channel(channel: int | None, count: int) -> None:
+    require(
+        channel is None or channel < count,
+        f"it has no channel {channel}; it has {count}, counted from 0",
+    )
+
+
+def _read_container(source: Path | bytes, name: object, part: Part) -> Audio | None:
+    with _stream_of(source) as stream, about_file(name), suppress(NotMedia):
+        with opened_track(stream) as track:
+            require_rate(track.rate)
+            _require_channel(part.channel, track.channels)
+        count = track.channels if part.channel is None else 1
+        return audio_of_blocks(
+            partial(_container_blocks, source, name, part), track.rate, count, None
+        )
+    return None
 
 
 def read_audio(
@@ -278,7 +437,7 @@ def read_audio(
     *,
     name: object = None,
 ) -> Audio:
-    """Open the audio from `start` to `end` seconds, of one channel or else of their mean.
+    """Open the audio from `start` to `end` seconds, of one channel or else of all.
 
     `name` stands for a source of bytes in errors.
     """
@@ -288,17 +447,31 @@ def read_audio(
         note_input(source)
         if not source.is_file():  # a pipe can be read only once
             source = source.read_bytes()
+    part = Part(start, end, channel)
+    try:
+        return _read_sound_file(source, name, part)
+    except _Unreadable as error:
+        # A damaged file of libsndfile's own kinds stays an error, as FFmpeg would pass over that.
+        with _stream_of(source) as stream:
+            is_its_own = stream.read(4) in (b"RIFF", b"fLaC") and stream.read(8)[4:] != b"AVI "
+        if not is_its_own and (audio := _read_container(source, name, part)):
+            return audio
+        raise InputError(str(error)) from None
+
+
+def _read_sound_file(source: Path | bytes, name: object, part: Part) -> Audio:
+    start, end, channel = part
+    length = None
     with _opened(source, name) as sound:
         rate, frames = sound.samplerate, sound.frames
+        count = sound.channels if channel is None else 1
         require_rate(rate)
-        require(
-            channel is None or channel < sound.channels,
-            f"it has no channel {channel}; it has {sound.channels}, counted from 0",
-        )
+        _require_channel(channel, sound.channels)
         reaches_end = end is None or end * rate > frames
         if frames != _UNKNOWN_FRAMES:
             last = frames if end is None or reaches_end else round(end * rate)
-            _require_length(last - round(start * rate), rate)
+            length = last - round(start * rate)
+            _require_length(length, rate)
         if reaches_end and _is_cut_short(sound, source):
             raise InputError(
                 f"it is cut short: its header promises more than the {frames / rate:.2f} s that "
@@ -308,4 +481,4 @@ def read_audio(
         data = source.read_bytes() if isinstance(source, Path) else source
         if (whole := _with_length_filled_in(data)) and whole != data:
             return read_audio(whole, start, end, channel, name=name)
-    return Audio(partial(_blocks, source, name, Part(start, end, channel)), rate)
+    return audio_of_blocks(partial(_blocks, source, name, part), rate, count, length)

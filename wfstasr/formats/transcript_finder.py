@@ -6,9 +6,10 @@ from pathlib import Path
 
 from wfstasr._core.words import plain_words
 from wfstasr.errors import InputError, option
-from wfstasr.formats.files import FilePath, read_text
+from wfstasr.formats.files import FilePath
 from wfstasr.formats.ids import as_field
 from wfstasr.formats.kinds import TRANSCRIPT_SUFFIXES
+from wfstasr.formats.scripts import TIMED_SUFFIXES, read_script
 from wfstasr.formats.transcripts import read_transcripts
 from wfstasr.formats.utterances import Utterance
 
@@ -52,12 +53,19 @@ class Transcripts:
         return dataclasses.replace(utterance, text=self._texts.get(self._place(utterance)))
 
     def words(self, utterance: Utterance) -> list[str]:
+        return plain_words(self.text(utterance))
+
+    def text(self, utterance: Utterance) -> str:
         """Return what an utterance says. Raises an InputError if it has no transcript."""
         if not self.are_given and utterance.path and utterance.path.name:
             for path in map(utterance.path.with_suffix, TRANSCRIPT_SUFFIXES):
                 if path.is_file():
-                    return plain_words(read_text(path))
+                    return read_script(path)
         text = self._texts.get(self._place(utterance), utterance.text)
+        if text is None and not self.are_given and utterance.path and utterance.path.name:
+            for path in map(utterance.path.with_suffix, TIMED_SUFFIXES):
+                if path.is_file():
+                    return read_script(path)
         if text is None:
             utterance.load()  # its own error, if it has one, says more
             if self.are_given:
@@ -66,4 +74,4 @@ class Transcripts:
                 "it has no transcript; put one in a .txt file beside it or in its data folder's "
                 f"text, or give {option('texts', ..., flag='--text')}"
             )
-        return plain_words(text)
+        return text

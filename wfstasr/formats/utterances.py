@@ -1,6 +1,7 @@
 """Turning what users name as input (files, folders, Kaldi tables) into a stream of utterances."""
 
 import dataclasses
+import io
 import os
 import re
 import sys
@@ -10,23 +11,28 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO, cast
 
-from wfstasr._core.arrays import Array
+from wfstasr._core.arrays import Array, require
 from wfstasr._core.progress import log
 from wfstasr.errors import InputError, some_of
 from wfstasr.formats import entries, matrices
-from wfstasr.formats.audio import Audio, Part
+from wfstasr.formats.audio import Audio, ChannelChoice, Part, as_array, read_audio, require_choice
 from wfstasr.formats.entries import TableLine, suffix_of
 from wfstasr.formats.files import FilePath, decode_text, read_table, run_command, table_of
 from wfstasr.formats.ids import Origin, path_text, place_of, unique_ids
 from wfstasr.formats.kinds import TRANSCRIPT_SUFFIXES
 
 Loader = Callable[[], Audio | Array]
+#: A path, or else an open file, the bytes of one, or an array or tensor.
+Source = FilePath | BinaryIO | bytes | Array
 
 _MATRIX = entries.HTK_SUFFIXES | {".npy", ".npz", ".ark"}
 _AUDIO = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".sph", ".caf"}
-# Listed so that a folder's recordings in these formats are reported, not passed over.
-_OTHER_AUDIO = {".w64", ".rf64", ".m4a", ".aac", ".wma", ".webm", ".amr", ".raw", ".pcm"}
+_OTHER_AUDIO = set(
+    ".w64 .rf64 .m4a .m4b .aac .wma .amr .awb .ac3 .mka .mp2 .ape .wv .spx .weba .aifc .raw .pcm "
+    ".mp4 .m4v .mov .mkv .webm .avi .wmv .flv .3gp .3g2 .mpg .mpeg .mts .m2ts .ogv".split()
+)
 _INPUT_SUFFIXES = _MATRIX | _AUDIO | _OTHER_AUDIO
 _TABLES = ("wav.scp", "feats.scp")
 _SIDE_TABLES = ("segments", "utt2spk", "text")
@@ -67,6 +73,42 @@ def _given(value: Audio | Array | Exception) -> Audio | Array:
 def ready(id: str, value: Audio | Array | Exception) -> Utterance:
     """Make an utterance that is already in memory, or is already known to be bad."""
     return Utterance(id, partial(_given, value))
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def each_source(sources: Source | Iterable[Source]) -> Iterable[Source]:
+    """Take one source for a list of one, though most kinds can be iterated over themselves."""
+    is_one = is_path(sources) or isinstance(sources, bytes | bytearray | memoryview)
+    if is_one or hasattr(sources, "read") or hasattr(sources, "shape"):
+        return [cast(Source, sources)]
+    return cast(Iterable[Source], sources)
+
+
+def in_memory(source: Source, sample_rate: int | None) -> Loader:
+    """The loader for a source that is no path. An open file is read at once, from where it is."""
+    if hasattr(source, "read"):
+        require(not isinstance(source, io.TextIOBase), "open the file in binary mode, with 'rb'")
+        source = source.read()
+    if isinstance(source, bytes | bytearray | memoryview):
+        return partial(read_audio, bytes(source))
+    return partial(_of_array, as_array(source), sample_rate)
+
+
+def _of_array(array: Array, sample_rate: int | None) -> Audio | Array:
+    require(array.ndim, "an input must be a path, an open file, the bytes of one, or an array")
+    require(array.ndim != 1 or sample_rate, "audio in an array needs its sample_rate")
+    return Audio.from_array(array, sample_rate) if sample_rate else array
+
+
+def _with_choice(load: Loader, choice: ChannelChoice) -> Audio | Array:
+    value = load()
+    if isinstance(value, Audio):
+        return value.choosing(choice)
+    require(not isinstance(choice, int), "only audio has channels, and this is a matrix")
+    return value
 
 
 def _until_fault(found: Iterable[_Found], source: FilePath) -> Iterator[_Found]:
@@ -185,29 +227,36 @@ class Inputs:
     allow_commands: bool = False
     prefer_features: bool = False
     root: Path = Path()  # where relative paths start; workers have another working directory
+    sample_rate: int | None = None  # of any arrays, which are otherwise features or scores
+    channel: ChannelChoice = "auto"
     # Training lists its inputs several times, and one warning is enough.
     _checked_tables: set[Path] = field(default_factory=set, init=False, compare=False)
 
-    def utterances(self, sources: Iterable[FilePath]) -> Iterator[Utterance]:
-        """Yield the utterances of all sources. One that cannot be read is one bad utterance."""
+    def utterances(self, sources: Iterable[Source]) -> Iterator[Utterance]:
+        """Yield the utterances of all sources. One that cannot be read is one bad utterance.
+
+        The id of a source that is no path is its number among them, counted from 0.
+        """
+        require_choice(self.channel)
         listed: list[tuple[str, list[_Found]]] = []
-        for given in sources:
-            if not isinstance(given, str | os.PathLike):
-                raise InputError(
-                    f"inputs must be paths, not {type(given).__name__}; decode takes arrays"
-                )
-            source = os.fspath(given)
-            listed.append((source, list(_until_fault(self._source(source), source))))
+        for number, given in enumerate(sources):
+            if isinstance(given, str | os.PathLike):
+                source = os.fspath(given)
+                listed.append((source, list(_until_fault(self._source(source), source))))
+            else:
+                load = in_memory(given, self.sample_rate)
+                listed.append(("", [_Found(Origin((), str(number)), load)]))
         ids = iter(unique_ids([each.origin for _, found in listed for each in found]))
         for source, found in listed:
             utterances = []
             groups: dict[str, list[Utterance]] = {}
             for each in found:
                 group = groups.setdefault(each.speaker, []) if each.speaker else []
+                load = each.load
+                if self.channel != "auto":
+                    load = partial(_with_choice, load, self.channel)
                 utterances.append(
-                    Utterance(
-                        next(ids), each.load, group, each.speaker, each.path, source, each.key
-                    )
+                    Utterance(next(ids), load, group, each.speaker, each.path, source, each.key)
                 )
                 if each.speaker:
                     group.append(utterances[-1])
@@ -216,7 +265,10 @@ class Inputs:
     def _source(self, source: str) -> Iterator[_Found]:
         kind, name = _kind_and_name(source)
         path = self.root / name
-        if not kind and path.is_dir():
+        if source == "-":
+            load = partial(read_audio, sys.stdin.buffer.read(), name="standard input")
+            found = iter([_Found(Origin((), "stdin"), load)])
+        elif not kind and path.is_dir():
             found = self._folder(path)
         elif kind == "ark":
             found = self._archive(name)

@@ -37,6 +37,7 @@ from wfstasr.language.ngram.loading import read_lm
 from wfstasr.language.ngram.model import NgramModel
 from wfstasr.language.ngram.transducer import with_unknown_word
 from wfstasr.language.sources import Fills, LanguageSource, LmSource, cached_lm, lm_name, located
+from wfstasr.language.written.text import SIGNS
 from wfstasr.lexicon.additions import AddedWords, NewWords, pronounce
 from wfstasr.lexicon.g2p.model import G2P
 from wfstasr.lexicon.guessing import G2pSource, Pronouncer
@@ -183,7 +184,12 @@ class Builder:
 
         def cached(added: Lexicon | None) -> LabelledG:
             def label() -> LabelledG:
-                return self.labeller.label(make_g(), name, added=added)
+                g, more = make_g(), None
+                words = g.output_symbols or []
+                # A grammar that writes digits is likely to abbreviate its units too.
+                if name == _GRAMMAR and content[0] is None and any(map(SIGNS.search, words)):
+                    more = self.pronouncer.abbreviations(words, are_marked=False)
+                return self.labeller.label(g, name, added=added, more=more)
 
             key = (*content, self._labelling_key, added or "")
             return cache.cached("g", name, LabelledG, label, *key)

@@ -123,9 +123,18 @@ class Labeller:
         return entries, guessed, missing
 
     def label(
-        self, g: Fst, name: object, may_share: bool = True, added: Lexicon | None = None
+        self,
+        g: Fst,
+        name: object,
+        may_share: bool = True,
+        added: Lexicon | None = None,
+        more: Lexicon | None = None,
     ) -> LabelledG:
-        """`name` is G's in messages. `added` has pronunciations to use before guessing."""
+        """`name` is G's in messages.
+
+        `added` has pronunciations to use before guessing, and `more` some for G's words to have
+        besides.
+        """
         units = self.model.units
         lexicon = self.pronouncer.lexicon
         symbols = g.output_symbols or []
@@ -154,7 +163,7 @@ class Labeller:
             found[word_of_label] = -1
         owned = np.flatnonzero(found >= 0)
         listed = lexicon.respelled([symbols[s] for s in owned], found[owned])
-        own = (listed + unlisted).in_tree_order()
+        own = (listed + unlisted + more if more else listed + unlisted).in_tree_order()
         symbol_of = dict(zip(symbols, range(len(symbols))))
         own_symbols = np.array([symbol_of[word] for word in own.words], np.int32)
         word_of_label = np.append(word_of_label, own_symbols[own.word])

@@ -11,10 +11,14 @@ from wfstasr._core.arrays import changes, require
 from wfstasr.errors import some_of
 from wfstasr.formats import cache
 from wfstasr.formats.files import FilePath
+from wfstasr.language.written.numbers import UNITS
+from wfstasr.language.written.other_languages import language_of_numbers
+from wfstasr.language.written.signs import names_of
+from wfstasr.language.written.text import SIGNS
 from wfstasr.lexicon.alphabets import ENGLISH, PhoneReader
 from wfstasr.lexicon.g2p.model import G2P, MAX_LETTERS, Guess, letters_of
 from wfstasr.lexicon.lexicon import MAX_PHONES_PER_WORD, Lexicon
-from wfstasr.lexicon.spelling import Part, Reading, readings, without_accents
+from wfstasr.lexicon.spelling import Part, Reading, is_quantity, readings, without_accents
 
 G2pSource = G2P | FilePath | None
 
@@ -27,6 +31,7 @@ _LETTER_NAMES = dict(
 )
 _HISSING = {"S", "Z", "SH", "ZH", "CH", "JH"}
 _VOICELESS = {"P", "T", "K", "F", "TH"}
+_MOST_SOUNDS_OF_A_NUMBER = 24
 _NEXT_READING = 0.6  # how likely each way to read a word is, against the one before
 _FEWEST_TO_TRAIN = 500
 _MOST_TO_TRAIN = 200_000
@@ -129,6 +134,37 @@ class Pronouncer:
         )
         return [phones or [] for phones in reading.values()]
 
+    @cached_property
+    def language(self) -> str | None:
+        """The language whose names for small numbers the lexicon has, if there is one."""
+        if (self.lexicon.find(UNITS[2:10]) >= 0).all():
+            return "en"
+        return language_of_numbers(lambda words: int((self.lexicon.find(words) >= 0).sum()))
+
+    def _language_for(self, word: str) -> str | None:
+        """Finding the language takes a moment, which plain words are spared."""
+        return self.language if SIGNS.search(word) and not self.g2p.is_english else None
+
+    def abbreviations(self, words: Sequence[str], are_marked: bool) -> Lexicon:
+        """Pronounce what some words may stand for, as "oz" does for "ounce".
+
+        Args:
+            words: Any words.
+            are_marked: Whether single letters count too, and words such as "no" and "in".
+
+        Returns:
+            A lexicon of those words that are abbreviations, without their own sounds.
+        """
+        language = self.language if self.guesses else "en"
+        rows = []
+        for word in words:
+            key = word.lower().replace(".", "")
+            if language and key.isalpha() and (are_marked or len(key) > 1):
+                names = [name.replace(" ", "-") for name in names_of(key, language, are_marked)]
+                guesses = self.guess(names, 1) if names else []
+                rows += [(word, phones, _NEXT_READING) for each in guesses for phones, _ in each]
+        return Lexicon.from_pronunciations(rows, self.lexicon.phone_names)
+
     def _in_arpabet(self, names: str) -> list[Guess]:
         known = [self._english_phones.get(name) for name in names.split()]
         return [(tuple(phones[0] for phones in known if phones), 1.0)] if all(known) else []
@@ -210,7 +246,10 @@ class Pronouncer:
         capitals_matter = len(words) < 20 or not all(word == word.upper() for word in words)
         is_english = self.g2p.is_english
         ways = [
-            readings(w, is_english, capitals_matter) if len(w) <= MAX_LETTERS else [] for w in words
+            readings(w, is_english, capitals_matter, self._language_for(w))
+            if len(w) <= MAX_LETTERS
+            else []
+            for w in words
         ]
         said = self._say_parts(
             dict.fromkeys(p for way in ways for r in way for p in r if p.text != "'s"), count
@@ -248,6 +287,11 @@ class Pronouncer:
             A lexicon in which each word's best guess has probability 1, and the words with none.
         """
         guesses = self.guess(words) if words else []
+        quantities = [n for n, word in enumerate(words) if is_quantity(word, "en")]
+        if quantities:  # each of their readings is as much the word as the first
+            every = self.guess([words[n] for n in quantities], _MOST_SOUNDS_OF_A_NUMBER, least=0)
+            for number, found in zip(quantities, every):
+                guesses[number] = [(p, max(c, found[0][1] / 10)) for p, c in found]
         rows = [
             (w, phones, chance / g[0][1]) for w, g in zip(words, guesses) for phones, chance in g
         ]

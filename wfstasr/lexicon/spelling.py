@@ -6,36 +6,21 @@ from collections.abc import Iterator
 from itertools import islice, product
 from typing import NamedTuple
 
-from wfstasr.language.written import numbers
+from wfstasr.language.written.signs import names_of
+from wfstasr.language.written.text import sayable_forms
 
 MOST_READINGS = 4
-_SYMBOLS = {
-    "&": "and",
-    "+": "plus",
-    "%": "percent",
-    "@": "at",
-    "#": "sharp",
-    "=": "equals",
-    "°": "degrees",
-}
+MOST_NUMBER_READINGS = 12
+_SIGNS = "&+%@#=°$£€"
 _SEPARATORS = "-‐‑–—_./,:;!?()\"“”*'"
 _PLAIN_LETTERS = str.maketrans(
     {"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "th", "þ": "th", "ı": "i"}
 )
-_LETTERS = rf"(?:[^\d\s{re.escape(_SEPARATORS + ''.join(_SYMBOLS))}$£€])+"
+_LETTERS = rf"(?:[^\d\s{re.escape(_SEPARATORS + _SIGNS)}])+"
 _ORDINARY = re.compile(r"(?=.*[aeiouy])[A-Za-z][a-z]*")  # most words, which need none of the rest
-_CHUNK = re.compile(rf"(?P<number>{numbers.NUMBER})|(?P<word>{_LETTERS}(?:'{_LETTERS})*)|\S")
-
-
-_SPELLED_OUT = re.compile(r"^[-−](?=\d)|(?<=\d)(?i:[ap]m)$|^([$£€])([\d.]+)([kKMB])$")
-_SCALES = {"k": "thousand", "m": "million", "b": "billion"}
-
-
-def _spelled_out(match: re.Match[str]) -> str:
-    """Rewrite the likes of -5, 10am and $5M in forms that can be read as they stand."""
-    if match[1]:
-        return f"{match[2]}-{_SCALES[match[3].lower()]}-{numbers.CURRENCIES[match[1]][1]}"
-    return "minus-" if len(match[0]) == 1 else f"-{match[0][0]}-m"
+_NUMBER = r"(?:^[-−])?[$£€]?\d+(?:[.,:/]\d+)*(?:(?i:st|nd|rd|th|'?s|[ap]m)(?![a-z])|[%°])?"
+_CHUNK = re.compile(rf"(?P<number>{_NUMBER})|(?P<word>{_LETTERS}(?:'{_LETTERS})*)|\S")
+_QUANTITY = re.compile(r"[-−]?[$£€]?\.?[\d¼-¾⅐-⅞][\d¼-¾⅐-⅞.,:/]*(?P<unit>[^\d-]*)")
 
 
 class Part(NamedTuple):
@@ -83,30 +68,56 @@ def _word_readings(
     return [[Part(word)]]
 
 
-def readings(word: str, is_english: bool, capitals_matter: bool = True) -> list[Reading]:
+def _spoken(chunk: str, language: str) -> list[Reading]:
+    """The "a" of "a hundred" is a word, and that of "ten a m" a letter."""
+    forms = (re.sub(r"\ba m$", "A m", form) for form in sayable_forms(chunk, language))
+    return [[Part(w.lower(), len(w) == 1 and w != "a") for w in form.split()] for form in forms]
+
+
+def is_quantity(word: str, language: str) -> bool:
+    """Whether a word is one number, perhaps with a sign or a unit, as "$5M" and "12oz" are."""
+    quantity = _QUANTITY.fullmatch(word)
+    unit = quantity["unit"].lower() if quantity else ""
+    return bool(quantity) and (len(unit) < 3 or bool(names_of(unit, language)))
+
+
+def readings(
+    word: str, is_english: bool, capitals_matter: bool = True, language: str | None = None
+) -> list[Reading]:
     """The likeliest ways to read a word, as plain words and letters.
 
-    Only English has names for numbers and letters here; elsewhere digits are words of their own.
+    Only English has names for letters here. Without a `language`, any other has none for numbers
+    either, and its digits are words of their own.
     """
     if _ORDINARY.fullmatch(word):
         return [[Part(word)]]
+    language = "en" if is_english else language
+    if language and is_quantity(word, language) and (whole := _spoken(word, language)):
+        return whole[:MOST_NUMBER_READINGS]
     text = unicodedata.normalize("NFKC", word).replace("’", "'")
     is_possessive = (
         is_english and len(text) > 2 and text.lower().endswith("'s") and not text[-3].isdigit()
     )
     text = text[:-2] if is_possessive else text
-    text = _SPELLED_OUT.sub(_spelled_out, text) if is_english else text
     choices: list[list[Reading]] = []
     for chunk in _CHUNK.finditer(text):
-        if chunk["number"] and is_english:
-            choices.append([[Part(w) for w in words] for words in numbers.readings(chunk[0])])
-        elif chunk["word"]:
+        if chunk["word"]:
             choices += [
                 _word_readings(p, is_english, capitals_matter, p == text)
                 for p in _camel_parts(chunk[0])
             ]
         elif chunk[0] not in _SEPARATORS:
-            choices.append([[Part(_SYMBOLS.get(chunk[0], chunk[0]) if is_english else chunk[0])]])
+            named = _spoken(chunk[0], language) if language else []
+            if language and not named:  # it is too long to be read as a number
+                named = [
+                    [
+                        part
+                        for each in chunk[0]
+                        for way in _spoken(each, language)[:1]
+                        for part in way
+                    ]
+                ]
+            choices.append(named if any(named) else [[Part(chunk[0])]])
     if is_possessive:
         choices.append([[Part("'s")]])
     found = ([part for piece in choice for part in piece] for choice in product(*choices))

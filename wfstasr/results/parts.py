@@ -24,6 +24,7 @@ class Word:
         pronunciation: The lexicon's phones, or None if the word was spelled out or has none.
         phones: The phones that were heard, which rules may make differ from the lexicon's.
         confidence: The probability that it is right, or None if that was not computed.
+        channel: The channel that it was heard on, counted from 0, or None if all were heard as one.
     """
 
     word: str
@@ -33,6 +34,7 @@ class Word:
     pronunciation: str | None
     phones: str
     confidence: float | None = None
+    channel: int | None = None
 
     def __init__(
         self,
@@ -43,6 +45,7 @@ class Word:
         pronunciation: str | None,
         phones: str,
         confidence: float | None = None,
+        channel: int | None = None,
     ) -> None:
         # A frozen dataclass's own way to set its fields takes a tenth of a CTC search.
         fields = self.__dict__
@@ -53,6 +56,7 @@ class Word:
         fields["pronunciation"] = pronunciation
         fields["phones"] = phones
         fields["confidence"] = confidence
+        fields["channel"] = channel
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,31 @@ class Choice(NamedTuple):
 
     value: Value
     probability: float
+
+
+class Mismatch(NamedTuple):
+    """A place where a transcript and its audio differ.
+
+    Attributes:
+        kind: "unspoken" for text that was not said, "untranscribed" for speech that the text lacks,
+            or "replaced" for text in whose place something else was said.
+        text: The transcript's words, which have no times.
+        start, end: The speech, in seconds. For unspoken text both are where it was expected.
+    """
+
+    kind: str
+    text: str
+    start: float
+    end: float
+
+
+class Caption(NamedTuple):
+    """A word as subtitles show it. `ends_cue` is None unless it came from subtitles."""
+
+    text: str
+    start: float
+    end: float
+    ends_cue: bool | None = None
 
 
 class Span(NamedTuple):

@@ -6,7 +6,9 @@ from wfstasr._core.arrays import require
 from wfstasr.language.grammar.parsing import Parse
 from wfstasr.language.grammar.tags import Value
 from wfstasr.lattice.lattice import Hypothesis, Lattice
+from wfstasr.results.parts import Caption
 from wfstasr.results.parts import Choice as Choice
+from wfstasr.results.parts import Mismatch as Mismatch
 from wfstasr.results.parts import Span as Span
 from wfstasr.results.parts import Tag as Tag
 from wfstasr.results.parts import Trace as Trace
@@ -42,6 +44,9 @@ class Result:
         trace: The path from which `phones` and `states` are read.
         dictated: True if the words are a fallback's dictation, and no command. It is then not
             `accepted`, and `guess`, `confidence`, `nbest` and `lattice` are still the grammar's.
+        channel: The channel that it was heard on, counted from 0, or None if it is not just one.
+        mismatches: Where an aligned transcript differs from the audio.
+        captions: An aligned transcript with its own punctuation, from which subtitles are made.
 
     Example:
         >>> import wfstasr
@@ -73,6 +78,9 @@ class Result:
     choices: dict[str, list[Choice]] = field(default_factory=dict)
     trace: Trace | None = field(default=None, compare=False, repr=False)
     dictated: bool = False
+    channel: int | None = None
+    mismatches: list[Mismatch] = field(default_factory=list)
+    captions: list[Caption] = field(default_factory=list, compare=False, repr=False)
 
     @property
     def phones(self) -> list[Span]:

@@ -2,44 +2,32 @@
 
 import html
 import re
-import textwrap
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from wfstasr.results.cues import Cue, cues_of
 
 if TYPE_CHECKING:  # the command line loads this module before it needs NumPy
-    from wfstasr.results.parts import Word
+    from wfstasr.results.parts import Caption
     from wfstasr.results.writable import Writable
 
-_LINE_LETTERS = 42
-_CUE_LINES = 2
-_CUE_SECONDS = 6.0
-_PAUSE_SECONDS = 0.5
+
+def _unshouted(words: list[str]) -> list[str]:
+    """A model that writes only capitals gets one at the start, and for the English "I"."""
+    text = " ".join(words)
+    if not text.isupper() or re.search("[.?!,]", text):
+        return words
+    quiet = [word.capitalize() if word[:2] in ("I", "I'") else word.lower() for word in words]
+    return [quiet[0].capitalize(), *quiet[1:]]
 
 
-def all_words(result: "Writable") -> "list[Word]":
-    """The words, with those that were dictated between a long recording's commands."""
-    return [word for part in result.segments or [result] for word in part.words]
+def _captions(part: "Writable") -> "list[Caption]":
+    from wfstasr.results.parts import Caption
 
-
-def _lines(words: "list[Word]") -> list[str]:
-    text = " ".join(word.word for word in words)
-    return textwrap.wrap(text, _LINE_LETTERS, break_long_words=False, break_on_hyphens=False)
-
-
-def _groups(words: "list[Word]") -> "Iterator[list[Word]]":
-    """Divide the words into cues, each of which ends at a pause or when it is full."""
-    group: list[Word] = []
-    for word in words:
-        if group and (
-            word.start - group[-1].end > _PAUSE_SECONDS
-            or word.end - group[0].start > _CUE_SECONDS
-            or len(_lines([*group, word])) > _CUE_LINES
-        ):
-            yield group
-            group = []
-        group.append(word)
-    if group:
-        yield group
+    if part.captions:
+        return part.captions
+    texts = _unshouted([word.word for word in part.words])
+    return [Caption(text, word.start, word.end) for text, word in zip(texts, part.words)]
 
 
 def _clock(seconds: float, point: str) -> str:
@@ -47,26 +35,47 @@ def _clock(seconds: float, point: str) -> str:
     return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{point}{thousandths:03}"
 
 
-def _cues(result: "Writable", point: str) -> Iterator[tuple[str, str]]:
-    """Yield each cue's times and text. `point` is the format's decimal mark."""
-    for words in _groups(all_words(result)):
-        yield (
-            f"{_clock(words[0].start, point)} --> {_clock(words[-1].end, point)}",
-            "\n".join(_lines(words)),
-        )
-
-
 def _inert(text: str) -> str:
     """Keep players from seeing markup. SRT has no escapes, so a word joiner breaks it up."""
     return re.sub(r"(<|\{|--(?=>))", "\\1\u2060", text)
 
 
+def _srt_block(number: int, cue: Cue, channel: int | None) -> str:
+    speaker = "" if channel is None else f"[channel {channel}] "
+    text = _inert("\n".join(cue.lines))
+    return f"{number}\n{_clock(cue.start, ',')} --> {_clock(cue.end, ',')}\n{speaker}{text}\n\n"
+
+
+def _vtt_block(number: int, cue: Cue, channel: int | None) -> str:
+    speaker = "" if channel is None else f"<v channel {channel}>"
+    text = html.escape("\n".join(cue.lines), quote=False)
+    return f"{_clock(cue.start, '.')} --> {_clock(cue.end, '.')}\n{speaker}{text}\n\n"
+
+
+class Style(NamedTuple):
+    header: str
+    block: Callable[[int, Cue, int | None], str]
+
+
+SRT, VTT = Style("", _srt_block), Style("WEBVTT\n\n", _vtt_block)
+
+
+def cue_blocks(result: "Writable", style: Style, before: int = 0) -> list[str]:
+    """The text of each cue, after `before` earlier ones. No cue has words of two segments."""
+    parts = result.segments or [result]
+    has_several = len({part.channel for part in parts}) > 1
+    cues = [
+        (cue, part.channel if has_several else None)
+        for part in parts
+        for cue in cues_of(_captions(part), part.start + part.duration)
+    ]
+    cues.sort(key=lambda pair: pair[0].start)
+    return [style.block(number, *pair) for number, pair in enumerate(cues, before + 1)]
+
+
 def as_srt(result: "Writable") -> str:
-    return "".join(
-        f"{n}\n{times}\n{_inert(text)}\n\n" for n, (times, text) in enumerate(_cues(result, ","), 1)
-    )
+    return "".join(cue_blocks(result, SRT))
 
 
 def as_vtt(result: "Writable") -> str:
-    cues = (f"{times}\n{html.escape(text, quote=False)}\n\n" for times, text in _cues(result, "."))
-    return "WEBVTT\n\n" + "".join(cues)
+    return VTT.header + "".join(cue_blocks(result, VTT))

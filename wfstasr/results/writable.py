@@ -6,7 +6,7 @@ from typing import Protocol
 from wfstasr.language.grammar.parsing import Parse
 from wfstasr.language.grammar.tags import Value
 from wfstasr.lattice.lattice import Hypothesis, Lattice
-from wfstasr.results.parts import Choice, Span, Tag, Word
+from wfstasr.results.parts import Caption, Choice, Mismatch, Span, Tag, Word
 
 
 class Writable(Protocol):
@@ -47,3 +47,9 @@ class Writable(Protocol):
     def lattice(self) -> Lattice | None: ...
     @property
     def segments(self) -> Sequence["Writable"]: ...
+    @property
+    def channel(self) -> int | None: ...
+    @property
+    def mismatches(self) -> list[Mismatch]: ...
+    @property
+    def captions(self) -> list[Caption]: ...

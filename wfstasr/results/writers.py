@@ -5,14 +5,19 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from wfstasr.formats.ids import as_field
-from wfstasr.results.subtitles import all_words, as_srt, as_vtt
+from wfstasr.results.subtitles import as_srt, as_vtt
 
 if TYPE_CHECKING:  # the command line loads this module before it needs NumPy
     from wfstasr.results.writable import Writable
 
 
+_UNWRITTEN = ("error", "trace", "lattice", "captions")
+
+
 def marked_text(result: "Writable") -> str:
     """The words, with a mark before any dictation, and another where commands follow it."""
+    if not any(part.dictated for part in result.segments or [result]):
+        return result.text
     texts, was_dictated = [], False
     for part in result.segments or [result]:
         if part.words and part.dictated != was_dictated:
@@ -34,6 +39,7 @@ def _fields(result: "Writable", with_posteriors: bool) -> dict[str, Any]:
         "tags": [vars(tag) for tag in result.tags],
         "segments": [_fields(part, with_posteriors) for part in result.segments],
         "nbest": [hypothesis._asdict() for hypothesis in result.nbest],
+        "mismatches": [mismatch._asdict() for mismatch in result.mismatches],
         "rule": result.rule,
         "parse": repr(result.parse) if result.parse else None,
         "slots": result.slots,
@@ -45,7 +51,7 @@ def _fields(result: "Writable", with_posteriors: bool) -> dict[str, Any]:
     if with_posteriors and result.lattice:
         fields["total_cost"] = result.lattice.total_cost
         fields["confusion_network"] = [s._asdict() for s in result.lattice.confusion_network()]
-    return {name: fields[name] for name in fields if name not in ("error", "trace", "lattice")}
+    return {name: fields[name] for name in fields if name not in _UNWRITTEN}
 
 
 def as_json(result: "Writable", with_phones: bool = False, with_posteriors: bool = False) -> str:
@@ -57,23 +63,30 @@ def as_json(result: "Writable", with_phones: bool = False, with_posteriors: bool
     return json.dumps(fields, ensure_ascii=False) + "\n"
 
 
+def _by_channel(result: "Writable") -> "dict[int | None, list[Writable]]":
+    """The parts of a result that each channel has."""
+    parts: dict[int | None, list[Writable]] = {}
+    for part in sorted(result.segments or [result], key=lambda part: part.channel or 0):
+        parts.setdefault(part.channel, []).append(part)
+    return parts
+
+
 def _spans(result: "Writable", level: str) -> list[tuple[str, float, float]]:
     if level == "words":
-        return [(word.word, word.start, word.end) for word in all_words(result)]
+        return [(word.word, word.start, word.end) for word in result.words]
     return list(getattr(result, level))
 
 
 def as_ctm(result: "Writable", level: str = "words") -> str:
     """Write a line of NIST's CTM for each of the "words", "phones" or "states" (the `level`)."""
     id = as_field(result.id) or "utterance"  # an array has no id, but CTM needs the field
-    lines = [
-        f"{id} 1 {start:.2f} {end - start:.2f} {as_field(name)}"
-        for name, start, end in _spans(result, level)
-    ]
-    if level == "words":
-        for number, word in enumerate(all_words(result)):
-            if word.confidence is not None:
-                lines[number] += f" {word.confidence:.3f}"
+    lines = []
+    for channel, parts in _by_channel(result).items():
+        for part in parts:
+            for number, (name, start, end) in enumerate(_spans(part, level)):
+                line = f"{id} {1 + (channel or 0)} {start:.2f} {end - start:.2f} {as_field(name)}"
+                confidence = part.words[number].confidence if level == "words" else None
+                lines.append(line if confidence is None else f"{line} {confidence:.3f}")
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -96,13 +109,20 @@ def _intervals(spans: list[tuple[str, float, float]], end: float) -> list[tuple[
 
 
 def as_textgrid(result: "Writable") -> str:
-    """Write a Praat TextGrid with tiers of words, phones and states."""
+    """Write a Praat TextGrid with tiers of words, phones and states for each channel."""
     end = max(result.start + result.duration, 0.01)
     extent = ["xmin = 0", f"xmax = {end}"]
     lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *extent]
-    lines += ["tiers? <exists>", "size = 3", "item []:"]
-    for number, level in enumerate(("words", "phones", "states"), 1):
-        intervals = _intervals(_spans(result, level), end)
+    tiers = {
+        level if channel is None else f"channel {channel} - {level}": [
+            span for part in parts for span in _spans(part, level)
+        ]
+        for channel, parts in _by_channel(result).items()
+        for level in ("words", "phones", "states")
+    }
+    lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
+    for number, (level, spans) in enumerate(tiers.items(), 1):
+        intervals = _intervals(spans, end)
         tier = [
             'class = "IntervalTier"',
             f'name = "{level}"',

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
 from wfstasr._core.arrays import Array
@@ -13,7 +14,7 @@ from wfstasr.decoding.engine import Engine
 from wfstasr.decoding.library import Sessions
 from wfstasr.decoding.recognition import Decoding
 from wfstasr.errors import InputError, LimitError
-from wfstasr.formats.audio import Audio
+from wfstasr.formats.audio import Audio, Blocks, audio_of_blocks
 from wfstasr.formats.utterances import ready
 from wfstasr.results.result import Result
 from wfstasr.server.catalogue import Catalogue, Compiled
@@ -101,18 +102,21 @@ class Caller:
         hotwords = self.service.settings.hotwords + wish.hotwords
         return Sessions(self.service.catalogue.library, hotwords=hotwords, followed=followed)
 
-    def _bounded(self, audio: Audio) -> Audio:
-        def blocks() -> Iterator[Array]:
-            count = 0
-            for block in audio.blocks():
-                count += len(block)
-                if count > MAX_UPLOAD_HOURS * 3600 * audio.rate:
-                    raise LimitError(f"the limit is {MAX_UPLOAD_HOURS} hours of audio; split it")
-                if self.has_gone():
-                    raise Expired("the caller has gone")
-                yield block
+    def _within_limits(self, blocks: Blocks, rate: int) -> Iterator[Array]:
+        count = 0
+        for block in blocks():
+            count += len(block)
+            if count > MAX_UPLOAD_HOURS * 3600 * rate:
+                raise LimitError(f"the limit is {MAX_UPLOAD_HOURS} hours of audio; split it")
+            if self.has_gone():
+                raise Expired("the caller has gone")
+            yield block
 
-        return Audio(blocks, audio.rate)
+    def _bounded(self, audio: Audio) -> Audio:
+        whole = audio.channels or audio
+        count = audio.channels.count if audio.channels else 1
+        blocks = partial(self._within_limits, whole.blocks, audio.rate)
+        return audio_of_blocks(blocks, audio.rate, count, audio.length)
 
     async def transcribe(
         self, read: Callable[[], Audio], wish: Wish, threads: Threads | None = None

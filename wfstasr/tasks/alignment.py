@@ -2,10 +2,12 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import cast
 
 import numpy as np
 
@@ -18,31 +20,36 @@ from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.recording import FirstPass, Recording
 from wfstasr.decoding.batches import Handler, Work, after, run_batch
 from wfstasr.decoding.forcing import Sentence, Vocabulary, force, forced_pass
+from wfstasr.decoding.forgiving import align_forgivingly, judged
 from wfstasr.decoding.hypothesis_search import HypothesisSearch
 from wfstasr.decoding.pool import DecoderPool
 from wfstasr.decoding.search import Wanted
 from wfstasr.decoding.searchable import Searchable
 from wfstasr.decoding.workers import Recipe, SharedFile
 from wfstasr.errors import InputError, option
-from wfstasr.formats.files import FilePath, each_path
+from wfstasr.formats.audio import ChannelChoice
+from wfstasr.formats.files import FilePath
 from wfstasr.formats.transcript_finder import Transcripts
-from wfstasr.formats.utterances import Utterance
+from wfstasr.formats.utterances import Source, Utterance, each_source, is_path
 from wfstasr.graph.build import Builder, RulesSource
 from wfstasr.graph.graph import Graph
 from wfstasr.graph.hclg import StaticHclg
+from wfstasr.language.script import Token, tokens_of
 from wfstasr.lexicon.g2p.model import G2P
 from wfstasr.lexicon.guessing import G2pSource
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.load import LexiconSource
 from wfstasr.lexicon.rules import RuleSet
+from wfstasr.results.matching import captions_of
 from wfstasr.results.reading import read_path
 from wfstasr.results.result import Result
-from wfstasr.results.timing import spread_result
 from wfstasr.search.path import Path
 from wfstasr.search.sums import Moves, forward
 
 _GROUP = 500  # utterances that share one HCL
 _WINDOW_FRAMES = 300
+_MOST_WORDS_A_MINUTE = 400
+_DOUBTFUL = 0.5
 
 
 def _misfit(model: AcousticModel, path: Path, bests: Array) -> str | None:
@@ -70,8 +77,7 @@ def _by_frames(
     """The aligned words, and why they do not fit if they do not."""
     path, bests = force(graph.model, sentence, recording)
     result = read_path(id, path, graph, graph.model.deficit_weight, len(bests))
-    result = spread_result(result, graph.model.units.spread, result)
-    return result, _misfit(graph.model, path, bests)
+    return judged(result, graph.model, bests), _misfit(graph.model, path, bests)
 
 
 def _by_hypotheses(
@@ -86,6 +92,9 @@ def _by_hypotheses(
     search = HypothesisSearch(searchable, model.predictor, options, Wanted(), id)
     search.advance(recording.scores())
     excess, result = search.excess(), search.close().result
+    chances = [math.exp(min(0, -word.acoustic_cost / len(word.word))) for word in result.words]
+    words = [dataclasses.replace(w, confidence=c) for w, c in zip(result.words, chances)]
+    result = dataclasses.replace(result, words=words)
     if not result.reached_final:
         return result, "the model has no way to write its words for this audio"
     most = model.units.alignment.most_deficit * len(result.text)
@@ -135,24 +144,61 @@ class _Alignment(Work):
         passes: Iterable[FirstPass] = (partial(first_pass, each) for each in utterances)
         return self.hearing.speaker(utterances, passes)
 
-    def align(
-        self, vocabulary: Vocabulary, utterance: Utterance, speaker: Speaker | None = None
-    ) -> Result:
+    def _word_for_word(
+        self,
+        vocabulary: Vocabulary,
+        id: str,
+        tokens: list[Token],
+        unadapted: Recording,
+        speaker: Speaker | None,
+    ) -> tuple[Result, str | None]:
+        """All the words with their times, and why they do not fit if they do not."""
         model = self.hearing.model
-        words = self._said.words(utterance)
+        words = [token.word for token in tokens]
         sentence = vocabulary.sentence(words, model.units.alignment.sampled_pdfs)
-        recording = _heard(self.hearing, utterance, sentence, speaker)
+        first_pass = partial(forced_pass, model, sentence)
+        recording = self.hearing.adapted(unadapted, first_pass, speaker).kept()
         forced = _by_hypotheses if model.predictor else _by_frames
-        result, misfit = forced(utterance.id, vocabulary.graph, sentence, recording)
+        result, misfit = forced(id, vocabulary.graph, sentence, recording)
+        heard = [token for token in tokens if vocabulary.has_sound(token.word)]
+        if len(heard) == len(result.words):
+            spans = {number: (w.start, w.end) for number, w in enumerate(result.words)}
+            result = dataclasses.replace(result, captions=captions_of(heard, spans))
+        return result, misfit
+
+    def align(
+        self,
+        vocabulary: Callable[[], Vocabulary],
+        utterance: Utterance,
+        speaker: Speaker | None = None,
+    ) -> Result:
+        """A short recording is tried word for word first, which is much quicker."""
+        id, tokens = utterance.id, tokens_of(self._said.text(utterance))
+        recording = self.hearing.unadapted(utterance, speaker)
+        require(not recording.is_empty, "it is shorter than one frame")
+        forgiven = partial(
+            align_forgivingly, id, self._builder, tokens, self.hearing, recording, speaker
+        )
+        is_strict = self._settings.force or not tokens
+        if not is_strict and (recording.is_long or len(tokens) > _MOST_WORDS_A_MINUTE):
+            return forgiven()
+        result, misfit = self._word_for_word(vocabulary(), id, tokens, recording, speaker)
         if not misfit:
+            if not is_strict and any((w.confidence or 0) < _DOUBTFUL for w in result.words):
+                with contextlib.suppress(InputError):  # as in speech that is only hard to hear
+                    if (second := forgiven()).mismatches:
+                        return second
             return result
+        if not is_strict:
+            return forgiven()
         problem = f"the transcript does not fit the audio: {misfit}"
         require(result.reached_final, f"{problem}; correct it")
         require(self._settings.force, f"{problem}; correct it, or add {option('force')}")
         return dataclasses.replace(result, warning=problem)
 
     def handler(self, utterances: list[Utterance]) -> Handler:
-        return partial(self.align, Vocabulary(self._builder, map(self._words, utterances)))
+        vocabulary = cache(lambda: Vocabulary(self._builder, map(self._words, utterances)))
+        return partial(self.align, vocabulary)
 
     def detached(self, utterance: Utterance) -> Utterance:
         return self._said.attached(super().detached(utterance))
@@ -221,32 +267,37 @@ class Aligner:
 
     def align(
         self,
-        source: FilePath | Array,
+        source: Source,
         text: str,
         *,
         sample_rate: int | None = None,
+        channel: ChannelChoice = "auto",
         scores: Scores = False,
         force: bool = False,
     ) -> Result:
-        """Align one utterance.
+        """Align one utterance. Where the text and the audio differ, the result has `mismatches`.
 
         Args:
+            channel: The number of the channel that the text is of. By default all are mixed.
             source, sample_rate, scores: As for `Recognizer.decode`.
             text: What was said. Punctuation and letter case do not matter.
-            force: Whether a transcript that fits badly gives a warning instead of an error.
+            force: Whether every word must get a time. If they fit badly, there is a warning.
 
         Raises:
-            InputError: If the input is bad, or the transcript does not fit it.
+            InputError: If the input is bad, or the transcript is another recording's.
         """
-        utterance = dataclasses.replace(utterance_of(source, self.model, sample_rate), text=text)
+        utterance = utterance_of(source, self.model, sample_rate, channel=channel)
+        utterance = dataclasses.replace(utterance, text=text)
         work = _Alignment(self._builder, Transcripts([], {}), _Settings(scores, None, force))
         return work.handler([utterance])(utterance, None)
 
     def align_all(
         self,
-        sources: FilePath | Iterable[FilePath],
+        sources: Source | Iterable[Source],
         texts: Mapping[str, str] | FilePath | None = None,
         *,
+        sample_rate: int | None = None,
+        channel: ChannelChoice = "auto",
         scores: Scores = False,
         per_speaker: bool | None = None,
         jobs: int = 1,
@@ -259,18 +310,21 @@ class Aligner:
 
         Args:
             texts: The transcripts by id, or a file of them. By default they are in each data
-                folder's `text`, or in a .txt or .lab file beside each recording.
-            force: As for `align`.
-            sources, scores, per_speaker, jobs, executor, done, allow_commands: As for
+                folder's `text`, or beside each recording as .txt, .lab, .TextGrid, .srt or .vtt.
+            force, channel: As for `align`.
+            sources, sample_rate, scores, per_speaker, jobs, executor, done, allow_commands: As for
                 `Recognizer.decode_all`.
 
         Raises:
             InputError: If `texts` is a bad file, or `done` is not how the batch begins.
         """
-        listed = list(each_path(sources))
+        listed = list(each_source(sources))
+        paths = [cast(FilePath, source) for source in listed if is_path(source)]
         settings = _Settings(scores, per_speaker, force)
-        work = _Alignment(self._builder, Transcripts(listed, texts), settings)
-        utterances = utterances_of(listed, self.model, allow_commands, bool(executor))
+        work = _Alignment(self._builder, Transcripts(paths, texts), settings)
+        utterances = utterances_of(
+            listed, self.model, allow_commands, bool(executor), sample_rate, channel
+        )
         return run_batch(work, after(done, utterances), jobs, executor)
 
     def log_likelihood(

@@ -1,12 +1,12 @@
 """The recognizer, which is what most programs call."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 from types import EllipsisType
 
-from wfstasr._core.arrays import Array, require
+from wfstasr._core.arrays import require
 from wfstasr._core.options import EndpointRules, SearchOptions
 from wfstasr.acoustic.frames import Scores, utterance_of, utterances_of
 from wfstasr.acoustic.load import ModelSource, load_model
@@ -19,12 +19,15 @@ from wfstasr.decoding.recognition import Recognition
 from wfstasr.decoding.session import Session
 from wfstasr.decoding.stages import Outputs, SentenceCost
 from wfstasr.decoding.streaming import Stream, open_stream
+from wfstasr.decoding.track_batches import decode_tracks
 from wfstasr.decoding.wake_phrases import wake_phrases
 from wfstasr.decoding.workers import SharedFile
 from wfstasr.errors import option
+from wfstasr.formats.audio import ChannelChoice
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.openfst import Fst
 from wfstasr.formats.stored import stored_kind
+from wfstasr.formats.utterances import Source
 from wfstasr.graph.build import Builder, RulesSource
 from wfstasr.graph.graph import Graph
 from wfstasr.language.grammar.grammar import GrammarSource
@@ -259,9 +262,10 @@ class Recognizer:
 
     def decode(
         self,
-        source: FilePath | Array,
+        source: Source,
         *,
         sample_rate: int | None = None,
+        channel: ChannelChoice = "auto",
         scores: Scores = False,
         lm: LmSource = None,
         grammar: GrammarSource | None = None,
@@ -271,8 +275,11 @@ class Recognizer:
         """Decode one utterance.
 
         Args:
-            source: An audio or feature file, or an array. An array with a `sample_rate` is audio,
-                as [sample] or [sample, channel]. Any other is features [frame, value].
+            source: An audio, video or feature file; an open file or its bytes; or an array or
+                tensor. One with a `sample_rate` is audio, as [sample], [sample, channel] or
+                [channel, sample]. Any other is features [frame, value].
+            channel: A channel's number, counted from 0; "mix" to hear all as one; "each" to hear
+                all apart; or "auto" to hear apart those that carry different speech.
             scores: Whether a matrix is log-likelihoods [frame, pdf or token], or "probabilities".
             lm, grammar: A G for this call only. The last few stay built.
             hotwords: Words or phrases to favour: a list, a mapping to weights, or a file.
@@ -282,13 +289,15 @@ class Recognizer:
             InputError: If the input, the G or the hotwords are bad.
             OSError: If a file cannot be read.
         """
-        utterance = utterance_of(source, self.graph.model, sample_rate, allow_commands)
+        utterance = utterance_of(source, self.graph.model, sample_rate, allow_commands, channel)
         return Recognition(self._sessions(lm, grammar, hotwords), scores, None).decode(utterance)
 
     def decode_all(
         self,
-        sources: FilePath | Iterable[FilePath],
+        sources: Source | Iterable[Source],
         *,
+        sample_rate: int | None = None,
+        channel: ChannelChoice = "auto",
         scores: Scores = False,
         lm: LmSource = None,
         grammar: GrammarSource | None = None,
@@ -297,18 +306,24 @@ class Recognizer:
         jobs: int = 1,
         executor: Executor | None = None,
         done: Sequence[str] = (),
+        on_segment: Callable[[Result], object] | None = None,
+        done_segments: Sequence[Result] = (),
         allow_commands: bool = False,
     ) -> Iterator[Result]:
         """Decode many utterances. A bad one gives a result with an `error`, and the rest go on.
 
         Args:
-            sources: Files, folders, Kaldi data folders, and `ark:` or `scp:` tables.
-            scores, lm, grammar, hotwords, allow_commands: As for `decode`.
+            sources: Files, folders, Kaldi data folders, `ark:` or `scp:` tables, and whatever else
+                `decode` takes. The id of one that is no path is its number, counted from 0.
+            sample_rate, channel, scores, lm, grammar, hotwords, allow_commands: As for `decode`.
             per_speaker: Whether means and adaptation go by the speakers of utt2spk. The default
                 is the model's.
             jobs: How many threads do the work, or how many workers the `executor` has.
             executor: Workers in other processes, which must see the same files.
             done: To resume a batch, the ids of the results so far.
+            on_segment: Is called with each segment of a long recording when that is finished, a
+                channel at a time. With an `executor` it is not called.
+            done_segments: To resume within the next recording, what `on_segment` was given of it.
 
         Returns:
             The results, in the order of the sources.
@@ -317,8 +332,13 @@ class Recognizer:
             InputError: If the G or the hotwords are bad, or `done` is not how the batch begins.
         """
         work = Recognition(self._sessions(lm, grammar, hotwords), scores, per_speaker)
-        utterances = utterances_of(sources, self.graph.model, allow_commands, bool(executor))
-        return run_batch(work, after(done, utterances), jobs, executor)
+        utterances = utterances_of(
+            sources, self.graph.model, allow_commands, bool(executor), sample_rate, channel
+        )
+        rest = after(done, utterances)
+        if executor:
+            return run_batch(work, rest, jobs, executor)
+        return decode_tracks(work, rest, jobs, on_segment, done_segments, allow_commands)
 
     def stream(
         self,

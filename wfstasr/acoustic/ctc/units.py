@@ -80,6 +80,8 @@ class CtcUnits(Units):
         most_local_deficit=3.0,
         counts_phones=True,
         scales_sums=False,
+        forgiving_beam=60.0,
+        forgiving_costs=(12.0, 0.0, 14.0, 12.0),
     )
 
     def __post_init__(self) -> None:

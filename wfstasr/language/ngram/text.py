@@ -14,6 +14,7 @@ from wfstasr._core.words import CLIPPED, INVISIBLE, CaselessIndex, lower_case, p
 from wfstasr.errors import InputError
 from wfstasr.formats.files import FilePath, read_blocks
 from wfstasr.language.ngram.model import END, START, UNKNOWN
+from wfstasr.language.ngram.prose import Reader, unwrapped
 
 Text = FilePath | Iterable[str]  # a file, or sentences
 
@@ -103,6 +104,15 @@ def _blocks(text: Text) -> Iterator[str]:
             yield "\n".join(batch) + "\n"
 
 
+def _as_said(texts: Iterable[Text], every_reading: bool) -> Iterator[str]:
+    for text in texts:
+        reader = Reader()
+        for block in _blocks(text):
+            yield reader.read(unwrapped(block) if isinstance(text, str | os.PathLike) else block)
+        if every_reading:
+            yield reader.unread()
+
+
 class _Numbering(dict[str, int]):
     def __missing__(self, key: str) -> int:
         return self.setdefault(key, len(self))
@@ -121,11 +131,15 @@ class Corpus:
     items: Array
 
     @classmethod
-    def read(cls, *texts: Text, raw: bool = False) -> "Corpus":
-        """Read texts. Unless `raw`, case and punctuation go. A line's end ends a sentence."""
+    def read(cls, *texts: Text, raw: bool = False, every_reading: bool = False) -> "Corpus":
+        """Read texts. Unless `raw`, they are taken as prose, and made into what would be said.
+
+        `every_reading` adds sentences for the ways to say a number that would otherwise be lost.
+        """
+        lines = (block for text in texts for block in _blocks(text))
         spellings = _Numbering({END: BOUNDARY})
         parts = [np.zeros(1, np.int32)]
-        for block in (block for text in texts for block in _blocks(text)):
+        for block in lines if raw else _as_said(texts, every_reading):
             found = (block + "\n").replace("\n", f" {END} ").split()
             parts.append(np.fromiter(map(spellings.__getitem__, found), np.int32, len(found)))
         # Each distinct spelling is cleaned up once, however often it occurs.

@@ -176,7 +176,7 @@ def train(
         >>> ngram.train(["Lights on.", "Lights off!"], order=2)
         <NgramModel: 6 1-grams, 5 2-grams>
     """
-    corpus = Corpus.read(*texts, raw=raw)
+    corpus = Corpus.read(*texts, raw=raw, every_reading=True)
     names = ", ".join(str(text) for text in texts if not isinstance(text, list | tuple))
     require(len(corpus.items) > 1, f"{names or 'the text'}: there are no words in it")
     require(max_words is None or max_words > 0, "max_words must be at least 1")

@@ -8,7 +8,7 @@ from wfstasr.language.written.signs import joined, names_of
 MINUS = ("minus", "negative")
 _SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
 _PARTS_OF_A_WHOLE = {2: ["half"], 4: ["quarter", "fourth"]}
-_MONTHS = (
+MONTHS = (
     "january february march april may june july august september october november december"
 ).split()
 _WHOLE = r"[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+"
@@ -103,7 +103,7 @@ def _dates(parts: list[str]) -> list[str]:
     years = _whole(parts[2])[:2] if len(parts) > 2 else [""]
     for month, day in (parts[:2], parts[1::-1]):
         if 1 <= int(month) <= 12 and 1 <= int(day) <= 31:
-            name = [_MONTHS[int(month) - 1]]
+            name = [MONTHS[int(month) - 1]]
             found += joined(name, ["", "the"], _ordinals(day), years)
             found += joined(["", "the"], _ordinals(day), ["of"], name, years)
     return found

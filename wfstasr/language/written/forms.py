@@ -24,7 +24,7 @@ _UNIT_SIGN = re.compile("[%°$£€]")
 _SIGNED_NUMBER = re.compile(r"[0-9][.,:][0-9]|^[^\w.]*[-−.][$£€]?[0-9]|[¼-¾⅐-⅞%°$£€]")
 
 
-def _regular(chunk: str) -> str:
+def bare(chunk: str) -> str:
     """Write each sign in one way, and remove the punctuation around the chunk."""
     if not chunk.isascii():
         chunk = _FRACTION_SIGN.sub(r" \g<0>", chunk).replace("º", "°")
@@ -80,7 +80,7 @@ def _as_written(piece: re.Match[str]) -> str:
 
 @lru_cache(1 << 12)
 def _forms(chunk: str, languages: tuple[str, ...]) -> tuple[str, ...]:
-    regular = _regular(chunk)
+    regular = bare(chunk)
     has_dot = chunk.rstrip(_CLOSING.replace(".", "")).endswith(".")
     pieces = list(_PIECE.finditer(regular))
     found: list[str] = []

@@ -10,11 +10,7 @@ TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()
 SCALES = {"trillion": 10**12, "billion": 10**9, "million": 10**6, "thousand": 1000, "hundred": 100}
 _ORDINALS = {"one": "first", "two": "second", "three": "third", "five": "fifth", "eight": "eighth"}
 _ORDINALS |= {"nine": "ninth", "twelve": "twelfth"}
-CURRENCIES = {"$": ("dollar", "dollars"), "£": ("pound", "pounds"), "€": ("euro", "euros")}
 MOST_DIGITS = 15  # longer numbers are read digit by digit
-
-NUMBER = r"[$£€]?\d+(?:,\d{3})*(?:[.:]\d+)?(?:(?i:st|nd|rd|th|'?s)(?![a-z]))?"
-_PARTS = re.compile(r"([$£€]?)([\d,]+)(?:([.:])(\d+))?(.*)")
 
 
 def cardinal(number: int) -> list[str]:
@@ -66,30 +62,3 @@ def whole_readings(text: str) -> list[list[str]]:
     if len(digits) > 2 and "," not in text:
         readings.append(digit_names(digits))
     return readings
-
-
-def readings(text: str) -> list[list[str]]:
-    """The ways to say something that matches NUMBER, the likeliest first."""
-    parts = _PARTS.fullmatch(text.lower())
-    assert parts
-    currency, whole, separator, fraction, ending = parts.groups()
-    found = whole_readings(whole)
-    if separator == ":" and len(fraction) == 2:
-        found = [found[0] + (last_two(int(fraction)) if int(fraction) else ["o'clock"])]
-    elif currency:
-        cents = cardinal(int(fraction)) if fraction and len(fraction) == 2 and int(fraction) else []
-        unit = CURRENCIES[currency][whole != "1"]
-        found = (
-            [[*found[0], "point", *digit_names(fraction), unit]]
-            if fraction and len(fraction) != 2
-            else [[*r, unit, *cents] for r in found[:2]]
-        )
-    elif separator:
-        found = [[*found[0], "point", *digit_names(fraction)]]
-    if ending:
-        if ending.endswith("s"):
-            *before, last = found[0]
-            return [[*before, plural_of(last)]]
-        *before, last = cardinal(int(whole.replace(",", "")[:MOST_DIGITS]))
-        return [[*before, ordinal_of(last)]]
-    return found

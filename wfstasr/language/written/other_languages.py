@@ -1,6 +1,7 @@
 """Numbers in the languages other than English, as far as the num2words package knows them."""
 
 import re
+from collections.abc import Callable
 from functools import cache, lru_cache
 
 from wfstasr.language.written.signs import joined, names_of
@@ -95,6 +96,19 @@ def _named(number: int | float, language: str, kind: str = "cardinal") -> tuple[
     changes = (_ORDINALS if kind == "ordinal" else _CARDINALS).get(language, [])
     found += [re.sub(old, new, name) for name in found for old, new in changes]
     return tuple(dict.fromkeys(found))
+
+
+def language_of_numbers(count_known: Callable[[list[str]], int]) -> str | None:
+    """The language of which a vocabulary has nearly all the names from two to twelve, if any."""
+    from num2words import CONVERTER_CLASSES
+
+    languages = sorted({code[:2] for code in CONVERTER_CLASSES if code[2:3] in ("", "_")})
+    counts = {
+        language: count_known([name for n in range(2, 13) for name in _named(n, language)[:1]])
+        for language in languages
+    }
+    likeliest = max(counts, key=counts.__getitem__)
+    return likeliest if counts[likeliest] >= 8 else None
 
 
 def _extra_word(longer: tuple[str, ...], *known: tuple[str, ...]) -> list[str]:
