@@ -40,12 +40,16 @@ def test_typed_text_and_unknown_words_align(aligner):
     )
 
 
-@pytest.mark.parametrize(
-    "text", ["please bring us several umbrellas", f"{KITCHEN_TEXT} " * 20, "turn", ""]
-)
+@pytest.mark.parametrize("text", ["please bring us several umbrellas", "turn", ""])
 def test_a_transcript_that_does_not_fit_is_reported(aligner, text):
     with pytest.raises(wfstasr.InputError, match="does not fit"):
         aligner.align(KITCHEN, text)
+
+
+def test_too_many_words_are_refused_only_if_all_must_have_times(aligner):
+    assert aligner.align(KITCHEN, f"{KITCHEN_TEXT} " * 20).text == KITCHEN_TEXT
+    with pytest.raises(wfstasr.InputError, match="does not fit"):
+        aligner.align(KITCHEN, f"{KITCHEN_TEXT} " * 20, force=True)
 
 
 def test_one_bad_transcript_does_not_lose_the_batch(cli, tmp_path):

@@ -37,7 +37,7 @@ PRINTED = {
 
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
-    for name in ("examples", "graphs", "lm"):
+    for name in ("examples", "graphs", "lm", "tests/data"):
         shutil.copytree(ROOT / name, tmp_path / name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

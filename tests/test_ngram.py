@@ -194,7 +194,7 @@ def test_a_truncated_binary_lm_is_refused(tmp_path):
         ("Hello, World! It’s “fine”... (Really?)", "hello world|it's fine|really"),
         (
             "Dr. Lee's well-known 'plan' costs $1,200.50 at 9:30.",
-            "dr lee's well-known plan costs $1,200.50 at 9:30",
+            "dr lee's well-known plan costs one thousand two hundred dollars fifty at nine thirty",
         ),
         (
             "Get 'em, goin' to the U.S.A. today—the cats' home",

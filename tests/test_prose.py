@@ -29,6 +29,7 @@ def sentences(text, **options):
         ),
         ("The Q&A cost $5 million.", ["the q and a cost five million dollars"]),
         ("Add 2 1/2 tsp of it", ["add two and a half teaspoons of it"]),
+        ("Play the mp3 for $contact", ["play the mp3 for $contact"]),
         ("Put 2 in the box", ["put two in the box"]),
         ("Das ist nicht 21 km", ["das ist nicht einundzwanzig kilometer"]),
     ],

@@ -100,9 +100,9 @@ def test_a_killed_batch_resumes_without_repeats_or_losses(
     journal.write_text(journal.read_text() + '["cut sho')
     status, _, (message,) = cli(*arguments, *output, "--resume", "--beam", 5)
     assert status == 2 and "other options" in message
-    calls, decode = [], Session.decode
+    calls, decode = [], Session.decode_recording
     monkeypatch.setattr(
-        "wfstasr.decoding.session.Session.decode",
+        "wfstasr.decoding.session.Session.decode_recording",
         lambda *a: calls.append(1) or decode(*a),
     )
     status, _, (message,) = cli(*arguments, *output, "--resume", "--jobs", 2)

@@ -24,6 +24,7 @@ from wfstasr.results.result import Result
 from wfstasr.results.timing import spread_result
 
 _LEAST_SHARE = 0.3  # of the text or of the speech; with less of both, it is another recording's
+_FEWEST_WORDS = 3  # one or two may be found in any speech
 _EVEN_ODDS, _STEEPNESS = 1.6, 5.0  # in the deficits at which a whole transcript is refused
 
 
@@ -99,8 +100,9 @@ def align_forgivingly(
         result, matching = _followed(id, builder, tokens, hearing, unadapted, speaker)
     words = matching.words()
     matched, spoken = (sum(w.end - w.start for w in each) for each in (words, result.words))
+    enough_words = max(_LEAST_SHARE * len(tokens), _FEWEST_WORDS)
     require(
-        words and (len(words) >= _LEAST_SHARE * len(tokens) or matched >= _LEAST_SHARE * spoken),
+        words and (len(words) >= enough_words or matched >= _LEAST_SHARE * spoken),
         "the transcript does not fit the audio: its words do not sound like the audio; correct it, "
         f"or add {option('force')}",
     )

@@ -43,7 +43,7 @@ def _products(blocks: Iterable[Array], rate: int, count: int) -> Array:
 def _correlations(products: Array, channel: int) -> Array:
     total = products.sum(axis=0, dtype=np.float64)
     powers = total.diagonal()
-    return np.asarray(total[channel] / np.sqrt(powers * powers[channel] + 1e-30))
+    return np.asarray((total[channel] + 1e-15) / np.sqrt(powers * powers[channel] + 1e-30))
 
 
 class Comparison:
@@ -84,7 +84,7 @@ class Comparison:
         signs = np.zeros(self._count, np.float32)
         signs[group] = np.sign(correlations[group]) * (np.abs(correlations[group]) >= _ALIKE)
         signs[clearest] = 1
-        return signs * signs[np.flatnonzero(signs)[0]] / np.count_nonzero(signs)
+        return signs * signs[np.flatnonzero(signs)[0]] / np.float32(np.count_nonzero(signs))
 
     def _without_leak(self, weights: Array, other: int) -> Array:
         """Subtract what another channel's voice leaves in a mix, if that is a plain copy of it."""

@@ -52,8 +52,8 @@ class Track:
         self._container = container
         self._stream = stream = container.streams.best("audio")
         require(stream and stream.codec_context, "its sound cannot be decoded; convert it to WAV")
-        self.rate: int = stream.rate
-        self.channels: int = stream.channels
+        self.rate: int = stream.codec_context.sample_rate
+        self.channels: int = stream.codec_context.layout.nb_channels
         require(self.rate and self.channels, "its sound is damaged; copy it again")
         self.seconds = float(stream.duration * stream.time_base) if stream.duration else None
 
@@ -61,7 +61,7 @@ class Track:
         """Each frame's time, and its samples as [sample, channel]."""
         import av
 
-        layout, form, converter = self._stream.layout.name, None, None
+        layout, form, converter = self._stream.codec_context.layout.name, None, None
         for frame in self._container.decode(self._stream):
             if form != (form := (frame.format.name, frame.layout.name, frame.rate)):
                 converter = av.AudioResampler("flt", layout, self.rate)

@@ -9,7 +9,7 @@ from wfstasr.formats.entries import suffix_of
 from wfstasr.formats.files import FilePath, decode_text, open_bytes, read_text
 
 TIMED_SUFFIXES = (".TextGrid", ".textgrid", ".srt", ".vtt")
-CUE_END = "\x1e"  # follows each cue of subtitles; to everything else it is a space
+CUE_END = "\u2029"  # follows each cue of subtitles; to everything else it is a space
 
 _TIMES = re.compile(r"^[ \t]*[\d:.,]+[ \t]*-->.*$", re.MULTILINE)
 _MARKUP = re.compile(r"</?(?:[ibuc]|v|font|lang|ruby|rt)\b[^<>\n]*>|<[\d:.]+>|\{\\[^{}\n]*\}")

@@ -3,7 +3,7 @@
 import re
 
 from wfstasr.language.written import numbers
-from wfstasr.language.written.signs import joined, names_of
+from wfstasr.language.written.signs import after_number, joined, names_of
 
 MINUS = ("minus", "negative")
 _SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
@@ -88,7 +88,7 @@ def _times(hours: str, minutes: str) -> list[str]:
 def _fractions(above: str, below: str) -> list[str]:
     parts = _PARTS_OF_A_WHOLE.get(int(below)) or _ordinals(below)
     if int(above) == 1:  # "and" joins it to a whole number that came before
-        found = joined(["one", "a", "an", ""], parts)
+        found = joined(["one", "an" if parts[0][0] == "e" else "a", ""], parts)
     else:
         found = joined(_amounts(above), [re.sub("f$", "ve", part) + "s" for part in parts])
     between = ["over", "out of", "slash"]
@@ -140,7 +140,7 @@ def inflected(digits: str, ending: str) -> list[str]:
 
 def money(digits: str, currency: str, ending: str) -> list[str]:
     """The ways to say a sum. `ending` may be the letter of a scale, as in "$5M"."""
-    units = names_of(currency, "en")
+    units = after_number(names_of(currency, "en"), digits + ending)
     price = re.fullmatch(rf"({_WHOLE})(?:\.([0-9]{{2}}))?", digits)
     if ending or not price:
         return joined(plain(digits), [_SCALES.get(ending, ending)], units)

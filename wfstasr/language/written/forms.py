@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import islice, product
 
 from wfstasr.language.written import english, other_languages
-from wfstasr.language.written.signs import beginnings, names_of
+from wfstasr.language.written.signs import after_number, beginnings, names_of
 
 _LONGEST_CHUNK = 32  # in characters; a longer one is read only by its letters
 _MOST_FORMS = 64  # in each language
@@ -62,7 +62,7 @@ def _number_forms(piece: re.Match[str], language: str, has_dot: bool) -> list[st
     if digits == "00" and piece.start():  # as in "7h00"
         plain.append("")
     if ending:
-        units = list(filter(None, _word_forms(ending, language, is_marked=True)))
+        units = after_number(list(filter(None, _word_forms(ending, language, True))), digits)
         plain = [f"{number} {unit}" for number in dict.fromkeys(plain) for unit in units]
     found = special + plain
     return [f"{sign} {each}" for each in found for sign in minus] if piece["minus"] else found

@@ -114,6 +114,14 @@ def names_of(sign: str, language: str, is_marked: bool = True) -> tuple[str, ...
     return table.get(sign, ())
 
 
+def after_number(names: Sequence[str], digits: str) -> list[str]:
+    """Put a unit's plural before its singular, unless there is just one."""
+    ordered = list(names)
+    if digits != "1" and ordered[1:] and ordered[1].startswith(ordered[0]):
+        ordered[:2] = ordered[1], ordered[0]
+    return ordered
+
+
 @cache
 def beginnings(languages: tuple[str, ...]) -> frozenset[str]:
     """Every beginning of an abbreviation of these languages, the whole of it included."""

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from wfstasr.language.written.english import MONTHS
 from wfstasr.language.written.forms import bare, spoken_forms
 from wfstasr.language.written.numbers import SCALES
-from wfstasr.language.written.signs import joined, names_of
+from wfstasr.language.written.signs import after_number, joined, names_of
 
 #: Text without any of these has nothing to read aloud.
 SIGNS = re.compile(r"[\d%°$£€&¼-¾⅐-⅞]")
+# A name such as "mp3" stays a word, and so does a class such as "$contact".
+_FORM = re.compile(r"[-$£€.']*\d|[%°$£€]$|°|\w*&\w*$")
 _DAY = re.compile(r"0?[1-9]|[12]\d|3[01]")
 _SUM = re.compile(r"([$£€])([\d.,]+)")
 _BEFORE_NUMBERS = ("no.", "vol.", "apt.", "approx.")
@@ -26,7 +28,9 @@ class Written(NamedTuple):
 
 
 def sayable_forms(chunk: str, language: str) -> list[str]:
-    """A chunk's spoken forms that are all words."""
+    """A chunk's spoken forms that are all words. Hardly anybody says "one two" for 12."""
+    if language == "en" and re.fullmatch("[1-9][0-9]", bare(chunk)):
+        return list(spoken_forms(chunk, (language,))[:1])
     forms = (form.replace("-", " ") for form in spoken_forms(chunk, (language,)))
     return [form for form in forms if not SIGNS.search(form)]
 
@@ -65,10 +69,7 @@ def _abbreviation(chunks: Sequence[str], number: int, language: str) -> list[str
     after = chunks[number + 1] if number + 1 < len(chunks) else ""
     word = bare(chunk).replace(".", "")
     if before and _is_number(before) and not before.endswith((".", *_PHRASE_END)):
-        names = list(names_of(word, language, is_marked="." in chunk))
-        if bare(before) != "1" and names[1:] and names[1].startswith(names[0]):
-            names[:2] = names[1], names[0]  # the plural is the likelier
-        return names
+        return after_number(names_of(word, language, is_marked="." in chunk), bare(before))
     if after[:1].isdigit() and (_month(chunk) or chunk.lower() in _BEFORE_NUMBERS):
         return list(names_of(word, language))
     return []
@@ -86,7 +87,7 @@ def written_in(chunks: Sequence[str], language: str) -> list[Written]:
         if forms:
             end += 1
         elif SIGNS.search(chunk):
-            forms = sayable_forms(chunk, language)
+            forms = sayable_forms(chunk, language) if _FORM.match(bare(chunk)) else []
         else:
             forms = _abbreviation(chunks, number, language)
         if forms:

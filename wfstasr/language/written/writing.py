@@ -122,7 +122,8 @@ def _written(phrase: str) -> str | None:
     import pynini
 
     lattice = pynini.accep(pynini.escape(phrase)) @ _transducer()
-    return min(lattice.paths().ostrings(), key=len) if lattice.num_states() else None
+    found = list(lattice.paths().ostrings()) if lattice.num_states() else []
+    return min(found, key=lambda text: (len(text), text.count("0")), default=None)
 
 
 def written_form(words: list[str]) -> tuple[int, str] | None:
