@@ -1,4 +1,4 @@
-"""Real recordings, on chapters that are joined from libri-dev.
+"""Real recordings, on chapters that are joined from libri-dev. It needs ctc-segmentation.
 
 `--every 2 --first 1` takes other speakers than those on which the costs of forgiving were chosen.
 """
@@ -26,8 +26,12 @@ from harness import (
 )
 
 import wfstasr
+from wfstasr.acoustic.frames import utterance_of
+from wfstasr.acoustic.hearing import Hearing
+from wfstasr.acoustic.scores import log_softmax
 
 RATE = 16000
+PARAKEET = "nvidia/parakeet-ctc-0.6b"
 SAID = transcripts((DEV / "text").read_text())
 
 
@@ -125,6 +129,45 @@ def forgiving(work):
     row("An imperfect transcript", "", judge(wfstasr.Aligner(model=model_name()), half()))
 
 
+class CtcSegmentation:
+    """The peer, on Parakeet's scores from here. Each word is one of its utterances."""
+
+    def __init__(self):
+        from huggingface_hub import hf_hub_download
+        from tokenizers import Tokenizer
+
+        self._model = wfstasr.load_model(PARAKEET)
+        self._tokenizer = Tokenizer.from_file(hf_hub_download(PARAKEET, "tokenizer.json"))
+
+    def align(self, audio, text, sample_rate):
+        import ctc_segmentation as peer
+
+        model, words = self._model, text.lower().replace(".", "").split()
+        scores = Hearing(model).unadapted(utterance_of(audio, model, sample_rate)).all_scores()
+        config = peer.CtcSegmentationParameters(
+            char_list=list(map(str, range(model.pdf_count))),
+            blank=model.pdf_count - 1,
+            index_duration=model.frame_seconds,
+        )
+        encode = self._tokenizer.encode
+        pieces = [np.array(encode(word, add_special_tokens=False).ids) for word in words]
+        truth, starts = peer.prepare_token_list(config, pieces)
+        times, chances, _ = peer.ctc_segmentation(config, log_softmax(scores), truth)
+        spans = peer.determine_utterance_segments(config, starts, chances, times, words)
+        found = [
+            wfstasr.Word(w, start, end, 0, None, "") for w, (start, end, _) in zip(words, spans)
+        ]
+        return wfstasr.Result("", found)
+
+
+def parakeet(work):
+    aligners = CtcSegmentation(), wfstasr.Aligner(model=PARAKEET)
+    row(
+        "The same with Parakeet, beside ctc-segmentation",
+        *(judge(each, half()[:35]) for each in aligners),
+    )
+
+
 def hour(work):
     audio, _, text = imperfect(list(islice(cycle(SAID), 440)))
     soundfile.write(work / "hour.wav", audio[: 3700 * RATE], RATE)
@@ -210,7 +253,7 @@ def wrapped(work):
 if __name__ == "__main__":
     main(
         __doc__,
-        [forgiving, hour, channels, containers, jobs, wrapped],
+        [forgiving, parakeet, hour, channels, containers, jobs, wrapped],
         takes_part=True,
         takes_model=True,
     )
