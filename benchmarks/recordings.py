@@ -202,7 +202,7 @@ def channels(work):
 
 
 def containers(work):
-    ids = half()[:40]
+    ids = half()
     audio = chapter(ids)
     soundfile.write(work / "talk.wav", audio, RATE)
     for name, rate in {"talk.m4a": 44100, "talk.mp4": 48000}.items():

@@ -10,6 +10,8 @@ from wfstasr._core.words import INVISIBLE, caseless, pattern, plain_words
 from wfstasr.formats.openfst import Fst, fst_arcs
 from wfstasr.formats.scripts import CUE_END
 
+_MOST_SKIPPED = 2  # words in a row, without getting lost
+
 
 class Token(NamedTuple):
     """A word, how it is written, and the white space that follows that."""
@@ -68,8 +70,10 @@ def forgiving_g(numbers: list[int], symbols: list[str], garbage: int, costs: Cos
         arcs.append((other, 0, 0, place))
         if place < count:
             arcs.append((place, numbers[place], 0, place + 1))
-            arcs.append((place, 0, costs.skip, place + 1))
             arcs.append((other, 0, 0, place + 1))
+        # An ε arc for each missing word would let the first frame reach all of the text.
+        for later in range(place + 1, min(place + 1 + _MOST_SKIPPED, count)):
+            arcs.append((place, numbers[later], costs.skip + later - place - 1, later + 1))
         if 0 < place < count:
             before = numbers[place - 1]
             arcs.append((firsts[before], numbers[place], math.log(uses[before]), place + 1))
