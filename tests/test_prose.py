@@ -108,3 +108,9 @@ def test_the_way_back(said, text):
 @given(st.integers(10, 10**12 - 1))
 def test_any_number_is_written_back(number):
     assert written(" ".join(cardinal(number))) == f"{number:,}"
+
+
+def test_no_form_reaches_into_another_segment():
+    words = [wfstasr.Word(word, n, n + 1, 0, None, "") for n, word in enumerate(["twenty", "one"])]
+    whole = wfstasr.Result("", words, segments=[wfstasr.Result("", [word]) for word in words])
+    assert wfstasr.as_written(whole).text == "20 one"

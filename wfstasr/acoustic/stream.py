@@ -12,7 +12,7 @@ from wfstasr.acoustic.frames import FrameReader
 from wfstasr.features.cleaning import Cleaned, unchanged
 from wfstasr.features.extractor import Extractor
 from wfstasr.features.running import RunningPipeline
-from wfstasr.formats.audio import SampleConverter, as_array, require_rate
+from wfstasr.formats.samples import SampleConverter, as_array, require_rate
 
 _JUDGED_SECONDS = 3  # less audio than this may be a quiet start, not samples on the wrong scale
 

@@ -74,7 +74,7 @@ def serve(options: argparse.Namespace) -> None:
     settings, files = _settings(options), _named_files(options)
     for package in _PACKAGES:
         import_extra(package, "server", "wfstasr serve", " ".join(_PACKAGES))
-    from wfstasr.formats.audio import require_rate
+    from wfstasr.formats.samples import require_rate
     from wfstasr.language.hotwords.lists import hotwords_of
     from wfstasr.language.sources import LanguageSource
     from wfstasr.server import running

@@ -14,7 +14,8 @@ from wfstasr.acoustic.stream import ScoreStream
 from wfstasr.decoding.search import Draft, Search
 from wfstasr.decoding.session import Session
 from wfstasr.errors import InputError
-from wfstasr.formats.audio import Audio, SampleConverter
+from wfstasr.formats.audio import Audio
+from wfstasr.formats.samples import SampleConverter
 from wfstasr.formats.utterances import Utterance
 
 _SKIPPED_AT_ONCE = 30.0  # seconds, so that a long silence is never in memory

@@ -8,7 +8,8 @@ import numpy as np
 from wfstasr._core.arrays import Array, require
 from wfstasr._core.storable import storable
 from wfstasr.features.extractor import Extractor, Frontend
-from wfstasr.formats.audio import SAMPLE_RATES, Audio
+from wfstasr.formats.audio import Audio
+from wfstasr.formats.samples import SAMPLE_RATES
 
 
 def power_spectrum(frames: Array, fft_size: int) -> Array:

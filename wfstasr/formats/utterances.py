@@ -17,11 +17,12 @@ from wfstasr._core.arrays import Array, require
 from wfstasr._core.progress import log
 from wfstasr.errors import InputError, some_of
 from wfstasr.formats import entries, matrices
-from wfstasr.formats.audio import Audio, ChannelChoice, Part, as_array, read_audio, require_choice
+from wfstasr.formats.audio import Audio, ChannelChoice, Part, read_audio, require_choice
 from wfstasr.formats.entries import TableLine, suffix_of
 from wfstasr.formats.files import FilePath, decode_text, read_table, run_command, table_of
 from wfstasr.formats.ids import Origin, path_text, place_of, unique_ids
 from wfstasr.formats.kinds import TRANSCRIPT_SUFFIXES
+from wfstasr.formats.samples import as_array
 
 Loader = Callable[[], Audio | Array]
 #: A path, or else an open file, the bytes of one, or an array or tensor.

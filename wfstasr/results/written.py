@@ -22,20 +22,22 @@ def _as_one(words: list[Word], text: str) -> Word:
     )
 
 
-def _phrase_at(words: list[Word], first: int) -> list[str]:
+def _phrase_at(words: list[Word], first: int, openers: set[Word]) -> list[str]:
     def goes_on(number: int) -> bool:
         before, word = words[number - 1], words[number]
-        return word.channel == before.channel and word.start - before.end < _LONGEST_PAUSE
+        is_same_part = word.channel == before.channel and word not in openers
+        return is_same_part and word.start - before.end < _LONGEST_PAUSE
 
     later = takewhile(goes_on, range(first + 1, min(first + MOST_WORDS, len(words))))
     return [words[number].word.lower() for number in (first, *later)]
 
 
-def _rewritten(words: list[Word]) -> list[Word]:
+def _rewritten(words: list[Word], openers: set[Word]) -> list[Word]:
+    """No form reaches into another segment, whose first words are the `openers`."""
     found = []
     number = 0
     while number < len(words):
-        count, text = written_form(_phrase_at(words, number)) or (1, "")
+        count, text = written_form(_phrase_at(words, number, openers)) or (1, "")
         found.append(_as_one(words[number : number + count], text) if text else words[number])
         number += count
     return found
@@ -58,4 +60,5 @@ def as_written(result: Result) -> Result:
         Word(word='$21', start=1, end=4, ...)
     """
     segments = list(map(as_written, result.segments))
-    return dataclasses.replace(result, words=_rewritten(result.words), segments=segments)
+    openers = {part.words[0] for part in result.segments if part.words}
+    return dataclasses.replace(result, words=_rewritten(result.words, openers), segments=segments)

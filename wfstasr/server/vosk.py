@@ -8,7 +8,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 
 from wfstasr._core.arrays import require
 from wfstasr.errors import InputError
-from wfstasr.formats.audio import require_rate
+from wfstasr.formats.samples import require_rate
 from wfstasr.server.calls import Call, Final, Setup
 from wfstasr.server.connections import drop_if_deaf
 from wfstasr.server.replies import as_vosk, final_fields

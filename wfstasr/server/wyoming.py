@@ -14,7 +14,8 @@ from wyoming.ping import Pong
 
 from wfstasr._core.arrays import require
 from wfstasr.errors import InputError, LimitError
-from wfstasr.formats.audio import Audio, require_rate
+from wfstasr.formats.audio import Audio
+from wfstasr.formats.samples import require_rate
 from wfstasr.server.connections import drop_if_deaf
 from wfstasr.server.replies import meaning
 from wfstasr.server.service import Caller, Expired, Service

@@ -23,8 +23,8 @@ from wfstasr.errors import InputError
 from wfstasr.features.frontend import SampleFrontend
 from wfstasr.features.pipeline import FeaturePipeline
 from wfstasr.features.window_map import WindowMap
-from wfstasr.formats.audio import require_rate
 from wfstasr.formats.files import FilePath
+from wfstasr.formats.samples import require_rate
 from wfstasr.formats.tokens import Declaration, read_declaration, read_tokens
 
 

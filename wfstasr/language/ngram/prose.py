@@ -1,6 +1,7 @@
 """Making prose into sentences as they are said: lines are joined, and numbers spelled out."""
 
 import re
+import unicodedata
 from collections import Counter
 from itertools import pairwise
 
@@ -40,6 +41,7 @@ def _wrapping_width(text: str) -> int | None:
 
 def unwrapped(text: str) -> str:
     """Join the lines of hard-wrapped paragraphs. A line that stops short still ends a sentence."""
+    text = unicodedata.normalize("NFC", text)  # so that a letter counts once
     width = _wrapping_width(text[:_SAMPLE])
     if not width:
         return text
