@@ -1,19 +1,22 @@
 """Vosk's folders, and Kaldi's folders of networks. The small model is from vosk_folders.py."""
 
 import dataclasses
+import importlib.util
 import json
 import logging
 import re
 import runpy
 import shutil
 import struct
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
 import pytest
 import soundfile
 import vosk_folders
-from conftest import ROOT, extra
+from conftest import ROOT, extra, need
 from rapidfuzz.distance import Levenshtein
 from test_online_features import kaldis_ivectors
 
@@ -361,13 +364,22 @@ def test_an_exported_network_gives_the_scores_of_its_original(trained, exported)
     assert heard(exported) == heard(exported, grammar=[SAID, "isa"], threshold=0) == SAID
 
 
+HEARD_BY_VOSK = """
+import sys, vosk
+recognizer = vosk.KaldiRecognizer(vosk.Model(sys.argv[1]), 16000)
+recognizer.SetWords(True)
+recognizer.AcceptWaveform(sys.stdin.buffer.read())
+print(recognizer.FinalResult())
+"""
+
+
 def test_vosk_hears_an_exported_model(exported):
-    vosk = extra("vosk")
-    vosk.SetLogLevel(-1)
-    recognizer = vosk.KaldiRecognizer(vosk.Model(str(exported)), 16000)
-    recognizer.SetWords(True)
-    recognizer.AcceptWaveform(soundfile.read(AUDIO, dtype="int16")[0].tobytes())
-    words = json.loads(recognizer.FinalResult())["result"]
+    """Vosk has a process of its own, since its copy of OpenFst hangs if it loads after pynini's."""
+    need(importlib.util.find_spec("vosk"), "vosk is not installed")
+    samples = soundfile.read(AUDIO, dtype="int16")[0].tobytes()
+    command = [sys.executable, "-c", HEARD_BY_VOSK, exported]
+    done = subprocess.run(command, input=samples, capture_output=True, check=True, timeout=120)
+    words = json.loads(done.stdout)["result"]
     ours = wfstasr.Recognizer(model=exported).decode(AUDIO).words
     assert [word["word"] for word in words] == SAID.split()
     assert [word["end"] / 3 for word in words] == pytest.approx([w.end for w in ours], abs=0.03)
