@@ -9,6 +9,7 @@ from wfstasr.decoding.search import Search
 
 # Endpoints are looked for at frames that the scores alone decide, so chunking cannot move them.
 _MOST_CHECK_FRAMES, _MOST_CHECK_SECONDS = 10, 0.2
+_MOST_STEPS = 3  # are left out while no pause is near, as the length may end an utterance too
 
 Begin = Callable[[int], Search]  # starts the search of an utterance, given the frames before it
 
@@ -53,7 +54,7 @@ class Segmenter:
         frames, has_spoken = search.trailing_pause()
         lacking = math.ceil(pause - frames - 1e-6)
         if lacking > 0:
-            return min(lacking, max(self._step, lacking // 2))
+            return min(lacking, max(self._step, lacking // 2), _MOST_STEPS * self._step)
         return self._step if has_spoken else 2 * self._step
 
     def push(self, blocks: Iterable[Array], begin: Begin) -> Iterator[Search]:
