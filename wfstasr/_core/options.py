@@ -123,7 +123,8 @@ class SearchOptions:
         return dataclasses.replace(self, **given)
 
 
-def _rule(default: float, help: str) -> Any:
+def with_help(default: float, help: str) -> Any:
+    """A field from which the command line makes a flag."""
     return field(default=default, metadata={"help": help})
 
 
@@ -144,13 +145,15 @@ class EndpointRules:
         InputError: If a value is not above 0.
     """
 
-    pause: float | None = _rule(0.6, "the silence that ends an utterance")
-    unfinished_pauses: float = _rule(2.5, "how many pauses to wait within a grammar's sentence")
-    ending_cost: float = _rule(6.0, "a sentence is finished if ending costs at most this much more")
-    idle_seconds: float = _rule(5.0, "start afresh after this much silence with no speech")
-    long_seconds: float = _rule(25.0, "from this length on, --pause-when-long is enough")
-    pause_when_long: float = _rule(0.15, "the silence that ends a long utterance")
-    longest_seconds: float = _rule(60.0, "cut an utterance at this length")
+    pause: float | None = with_help(0.6, "the silence that ends an utterance")
+    unfinished_pauses: float = with_help(2.5, "how many pauses to wait within a grammar's sentence")
+    ending_cost: float = with_help(
+        6.0, "a sentence is finished if ending costs at most this much more"
+    )
+    idle_seconds: float = with_help(5.0, "start afresh after this much silence with no speech")
+    long_seconds: float = with_help(25.0, "from this length on, --pause-when-long is enough")
+    pause_when_long: float = with_help(0.15, "the silence that ends a long utterance")
+    longest_seconds: float = with_help(60.0, "cut an utterance at this length")
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

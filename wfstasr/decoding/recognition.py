@@ -44,7 +44,7 @@ class Decoding(Work):
 
     def decode(self, utterance: Utterance, speaker: Speaker | None = None) -> Result:
         tracks = self.tracks(utterance, speaker)
-        return tracks.result([heard for track in tracks for heard in track()])
+        return tracks.result(list(tracks.in_order()))
 
     def handler(self, utterances: list[Utterance]) -> Handler:
         return self.decode

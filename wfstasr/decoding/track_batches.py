@@ -26,10 +26,6 @@ def _raise(error: Exception) -> Iterable[Heard]:
     raise error
 
 
-def _all_of(tracks: Tracks) -> Iterator[Heard]:
-    return (heard for track in tracks for heard in track())
-
-
 def _tasks(
     work: Decoding, items: Iterable[Item], done: Sequence[Result], loads_slowly: bool
 ) -> Iterator[_Task]:
@@ -38,7 +34,7 @@ def _tasks(
         done = ()
         try:
             if loads_slowly:
-                yield _Task(tracks, partial(_all_of, tracks))
+                yield _Task(tracks, tracks.in_order)
             else:
                 yield from (_Task(tracks, track) for track in tracks)
         except (InputError, OSError) as error:

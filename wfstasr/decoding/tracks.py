@@ -101,6 +101,10 @@ class Tracks:
             for piece in pieces_of(audio, self._frame_seconds):
                 yield self._of_piece(piece, channel)
 
+    def in_order(self) -> Iterator[Heard]:
+        """Decode all the tracks, one after another."""
+        return (heard for track in self for heard in track())
+
     def result(self, heard: list[Heard]) -> Result:
         """The utterance's result, from all that its tracks have given."""
         if len(heard) == 1 and heard[0].is_whole:

@@ -4,6 +4,7 @@ import ipaddress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from wfstasr._core.options import with_help
 from wfstasr.errors import InputError
 
 if TYPE_CHECKING:  # the command line loads this module before it needs NumPy
@@ -18,22 +19,19 @@ MAX_HOTWORDS = 2000
 MAX_ALTERNATIVES = 100
 MAX_GRAPH_BYTES = 200 << 20  # of one caller's compiled grammar
 MAX_GRAPHS_BYTES = 1 << 30  # of all of them
+FAREWELL_SECONDS = 1.0  # for sending a last message to a caller that may not be reading
 GRACE_SECONDS = 8.0  # after SIGTERM; Docker allows ten
-
-
-def _limit(default: float, help: str) -> float:
-    return field(default=default, metadata={"help": help})
 
 
 @dataclass(frozen=True)
 class Limits:
     """The limits that the user may change. The command line makes its flags from them."""
 
-    max_callers: float = _limit(200, "streams and requests at once")
-    max_upload: float = _limit(100, "the megabytes of an uploaded file")
-    idle_timeout: float = _limit(60, "the seconds for which a caller may send or read nothing")
-    grammar_seconds: float = _limit(5, "the time that a caller's grammar may take to compile")
-    grammar_memory: float = _limit(1000, "the megabytes that it may take")
+    max_callers: float = with_help(200, "streams and requests at once")
+    max_upload: float = with_help(100, "the megabytes of an uploaded file")
+    idle_timeout: float = with_help(60, "the seconds for which a caller may send or read nothing")
+    grammar_seconds: float = with_help(5, "the time that a caller's grammar may take to compile")
+    grammar_memory: float = with_help(1000, "the megabytes that it may take")
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -13,12 +13,11 @@ from wfstasr.server.calls import Call, Final, Setup
 from wfstasr.server.connections import drop_if_deaf
 from wfstasr.server.replies import as_vosk, final_fields
 from wfstasr.server.service import Caller, Expired, Service
-from wfstasr.server.settings import MAX_ALTERNATIVES, MAX_MESSAGE_BYTES
+from wfstasr.server.settings import FAREWELL_SECONDS, MAX_ALTERNATIVES, MAX_MESSAGE_BYTES
 from wfstasr.server.wishes import Wish, json_object
 
 _G_KEYS = ("grammar", "phrase_list", "name")
 _OWN_KEYS = ("sample_rate", "words", "max_alternatives", "fill", "hotwords", *_G_KEYS)
-_FAREWELL_SECONDS = 1.0
 _LARGEST_FRAME = 4 * MAX_MESSAGE_BYTES  # past this there is no reply but the WebSocket's own code
 
 
@@ -110,7 +109,7 @@ class _Conversation:
         """Give a caller that is being ended the result of what it has said."""
         final = await self._call.finish()
         if final.result.guess or final.result.words:
-            async with asyncio.timeout(_FAREWELL_SECONDS):
+            async with asyncio.timeout(FAREWELL_SECONDS):
                 await self._send_final(final)
 
 
@@ -148,6 +147,6 @@ async def converse(service: Service, request: web.Request) -> web.WebSocketRespo
             service.note_refusal(error)
         if conversation and isinstance(error, Expired):
             await conversation.conclude()
-        async with asyncio.timeout(_FAREWELL_SECONDS):
+        async with asyncio.timeout(FAREWELL_SECONDS):
             await _close(socket, error, service.is_stopping and isinstance(error, Expired))
     return socket

@@ -19,10 +19,9 @@ from wfstasr.formats.samples import require_rate
 from wfstasr.server.connections import drop_if_deaf
 from wfstasr.server.replies import meaning
 from wfstasr.server.service import Caller, Expired, Service
-from wfstasr.server.settings import MAX_COMMAND_BYTES, MAX_MESSAGE_BYTES
+from wfstasr.server.settings import FAREWELL_SECONDS, MAX_COMMAND_BYTES, MAX_MESSAGE_BYTES
 from wfstasr.server.wishes import Wish
 
-_FAREWELL_SECONDS = 1.0
 _MOST_CHANNELS = 16
 _ATTRIBUTION = Attribution(name="wfstasr", url="")
 
@@ -132,7 +131,7 @@ class _Conversation:
             await self.transcribe(Caller(self._service, "wyoming"))
         else:
             self._service.note_refusal(error)
-            async with asyncio.timeout(_FAREWELL_SECONDS):
+            async with asyncio.timeout(FAREWELL_SECONDS):
                 await async_write_event(Error(str(error)).event(), self._writer)
 
 
