@@ -168,3 +168,11 @@ def test_a_cue_stays_until_it_can_be_read_and_is_not_shouted():
         ["00:00:00,000 --> 00:00:02,118", "I'm sure that I can hear everything"]
     ]
     assert cues("BBC NEWS.")[0][1] == "BBC NEWS."
+
+
+def test_subtitles_are_retimed_from_python_too(aligner, tmp_path):
+    cues = ["Turn on the light", "in the kitchen."]
+    blocks = (f"1\n00:00:09,000 --> 00:00:10,000\n{cue}\n\n" for cue in cues)
+    (tmp_path / "a.srt").write_text("".join(blocks))
+    result = aligner.align(KITCHEN, wfstasr.read_script(tmp_path / "a.srt"))
+    assert result.as_format("srt").split("\n")[2::4] == cues

@@ -31,6 +31,7 @@ from .features.pipeline import FeaturePipeline as FeaturePipeline
 from .features.pipeline import WindowMap as WindowMap
 from .formats import cache as cache
 from .formats.audio import Audio as Audio
+from .formats.scripts import read_script as read_script
 from .graph.build import build_graph as build_graph
 from .graph.graph import Graph as Graph
 from .graph.transducers import Transducers as Transducers

@@ -66,7 +66,17 @@ def is_timed(path: FilePath) -> bool:
 
 
 def read_script(path: FilePath) -> str:
-    """Read the text alone, since any times are to be found anew."""
+    """Read a transcript as the text that `Aligner.align` takes. Any times are left out.
+
+    Args:
+        path: A file of plain text, or one named .TextGrid, .srt or .vtt.
+
+    Returns:
+        The text, in which subtitles keep the ends of their cues.
+
+    Raises:
+        InputError: If the file is malformed.
+    """
     suffix = suffix_of(Path(path))
     if suffix == ".textgrid":
         return _grid(path)
