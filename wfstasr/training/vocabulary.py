@@ -67,6 +67,18 @@ def complete(lexicon: Lexicon, corpus: Corpus, g2p: G2pSource) -> tuple[Lexicon,
     return lexicon, Inventory(lexicon.phone_names, is_noise, silence)
 
 
+def _numbers_in(lexicon: Lexicon, own: Lexicon) -> Array:
+    """The lexicon's number for each of `own`'s pronunciations.
+
+    It is -1 for those that alignment adds, such as the full word for an abbreviation.
+    """
+    numbers = np.full(len(own), -1)
+    for i, word in enumerate(own.word.tolist()):
+        listed = {lexicon.phones_of(n): n for n in reversed(lexicon.numbers_of(own.words[word]))}
+        numbers[i] = listed.get(own.phones_of(i), -1)
+    return numbers
+
+
 def with_probabilities(
     lexicon: Lexicon, own: Lexicon, alignments: list[Array]
 ) -> tuple[Lexicon, float]:
@@ -74,24 +86,19 @@ def with_probabilities(
 
     `own` has the pronunciations that the labels number. This follows Chen and others (2015).
     """
-    number = [
-        next(
-            n
-            for n in lexicon.numbers_of(own.words[word])
-            if lexicon.phones_of(n) == own.phones_of(i)
-        )
-        for i, word in enumerate(own.word.tolist())
-    ]
     runs = join_records(alignments)
     owner = np.repeat(np.arange(len(alignments)), list(map(len, alignments)))
     starts = np.flatnonzero(begins_word(runs))
-    used = np.array(number)[runs["label"][starts] - FIRST_LABEL]
-    uses = np.bincount(used, minlength=len(lexicon)) + _PRIOR_USES * np.exp(-lexicon.cost)
+    used = _numbers_in(lexicon, own)[runs["label"][starts] - FIRST_LABEL]
+    is_listed = used >= 0
+    uses = np.bincount(used[is_listed], minlength=len(lexicon)) + _PRIOR_USES * np.exp(
+        -lexicon.cost
+    )
     most = np.zeros(len(lexicon.words))
     np.maximum.at(most, lexicon.word, uses)
     cost = np.log(most[lexicon.word] / uses).astype(np.float32)
 
-    inside = owner[starts[1:]] == owner[starts[:-1]]
+    inside = (owner[starts[1:]] == owner[starts[:-1]]) & is_listed[:-1]
     before = used[:-1][inside]
     paused = IS_PAUSE[runs["phone_state"][starts[1:][inside] - 1]]
     usual = float((paused.sum() + 1) / (len(paused) + 2))
