@@ -18,6 +18,8 @@ SCRIPTS = [
     "neural_confidence.py check",
     "rescoring.py",
     "training.py",
+    "templates.py isolated unenrolled strings settings matching",
+    "voices.py",
     "vosk_models.py",
     "pronunciations.py",
     "grammars.py",

@@ -113,9 +113,10 @@ def recordings(work):
 def tdnn(work):
     """Both networks take the same number of steps, on the GMM of the part `gmm`."""
     folders = work / "gmm", work / "tdnn"
-    trained("TDNN, no noise", work, wfstasr.train_tdnn, *folders, epochs=EPOCHS)
+    options = {"epochs": EPOCHS, "criterion": "ce"}  # as in the example that they are compared with
+    trained("TDNN, no noise", work, wfstasr.train_tdnn, *folders, **options)
     trained(
-        "TDNN, synthesised noise", work, wfstasr.train_tdnn, *folders, epochs=EPOCHS, mix_noise=True
+        "TDNN, synthesised noise", work, wfstasr.train_tdnn, *folders, mix_noise=True, **options
     )
 
 

@@ -2,11 +2,14 @@
 
 import logging
 
+import numpy as np
 from harness import DEV, MODEL, SHARED, SMALL_LM, WFSTASR, main, row, run, timed, transcripts, wer
 
 import wfstasr
+from wfstasr.formats.utterances import Inputs
 
 AN4, LIBRI = SHARED / "data/an4", SHARED / "data/libri-train"
+HELD_OUT = {"19", "669", "1737", "3242", "6848", "7312"}
 
 
 def decoded(inputs, model, lm):
@@ -16,7 +19,7 @@ def decoded(inputs, model, lm):
 
 def an4(work):
     command = f"{WFSTASR} train {AN4}/train --lexicon {AN4}/an4.dic -o {work}/an4"
-    for options in ("", "--until triphones", "--vtln", "--adapt"):
+    for options in ("", "--until triphones", "--vtln", "--adapt", "--adapt --criterion bmmi"):
         timing = run(f"{command} {options}")
         heard = decoded(AN4 / "test", work / "an4", AN4 / "an4.lm")
         row(f"AN4 {options}", "", timing, wer(heard, AN4 / "test"))
@@ -30,6 +33,23 @@ def libri(work):
 def tdnn(work):
     timing = run(f"{WFSTASR} train {LIBRI} --tdnn --model {work}/libri -o {work}/tdnn")
     row("TDNN on that GMM", "", timing, wer(decoded(DEV / "mfcc.ark", work / "tdnn", SMALL_LM)))
+
+
+def criteria(work):
+    """Short runs without six of the speakers, on whom the default was chosen."""
+    said = transcripts((LIBRI / "text").read_text())
+    features = {each.id: each.load() for each in Inputs().utterances([LIBRI / "mfcc.ark"])}
+    held_out = {id for id in said if id.split("-")[0] in HELD_OUT}
+    for name, ids in (("kept", said.keys() - held_out), ("held", held_out)):
+        np.savez(work / f"{name}.npz", **{id: features[id] for id in sorted(ids)})
+        (work / f"{name}.txt").write_text("".join(f"{id} {said[id]}\n" for id in ids))
+    command = f"{WFSTASR} train {work}/kept.npz --text {work}/kept.txt --tdnn --model {work}/libri"
+    for criterion in ("ce", "mmi", "bmmi", "smbr", "mpe"):
+        run(f"{command} --criterion {criterion} --epochs 8 --width 384 -o {work}/short")
+        held = wer(decoded(work / "held.npz", work / "short", SMALL_LM), work / "held.txt")
+        row(
+            criterion, f"held out: {held}", wer(decoded(DEV / "mfcc.ark", work / "short", SMALL_LM))
+        )
 
 
 def enrolment(work):
@@ -54,4 +74,4 @@ def enrolment(work):
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    main(__doc__, [an4, libri, tdnn, enrolment])
+    main(__doc__, [an4, libri, tdnn, criteria, enrolment])

@@ -1,5 +1,6 @@
 """Train a model of a made-up language on synthesised speech, and test it on new voices."""
 
+import itertools
 import sys
 import tempfile
 from pathlib import Path
@@ -57,9 +58,22 @@ def write_corpus(folder, speakers, sentences, seed):
     (folder / "utt2spk").write_text("".join(names))
 
 
+def write_examples(folder):
+    """One speaker says five of the words three times each, and then a sentence and another word."""
+    random, voice = np.random.default_rng(2), (150, 1.0)
+    (folder / "examples").mkdir()
+    for word, take in itertools.product(WORDS[:5], range(3)):
+        path = folder / f"examples/{word}-{take}.wav"
+        soundfile.write(path, synthesise([word], voice, random), RATE)
+        path.with_suffix(".txt").write_text(word)
+    for name, words in (("sentence", ["sume", "isa", "masi"]), ("other", ["usim"])):
+        soundfile.write(folder / f"{name}.wav", synthesise(words, voice, random), RATE)
+
+
 def write_data(folder):
     write_corpus(folder / "train", speakers=8, sentences=12, seed=0)
     write_corpus(folder / "test", speakers=2, sentences=10, seed=1)
+    write_examples(folder)
     (folder / "lexicon.txt").write_text("".join(f"{w} {' '.join(w)}\n" for w in WORDS))
     texts = {path.stem: path.read_text() for path in sorted(folder.glob("test/*.txt"))}
     (folder / "test.txt").write_text("".join(f"{id} {text}\n" for id, text in texts.items()))

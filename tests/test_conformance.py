@@ -9,6 +9,7 @@ import exports
 import numpy as np
 import pytest
 import soundfile
+import talkers
 from conftest import KITCHEN, KITCHEN_TEXT, ROOT, extra
 from scripted import sound
 from spelling import LETTERS, said
@@ -72,6 +73,20 @@ def hybrid(folder):
     return in_the_tiny_language(graph.model, graph.lexicon)
 
 
+def chain(folder):
+    extra("onnxruntime")
+    model = wfstasr.load_model(STORED / "v2/chain")
+    return in_the_tiny_language(model, wfstasr.Pronunciations(model=model).lexicon)
+
+
+def templates(folder):
+    data = talkers.examples(talkers.WORDS)
+    model = wfstasr.train_templates(data, folder / "model", sample_rate=talkers.RATE).model
+    return Case(
+        model, talkers.said("sume ame", 9), "sume ame", "masi isa", {"sample_rate": talkers.RATE}
+    )
+
+
 def combination(folder):
     english = wfstasr.load_model()
     return in_english(wfstasr.combined_model([english, english], [3, 1]))
@@ -124,6 +139,8 @@ CASES: dict[str, Callable[[Path], Case]] = {
     "Sphinx GMM": lambda folder: in_english(wfstasr.load_model()),
     "adapted GMM": adapted_gmm,
     "hybrid": hybrid,
+    "chain": chain,
+    "templates": templates,
     "combination": combination,
     "CTC with a network": ctc_with_a_network,
     "CTC from scores": ctc_from_scores,

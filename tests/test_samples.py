@@ -68,6 +68,21 @@ def test_a_model(name):
     assert asr.decode(AUDIO).text == SAID
 
 
+def test_a_chain_model():
+    extra("onnxruntime")
+    assert wfstasr.Aligner(model=NEWER / "chain").align(AUDIO, SAID).text == SAID
+
+
+def test_a_model_of_templates():
+    assert wfstasr.Recognizer(model=NEWER / "templates", threshold=0).decode(AUDIO).text == SAID
+
+
+def test_voices():
+    recordings = AUDIO, ROOT / "examples/kitchen.wav"
+    identities = wfstasr.identify_voices(recordings, SAMPLES / "two.voices")
+    assert [each.speaker for each in identities] == ["tiny", "cook"]
+
+
 def test_a_g2p_model():
     model = wfstasr.G2P.load(SAMPLES / "tiny.g2p")
     ((phones, _),) = model.predict(["masi"])[0]

@@ -309,19 +309,36 @@ def test_the_english_model_is_kept_for_too_little_speech_and_adapted_for_more(
     assert wfstasr.load_model(tmp_path / ".new").lm_path == english.lm_path
 
 
-def test_a_tdnn_resumes_to_the_same_network_and_decodes(tiny, trained, tmp_path, monkeypatch):
+def test_a_transcript_may_have_an_abbreviation(tiny, tmp_path):
+    """Alignment lets "oz" sound like "ounce", which is no pronunciation of the lexicon's."""
+    data = shutil.copytree(tiny / "train", tmp_path / "train")
+    for path in data.glob("*.txt"):
+        path.write_text(path.read_text().replace("isa", "oz"))
+    lexicon = (tiny / "lexicon.txt").read_text().replace(
+        "isa", "oz"
+    ) + "ounce u m s\nounces u m s i\n"
+    (tmp_path / "lexicon.txt").write_text(lexicon)
+    wfstasr.train(data, tmp_path / "lexicon.txt", tmp_path / "model", until="monophones")
+    assert "oz" in (tmp_path / "model/lexicon.txt").read_text().split()
+
+
+@pytest.mark.parametrize("criterion", ["ce", "smbr"])
+def test_a_tdnn_resumes_to_the_same_network_and_decodes(
+    criterion, tiny, trained, tmp_path, monkeypatch
+):
     extra("torch"), extra("onnx"), extra("onnxruntime")
-    options = {"epochs": 12, "width": 48, "jobs": 1}
+    options = {"epochs": 15, "width": 48, "jobs": 1, "criterion": criterion}
     whole = wfstasr.train_tdnn(tiny / "train", trained.model, tmp_path / "whole", **options)
     assert errors(tiny, tmp_path / "whole") <= 2
-    assert errors(tiny, wfstasr.combined_model([whole.model, trained.model])) == 0
+    if criterion == "ce":
+        assert errors(tiny, wfstasr.combined_model([whole.model, trained.model])) == 0
 
     def stop(message):
         if "epoch 5" in message:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("wfstasr.training.hybrid.log.info", stop)
+        patch.setattr("wfstasr.training.course.log.info", stop)
         wfstasr.train_tdnn(tiny / "train", trained.model, tmp_path / "parts", **options)
     resumed = wfstasr.train_tdnn(tiny / "train", trained.model, tmp_path / "parts", **options)
     assert resumed.likelihoods == whole.likelihoods[5:]

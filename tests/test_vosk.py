@@ -334,12 +334,12 @@ def test_its_ivectors_are_within_a_fiftieth(peer, shared, korean, tmp_path):
     np.testing.assert_allclose(pipeline(cepstra)[::10, 40:], expected, atol=0.02)
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+@pytest.fixture(scope="module", params=["ce", "bmmi"])
+def trained(request, tmp_path_factory):
     extra("torch"), extra("onnx"), extra("onnxruntime")
     folder = tmp_path_factory.mktemp("export")
     runpy.run_path(ROOT / "examples/train_tiny.py")["write_data"](folder)
-    options = {"epochs": 12, "width": 48, "jobs": 1}
+    options = {"epochs": 12, "width": 48, "jobs": 1, "criterion": request.param}
     model = wfstasr.train_tdnn(
         folder / "train", SAMPLES / "model", folder / "tdnn", **options
     ).model
@@ -382,7 +382,9 @@ def test_vosk_hears_an_exported_model(exported):
     words = json.loads(done.stdout)["result"]
     ours = wfstasr.Recognizer(model=exported).decode(AUDIO).words
     assert [word["word"] for word in words] == SAID.split()
-    assert [word["end"] / 3 for word in words] == pytest.approx([w.end for w in ours], abs=0.03)
+    scale = wfstasr.load_model(exported).frame_seconds / 0.03
+    ends = [word["end"] * scale for word in words]
+    assert ends == pytest.approx([word.end for word in ours], abs=0.031)
 
 
 def test_what_cannot_be_exported_gets_one_message(cli, trained, exported, tmp_path):

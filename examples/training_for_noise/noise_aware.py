@@ -44,6 +44,7 @@ def noise_aware_model(gmm, utterances, folder, extend=with_estimate, **options):
         replace(gmm, features=wider),
         folder / "tdnn",
         texts=texts,
+        criterion="ce",  # which keeps the GMM's pdfs
         **options,
     ).model.scorer
 

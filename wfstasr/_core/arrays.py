@@ -60,7 +60,7 @@ def find(sorted_keys: Array, keys: Array) -> Array:
     return np.where(sorted_keys[index] == keys, index, -1)
 
 
-def records(dtype: DTypeLike, count: int, /, **columns: Any) -> Array:
+def records(dtype: DTypeLike, count: int | tuple[int, ...], /, **columns: Any) -> Array:
     """Make a record array from its columns. The columns that are not given are zero."""
     table = np.zeros(count, dtype)
     for name, column in columns.items():

@@ -133,3 +133,4 @@ register_family("wfstasr.acoustic.ctc")
 # These are made from other models, and so are only ever loaded from our own files.
 add_provider("wfstasr.acoustic.hybrid")
 add_provider("wfstasr.acoustic.combining")
+add_provider("wfstasr.acoustic.templates")

@@ -85,6 +85,7 @@ class FrameReader:
             scores in (False, True, "probabilities"), "scores must be a bool or 'probabilities'"
         )
         self._model = model
+        self.scores = scores
         self.are_scores = bool(scores)
         self._are_probabilities = scores == "probabilities"
         self.pipeline = model.features if model.scorer and not scores else None

@@ -9,6 +9,7 @@ from wfstasr._core.arrays import Array, require
 from wfstasr._core.options import EndpointRules
 from wfstasr.acoustic.adaptation import RecentSpeaker
 from wfstasr.acoustic.frames import FrameReader
+from wfstasr.acoustic.model import AcousticModel
 from wfstasr.features.cleaning import Cleaned, unchanged
 from wfstasr.features.extractor import Extractor
 from wfstasr.features.running import RunningPipeline
@@ -64,6 +65,11 @@ class ScoreStream:
         if not self._extractor and self._gathered:
             return math.inf
         return self._gathered_count / self._rate
+
+    def change_model(self, model: AcousticModel) -> None:
+        """Score later frames for a model that has the same features, and needs no context."""
+        self._reader = FrameReader(model, self._reader.scores)
+        self._scoring = self._reader.scorer.scoring(is_live=True)
 
     def expect(self, rules: EndpointRules, silent_pdfs: Array) -> None:
         """See `Scoring.expect`."""

@@ -186,6 +186,11 @@ class Units(ABC):
         return None
 
     @property
+    def phrases(self) -> list[str]:
+        """For units whose phones are whole words, the phrases that they were taught. Else none."""
+        return []
+
+    @property
     def written_languages(self) -> tuple[str, ...] | None:
         """The languages of a model that writes text as people do, or None for any other.
 

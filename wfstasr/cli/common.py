@@ -193,8 +193,12 @@ def reported(
 def report_rejections(result: "wfstasr.Result") -> None:
     """Say on stderr what a grammar rejected, for the formats that have no room for it."""
     for part in result.segments or [result]:
-        if not part.accepted and part.confidence is not None:
-            place = f" at {part.start:.1f} s" if part.start else ""
+        place = f" at {part.start:.1f} s" if part.start else ""
+        if not part.accepted and not part.dictated and part.speaker_score is not None:
+            logging.getLogger("wfstasr").warning(
+                f"{result.id}: ignored{place}, as the voice is not an enrolled one"
+            )
+        elif not part.accepted and part.confidence is not None:
             guess = f"'{part.guess}'" if part.guess else "nothing"
             outcome = "dictated, as no command fits" if part.dictated else "rejected"
             logging.getLogger("wfstasr").warning(
@@ -296,6 +300,24 @@ def fallback_of(options: argparse.Namespace) -> Any:
     if fallback and not (options.grammar or options.graph):
         raise InputError("a fallback dictates what a grammar rejects; give one with --grammar")
     return fallback
+
+
+def add_voice_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("who speaks").add_argument
+    add("--voices", metavar="F", help="name each result's speaker, by what `voice enrol` wrote")
+    add("--only-enrolled", action="store_true", help="ignore the speech of anybody else")
+    add(
+        "--voice-threshold",
+        type=float,
+        default=0.0,
+        metavar="N",
+        help="the lowest log odds that name a voice (default: 0)",
+    )
+
+
+def voice_options(options: argparse.Namespace) -> dict[str, Any]:
+    """Return the keywords that the options of `add_voice_options` stand for."""
+    return {name: getattr(options, name) for name in ("voices", "only_enrolled", "voice_threshold")}
 
 
 def add_search_options(parser: argparse.ArgumentParser) -> None:

@@ -20,9 +20,11 @@ from wfstasr.cli.common import (
     add_rescore_option,
     add_search_options,
     add_sources,
+    add_voice_options,
     fallback_of,
     input_options,
     recognizer,
+    voice_options,
 )
 from wfstasr.cli.output import Batch, add_output_options
 from wfstasr.errors import InputError
@@ -85,7 +87,7 @@ def decode(options: argparse.Namespace) -> int:
     needs_json = options.nbest or options.posteriors
     if needs_json and options.format not in (None, "json"):
         raise InputError("only --format json has room for --nbest and --posteriors")
-    options.format = options.format or ("json" if needs_json else "text")
+    options.format = options.format or ("json" if needs_json or options.voices else "text")
     batch = Batch(options)
     if options.lattices:
         from wfstasr.cli.destinations import reserve_lattices
@@ -105,6 +107,7 @@ def decode(options: argparse.Namespace) -> int:
         minimum_risk=options.minimum_risk,
         rescore=options.rescore,
         fallback=fallback_of(options),
+        **voice_options(options),
     )
     has_word_table = options.lattices and options.lattice_format == "kaldi"
     if has_word_table:
@@ -180,6 +183,7 @@ def _add_decode(commands: Commands) -> argparse.ArgumentParser:
     add_output_options(parser, "text")
     add_hotword_option(parser)
     add_fallback_options(parser)
+    add_voice_options(parser)
     parser.set_defaults(format=None)  # some options make it JSON
     group = parser.add_argument_group("lattices")
     group.add_argument(

@@ -20,9 +20,11 @@ from wfstasr.cli.common import (
     add_rescore_option,
     add_search_options,
     add_sources,
+    add_voice_options,
     fallback_of,
     recognizer,
     report_rejections,
+    voice_options,
 )
 from wfstasr.errors import InputError
 from wfstasr.results.writers import LINE_FORMATS, WRITERS, marked_text
@@ -103,7 +105,8 @@ class _Display:
             if self._format != "text":
                 print(WRITERS[self._format](result), end="", flush=True)
             elif result.words:
-                print(marked_text(result), flush=True)
+                speaker = f"{result.speaker}: " if result.speaker else ""
+                print(speaker + marked_text(result), flush=True)
             if self._format != "json":
                 report_rejections(result)
         for waking in wakings:
@@ -135,6 +138,7 @@ def listen(options: argparse.Namespace) -> None:
         confidence=options.format != "text",
         rescore=options.rescore,
         fallback=fallback_of(options),
+        **voice_options(options),
     )
     # Two seconds of silence make the kernels compile before anyone speaks.
     asr.stream(options.rate, pause=None).feed(bytes(4 * options.rate))
@@ -189,6 +193,7 @@ def add_commands(commands: Commands) -> None:
     )
     add_hotword_option(parser)
     add_fallback_options(parser)
+    add_voice_options(parser)
     add_sources(parser)
     add_rescore_option(parser)
     add_search_options(parser)

@@ -17,6 +17,7 @@ from wfstasr.cli import (
     pronunciations,
     serving,
     training,
+    voices,
 )
 from wfstasr.cli.common import BAD_INPUT, Formatter
 from wfstasr.errors import InputError, as_command, describe
@@ -50,6 +51,7 @@ def build_parser() -> argparse.ArgumentParser:
         inspection,
         graphs,
         training,
+        voices,
         grammars,
         lm,
         pronunciations,

@@ -14,7 +14,9 @@ from wfstasr.cli.common import (
     add_rescore_option,
     add_search_options,
     add_sources,
+    add_voice_options,
     recognizer,
+    voice_options,
 )
 from wfstasr.errors import InputError
 from wfstasr.server.settings import LOOPBACK, Limits, Settings
@@ -83,7 +85,10 @@ def serve(options: argparse.Namespace) -> None:
     require_rate(settings.rate)
     settings = dataclasses.replace(settings, hotwords=hotwords_of(options.hotwords))
     asr = recognizer(
-        options, rescore=options.rescore, fallback=options.fallback_lm or options.fallback
+        options,
+        rescore=options.rescore,
+        fallback=options.fallback_lm or options.fallback,
+        **voice_options(options),
     )
     named = {
         name: LanguageSource(lm=file) if kind == "lm" else LanguageSource(grammar=file)
@@ -141,6 +146,7 @@ def add_commands(commands: Commands) -> None:
         )
     add_hotword_option(parser)
     add_fallback_options(parser)
+    add_voice_options(parser)
     add_sources(parser)
     add_rescore_option(parser)
     add_search_options(parser)

@@ -1,4 +1,4 @@
-"""`wfstasr train` and `wfstasr adapt`."""
+"""`wfstasr train`, `wfstasr adapt` and `wfstasr templates`."""
 
 import argparse
 import logging
@@ -21,7 +21,7 @@ _GMM = (
     "leaves",
     "gaussians",
 )
-_TDNN = ("epochs", "width", "dropout", "noise")
+_TDNN = ("criterion", "epochs", "width", "dropout", "noise")
 
 
 def _finish(training: "wfstasr.Training", output: str) -> int:
@@ -36,7 +36,9 @@ def train(options: argparse.Namespace) -> int:
     """train an acoustic model on transcribed recordings"""
     shared: dict[str, Any] = given_options(options, (*_SHARED, "seed", "snr"))
     gmm = given_options(options, _GMM, "a new GMM, not --model" if options.model else "")
-    tdnn = given_options(options, (*_TDNN, "model"), "" if options.tdnn else "--tdnn")
+    if not options.tdnn:
+        gmm |= given_options(options, ("criterion",))
+        given_options(options, (*_TDNN[1:], "model"), "--tdnn")
     if options.mix_noise is not None:
         shared["mix_noise"] = options.mix_noise or True
     if not options.model and not options.lexicon:
@@ -50,6 +52,7 @@ def train(options: argparse.Namespace) -> int:
     from wfstasr.training.hybrid import require_trainable
 
     require_trainable(**given_options(options, _TDNN))
+    tdnn = given_options(options, (*_TDNN, "model"))
     lexicon = options.lexicon
     if not options.model:
         beside = f"{Path(options.output)}-gmm"
@@ -68,29 +71,66 @@ def adapt(options: argparse.Namespace) -> int:
     return _finish(wfstasr.enrol(options.data, options.output, **given), options.output)
 
 
+def templates(options: argparse.Namespace) -> int:
+    """make a model from a few recordings of each word or phrase, in any language"""
+    names = "texts model features distance steps stay_cost skip_cost allow_commands".split()
+    given = given_options(options, tuple(names))
+    return _finish(wfstasr.train_templates(options.data, options.output, **given), options.output)
+
+
+def _add_data_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "data",
+        metavar="DATA",
+        nargs="+",
+        help="a Kaldi data folder, or audio with .txt or .lab files",
+    )
+    add("-o", "--output", metavar="MODEL", required=True, help="the folder to write")
+    add("--text", dest="texts", metavar="F", help="lines of 'id words', if they are elsewhere")
+    add("--allow-commands", action="store_true", help="run the 'command |' entries of scp files")
+
+
+def _add_templates(commands: Commands) -> None:
+    parser = add_command(commands, "templates", templates)
+    _add_data_options(parser)
+    add = parser.add_argument
+    add("--model", metavar="M", help="a model of templates to add the recordings to")
+    add("--features", choices=("mfcc", "filterbank", "fft", "lpc", "lpcc"), help="(default: mfcc)")
+    add(
+        "--distance",
+        choices=("mahalanobis", "euclidean", "cityblock"),
+        help="between frames (default: mahalanobis)",
+    )
+    add(
+        "--steps",
+        choices=("asymmetric", "itakura"),
+        help="whether speech may stay at a template's frame for long (the default), or only once",
+    )
+    add("--stay-cost", type=float, metavar="N", help="of staying at a frame (default: 0.15)")
+    add("--skip-cost", type=float, metavar="N", help="of passing over one (default: 0.3)")
+
+
 def add_commands(commands: Commands) -> None:
     training = add_command(commands, "train", train)
     adapting = add_command(commands, "adapt", adapt)
-    for add in (training.add_argument, adapting.add_argument):
-        add(
-            "data",
-            metavar="DATA",
-            nargs="+",
-            help="a Kaldi data folder, or audio with .txt or .lab files",
-        )
-        add("-o", "--output", metavar="MODEL", required=True, help="the folder to write")
+    _add_templates(commands)
+    for parser in (training, adapting):
+        _add_data_options(parser)
+        add = parser.add_argument
         add("--lexicon", metavar="F", help="pronunciations (default: those of --model)")
-        add("--text", dest="texts", metavar="F", help="lines of 'id words', if they are elsewhere")
         add(
             "--g2p",
             metavar="F",
             help="what guesses missing words (default: English, or trained on the lexicon)",
         )
         add("--jobs", type=int, metavar="N", help="threads (default: all cores)")
-        add(
-            "--allow-commands", action="store_true", help="run the 'command |' entries of scp files"
-        )
     adapting.add_argument("--model", metavar="M", help="the GMM to start from (default: English)")
+    training.add_argument(
+        "--criterion",
+        choices=("ml", "ce", "mmi", "bmmi", "smbr", "mpe"),
+        help="for a GMM, ml (the default), mmi or bmmi; for a network, any but ml (default: bmmi)",
+    )
     training.add_argument("--seed", type=int, metavar="N", help="(default: 0)")
 
     add = training.add_argument_group("noise").add_argument
@@ -126,7 +166,7 @@ def add_commands(commands: Commands) -> None:
     add = training.add_argument_group("a hybrid network").add_argument
     add("--tdnn", action="store_true", help="train a network on the GMM's alignments")
     add("--model", metavar="M", help="an existing GMM (default: train one, into MODEL-gmm)")
-    add("--epochs", type=int, metavar="N", help="(default: 20)")
+    add("--epochs", type=int, metavar="N", help="(default: 30)")
     add("--width", type=int, metavar="N", help="of its layers (default: by the amount of speech)")
     add("--dropout", type=float, metavar="P", help="(default: 0.1)")
     add(

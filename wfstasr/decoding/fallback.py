@@ -112,6 +112,8 @@ def with_dictation(rejected: Result, dictation: Result) -> Result:
         dictated=True,
         words=dictation.words,
         trace=dictation.trace,
+        speaker=dictation.speaker,
+        speaker_score=dictation.speaker_score,
         warning=dictation.warning,
         reached_final=dictation.reached_final,
         cost=dictation.cost,

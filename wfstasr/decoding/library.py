@@ -6,12 +6,14 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from cachetools import LRUCache
 
 from wfstasr._core.arrays import require
 from wfstasr._core.options import EndpointRules, SearchOptions
+from wfstasr.acoustic.teaching import Example, teachable
 from wfstasr.decoding.engine import Engine, Resources
 from wfstasr.decoding.session import Session
 from wfstasr.decoding.stages import Outputs
@@ -21,7 +23,7 @@ from wfstasr.errors import InputError, some_of
 from wfstasr.formats.cache import content_hashes
 from wfstasr.formats.record import recording
 from wfstasr.graph.added_words import add_words
-from wfstasr.graph.build import Builder
+from wfstasr.graph.build import Builder, source_of_rules
 from wfstasr.graph.graph import Graph
 from wfstasr.language.grammar.grammar import Grammar
 from wfstasr.language.hotwords.lists import Hotwords
@@ -156,6 +158,32 @@ class Library:
             if self.fallback:
                 self.fallback = self._dictating(add_words(self.fallback.graph, new))
             self._switch(self._name, engine)
+            with self._looking:
+                self._passing.clear()
+
+    def add_examples(self, examples: list[Example]) -> None:
+        """Change to a model that has these examples too, and build all loaded graphs again."""
+        with self._changing:
+            model = self.builder.model
+            builder = self.builder.for_model(teachable(model).taught(model, examples))
+            resources = Resources(builder.model, builder.lexicon)
+
+            @cache
+            def rebuilt(engine: Engine) -> Engine:
+                old = engine.graph
+                source = self.sources.get(old) if old.grammar is None else source_of_rules(old)
+                if source is None:
+                    raise InputError(
+                        "the graph no longer has its G; give the model and the G apart"
+                    )
+                graph = builder.graph(source, None, old.added)
+                self.sources[graph] = source
+                return Engine(graph, engine.outputs, resources)
+
+            named = {name: rebuilt(engine) for name, engine in self._named.items()}
+            current, fallback = rebuilt(self.current), self.fallback and rebuilt(self.fallback)
+            self.builder, self._resources, self._named = builder, resources, named
+            self.current, self.fallback = current, fallback
             with self._looking:
                 self._passing.clear()
 

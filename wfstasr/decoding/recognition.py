@@ -10,10 +10,12 @@ from wfstasr._core.options import EndpointRules, SearchOptions
 from wfstasr.acoustic.frames import Scores
 from wfstasr.acoustic.hearing import Hearing, Speaker
 from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.voices import Voices
 from wfstasr.decoding.batches import Handler, Work
 from wfstasr.decoding.library import Library, Sessions
 from wfstasr.decoding.neural_rescoring import LmRescorer, SpeechRescorer, neural_rescorer
 from wfstasr.decoding.session import Session
+from wfstasr.decoding.speakers import SpeakerCheck
 from wfstasr.decoding.stages import Outputs
 from wfstasr.decoding.tracks import Tracks
 from wfstasr.decoding.workers import Recipe, SharedFile, made_once
@@ -40,7 +42,10 @@ class Decoding(Work):
     def tracks(
         self, utterance: Utterance, speaker: Speaker | None = None, done: Sequence[Result] = ()
     ) -> Tracks:
-        return Tracks(self._next_session(), self.hearing, utterance, speaker, done)
+        session, hearing = self._next_session(), self.hearing
+        if session.model.pdf_count != hearing.model.pdf_count:  # examples have been added
+            hearing = self.hearing = Hearing(session.model, hearing.reader.scores)
+        return Tracks(session, hearing, utterance, speaker, done)
 
     def decode(self, utterance: Utterance, speaker: Speaker | None = None) -> Result:
         tracks = self.tracks(utterance, speaker)
@@ -68,7 +73,8 @@ class Recognition(Decoding):
             not isinstance(second, KenModel),
             "workers cannot rescore with KenLM; give the ARPA file",
         )
-        rescore = outputs.rescore
+        rescore, speakers = outputs.rescore, outputs.speakers
+        outputs = dataclasses.replace(outputs, speakers=None)
         shared = _LibraryRecipe(
             graph=library.files.get(engine.graph) or SharedFile.of(engine.graph),
             g2p=SharedFile.of(g2p) if g2p else None,
@@ -79,8 +85,24 @@ class Recognition(Decoding):
             options=library.options,
             endpoints=library.endpoints,
             fallback=SharedFile.of(library.fallback.graph) if library.fallback else None,
+            speakers=_SpeakerRecipe.of(speakers) if speakers else None,
         )
         return _RecognitionRecipe(shared, self._sessions.hotwords, self._scores, self._per_speaker)
+
+
+@dataclass(frozen=True)
+class _SpeakerRecipe(Recipe[SpeakerCheck]):
+    voices: SharedFile[Voices]
+    only_enrolled: bool
+    threshold: float
+
+    @classmethod
+    def of(cls, check: SpeakerCheck) -> "_SpeakerRecipe":
+        voices = SharedFile.of(check.voices, is_private=True)
+        return cls(voices, check.only_enrolled, check.threshold)
+
+    def make(self) -> SpeakerCheck:
+        return SpeakerCheck(self.voices.open(), self.only_enrolled, self.threshold)
 
 
 @dataclass(frozen=True)
@@ -94,6 +116,7 @@ class _LibraryRecipe(Recipe[Library]):
     options: SearchOptions
     endpoints: EndpointRules
     fallback: SharedFile[Graph] | None
+    speakers: _SpeakerRecipe | None
 
     def make(self) -> Library:
         file, outputs = self.graph, self.outputs
@@ -102,6 +125,8 @@ class _LibraryRecipe(Recipe[Library]):
             outputs = dataclasses.replace(outputs, rescore=self.second_lm.open())
         if network := self.listener.open() if self.listener else self.neural_lm:
             outputs = dataclasses.replace(outputs, rescore=neural_rescorer(network))
+        if self.speakers:
+            outputs = dataclasses.replace(outputs, speakers=self.speakers.make())
         builder = Builder(g2p=self.g2p.open() if self.g2p else None, like=graph)
         # The two graphs must share one model, or its network would be loaded twice.
         fallback = self.fallback.open().with_model(graph.model) if self.fallback else None

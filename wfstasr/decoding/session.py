@@ -7,6 +7,7 @@ from functools import partial
 
 from wfstasr._core.arrays import Array
 from wfstasr._core.options import EndpointRules, SearchOptions
+from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.recording import Recording
 from wfstasr.decoding.endpoints import Segmenter
 from wfstasr.decoding.engine import Engine
@@ -31,8 +32,12 @@ class Session:
     fallback: Engine | None = None
 
     @property
+    def model(self) -> AcousticModel:
+        return self.engine.graph.model
+
+    @property
     def _frame_seconds(self) -> float:
-        return self.engine.graph.model.frame_seconds
+        return self.model.frame_seconds
 
     def search(
         self, id: str, offset: int = 0, is_cut: bool = False, encodings: Encodings | None = None
@@ -50,6 +55,8 @@ class Session:
         draft = self._draft_of(search)
         result = self.engine.result_of(draft)
         if result.accepted or not self.fallback or not isinstance(search, RepeatableSearch):
+            return result
+        if result.speaker_score is not None:  # it is a command, but a stranger's
             return result
         again = self.fallback.search(
             self.options, result.id, search.offset, search.is_cut, search.encodings

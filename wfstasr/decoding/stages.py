@@ -1,4 +1,4 @@
-"""What follows search, in order: rescore, decide, confidence, parse and accept.
+"""What follows search, in order: rescore, decide, confidence, parse, accept, name the speaker.
 
 A stage takes a draft and returns the next one. `stages_for` lists those that a graph needs.
 """
@@ -13,6 +13,7 @@ from wfstasr._core.arrays import require
 from wfstasr._core.words import caseless
 from wfstasr.decoding.neural_rescoring import NeuralRescorer, SpeechRescorer
 from wfstasr.decoding.search import Draft
+from wfstasr.decoding.speakers import SpeakerCheck
 from wfstasr.formats.openfst import Fst
 from wfstasr.graph.graph import Graph
 from wfstasr.language.grammar.grammar import Grammar
@@ -40,6 +41,7 @@ class Outputs:
     nbest: int = 0
     minimum_risk: bool = False
     rescore: Fst | KenModel | NeuralRescorer | SentenceCost | None = None
+    speakers: SpeakerCheck | None = None
 
     def __post_init__(self) -> None:
         require(0 <= self.nbest <= MAX_NBEST, f"nbest must be from 0 to {MAX_NBEST:,}")
@@ -50,7 +52,7 @@ class Outputs:
 
     @property
     def use_audio(self) -> bool:
-        return isinstance(self.rescore, SpeechRescorer)
+        return isinstance(self.rescore, SpeechRescorer) or self.speakers is not None
 
     @property
     def second_lm(self) -> Fst | KenModel | None:
@@ -162,4 +164,6 @@ def stages_for(
     if isinstance(language, NgramsWithSlots) and language.grammar:
         classes = language.grammar.classes_of(language.ngrams)
         stages.append(partial(_tag_slots, language.grammar, classes))
+    if outputs.speakers:
+        stages.append(outputs.speakers)
     return stages

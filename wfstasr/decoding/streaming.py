@@ -15,6 +15,7 @@ from wfstasr.decoding.library import Sessions
 from wfstasr.decoding.provisional import ProvisionalSearch
 from wfstasr.decoding.search import Search
 from wfstasr.decoding.searchable import Encodings
+from wfstasr.decoding.session import Session
 from wfstasr.decoding.taping import TapedStream
 from wfstasr.decoding.wake_phrases import WakePhrases
 from wfstasr.decoding.waking import Gate
@@ -70,7 +71,8 @@ class _Open:
 
     def finish(self) -> list[Result]:
         self.catch_up()
-        self._latest = self.sessions.next()
+        if not self._has_other_examples(latest := self.sessions.next()):
+            self._latest = latest
         if self.gate:
             return self._ended + self.gate.finish(self.scores.finish())
         return self._ended + self.results(self.segmenter.all_of(self.scores.finish(), self.begin))
@@ -166,6 +168,10 @@ class _Open:
         search.abandon()
         self.scores.skip(search.frame_count)
 
+    def _has_other_examples(self, session: Session) -> bool:
+        """Whether a session needs other scores than the stream now gives."""
+        return session.model.pdf_count != self.session.model.pdf_count
+
     def _follow_changes(self) -> None:
         """Let a change of G or options apply to the next speech.
 
@@ -173,9 +179,12 @@ class _Open:
         that the caller has seen the result. If it has heard only silence, it is begun again.
         """
         latest = self.sessions.next()
+        is_taught = self._has_other_examples(latest)
+        if is_taught and self.gate:  # its phrases stay with the scores that they were built for
+            return
         if latest != self._latest:
             self.catch_up()  # since that audio came before the change
-            self._latest = latest
+            self._latest = self._latest if is_taught else latest
         if latest == self.session or not self.is_awake:
             return
         search = self.segmenter.search
@@ -190,7 +199,9 @@ class _Open:
             return
         for silent in self.segmenter.end():
             self._drop(silent)
-        self.session = latest
+        self.session = self._latest = latest
+        if is_taught:
+            self.scores.change_model(latest.model)
         if self._provisional:
             self._provisional.forget_before(None)
 
@@ -371,7 +382,7 @@ def open_stream(
     wake: WakePhrases | None = None,
 ) -> Stream:
     """Open a stream of audio at a rate, or else of features or `scores`."""
-    engine = sessions.plain_engine
+    engine = sessions.next().engine
     model = engine.graph.model
     hearing = Hearing(model, scores)
     if not engine.outputs.use_audio:

@@ -15,13 +15,13 @@ from wfstasr.decoding.search import Draft, Search
 from wfstasr.decoding.session import Session
 from wfstasr.errors import InputError
 from wfstasr.formats.audio import Audio
-from wfstasr.formats.samples import SampleConverter
+from wfstasr.formats.samples import SampleConverter, resampled
 from wfstasr.formats.utterances import Utterance
 
 _SKIPPED_AT_ONCE = 30.0  # seconds, so that a long silence is never in memory
 _NEEDS_AUDIO = (
-    "rescoring by a speech model needs audio, but this is features or scores; give the audio "
-    "(for a data folder, its wav.scp), or rescore with a language model"
+    "voices and rescoring by a speech model need audio, but this is features or scores; give the "
+    "audio (for a data folder, its wav.scp)"
 )
 
 
@@ -67,12 +67,7 @@ class Tape:
     def cut(self, start: float, end: float) -> Array:
         """The samples between two times, at the rate of speech models."""
         self.skip_to(start)
-        samples = self.take_until(end)
-        if self._rate == RATE:
-            return samples
-        import soxr
-
-        return np.asarray(soxr.resample(samples, self._rate, RATE))
+        return resampled(self.take_until(end), self._rate, RATE)
 
 
 @dataclass(frozen=True)

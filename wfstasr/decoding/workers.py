@@ -50,9 +50,9 @@ class SharedFile(Generic[Content]):
         return cls(path.resolve(), stored.checksum(path), kind)
 
     @classmethod
-    def of(cls, content: Content) -> "SharedFile[Content]":
+    def of(cls, content: Content, is_private: bool = False) -> "SharedFile[Content]":
         """Put something that can be stored into the cache."""
-        return cls.at(cache.shared_copy(content), type(content))
+        return cls.at(cache.shared_copy(content, is_private), type(content))
 
     def checked_path(self) -> Path:
         if not self.path.is_file() or stored.checksum(self.path) != self.checksum:

@@ -29,13 +29,15 @@ class Tradeoff:
         thresholds: The thresholds, in rising order, as [threshold].
         false_accepts: The percentage of other speech that each accepts, as [threshold].
         false_rejects: The percentage of commands that each rejects, as [threshold].
-        chosen: The index of the threshold that was fitted.
+        chosen: The index of the threshold that was fitted or given.
+        names: What it calls the things to accept, and the others.
     """
 
     thresholds: Array
     false_accepts: Array
     false_rejects: Array
     chosen: int
+    names: tuple[str, str] = ("commands", "other speech")
 
     @property
     def threshold(self) -> float:
@@ -51,12 +53,17 @@ class Tradeoff:
         """The error rate, in percent, where false accepts and false rejects are closest."""
         return float(self.false_accepts[self._equal] + self.false_rejects[self._equal]) / 2
 
+    @property
+    def half_total_error(self) -> float:
+        """The mean of the two error rates at the chosen threshold, in percent."""
+        return float(self.false_accepts[self.chosen] + self.false_rejects[self.chosen]) / 2
+
     def __str__(self) -> str:
+        wanted, unwanted = self.names
         return (
             f"equal error rate {self.equal_error_rate:.1f}%\n"
             f"--threshold {self.threshold:.6g} accepts {self.false_accepts[self.chosen]:.1f}% "
-            f"of the other speech, "
-            f"and rejects {self.false_rejects[self.chosen]:.1f}% of the commands"
+            f"of the {unwanted}, and rejects {self.false_rejects[self.chosen]:.1f}% of the {wanted}"
         )
 
     def plot(self, path: FilePath) -> None:
@@ -74,7 +81,22 @@ class Tradeoff:
         accepts = self.false_accepts.tolist()
         rejects = self.false_rejects.tolist()
         marks = {label: (accepts[index], rejects[index]) for label, index in points.items()}
-        plot_det(path, accepts, rejects, marks)
+        plot_det(path, accepts, rejects, marks, self.names)
+
+
+def _rates(wanted: Array, unwanted: Array, thresholds: Array) -> tuple[Array, Array]:
+    """The percentages of false accepts and of false rejects, given sorted scores."""
+    accepted = 100 * (1 - np.searchsorted(unwanted, thresholds) / len(unwanted))
+    return accepted, 100 * np.searchsorted(wanted, thresholds) / len(wanted)
+
+
+def tradeoff(
+    wanted: list[float], unwanted: list[float], threshold: float, names: tuple[str, str]
+) -> Tradeoff:
+    """The error rates for scores of any range, with a threshold that is given."""
+    thresholds = np.unique([*wanted, *unwanted, threshold, np.inf])
+    rates = _rates(np.sort(wanted), np.sort(unwanted), thresholds)
+    return Tradeoff(thresholds, *rates, int(np.searchsorted(thresholds, threshold)), names)
 
 
 def fit_threshold(
@@ -110,8 +132,7 @@ def fit_threshold(
     require(false_accepts is None or 0 <= false_accepts <= 100, "false accepts are a percentage")
     seen = np.unique(np.append(wanted, unwanted))
     thresholds = np.concatenate([[0], (seen[:-1] + seen[1:]) / 2, [(seen[-1] + 1) / 2]])
-    accepted = 100 * (1 - np.searchsorted(unwanted, thresholds) / len(unwanted))
-    rejected = 100 * np.searchsorted(wanted, thresholds) / len(wanted)
+    accepted, rejected = _rates(wanted, unwanted, thresholds)
     if false_accepts is None:
         chosen = _most_equal(accepted, rejected)
     else:

@@ -45,11 +45,13 @@ def _track(levels: Array, recent: Array, peak: Array, fall: float, is_active: Ar
 class Activity:
     """Says which frames stand out from the noise. How they are cut into pieces changes nothing.
 
-    Until the noise has been heard, any sound counts, so that speech may begin at once.
+    Until the noise has been heard, any sound counts, so that speech may begin at once. If it
+    `starts_quiet`, the quietest frame so far is taken for the noise instead.
     """
 
-    def __init__(self, frame_seconds: float) -> None:
-        self._recent = np.full(max(2, round(_FLOOR_SECONDS / frame_seconds)), -np.inf)
+    def __init__(self, frame_seconds: float, starts_quiet: bool = False) -> None:
+        unheard = np.inf if starts_quiet else -np.inf
+        self._recent = np.full(max(2, round(_FLOOR_SECONDS / frame_seconds)), unheard)
         self._peak = np.full(1, -np.inf)
         self._fall = _PEAK_FALL * frame_seconds
 

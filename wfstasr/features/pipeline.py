@@ -11,13 +11,14 @@ from wfstasr.features.cleaning import Cleaned, Cleaner, suits_voice_network, unc
 from wfstasr.features.frontend import SampleFrontend
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.online import OnlineSteps, RunningSteps
+from wfstasr.features.shapes import ShapeFrontend
 from wfstasr.features.sphinx import SphinxFrontend
 from wfstasr.features.voice import FRONTEND, shipped_weights
 from wfstasr.features.voicing import with_lead
 from wfstasr.features.window_map import WindowMap
 from wfstasr.formats.stored import fingerprint
 
-AnyFrontend = KaldiFrontend | SphinxFrontend | SampleFrontend
+AnyFrontend = KaldiFrontend | SphinxFrontend | SampleFrontend | ShapeFrontend
 
 # These are in nats of a frame's loudness, where 2.3 is ten decibels.
 _LOUD_RANGE = 6.0

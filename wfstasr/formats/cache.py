@@ -178,21 +178,21 @@ def _load(key: str, cls: type[Part], base: Path) -> Part | None:
     return cast(Part, found.part)
 
 
-def _save(path: Path, part: object) -> None:
+def _save(path: Path, part: object, is_private: bool = False) -> None:
     """Store a part, and remove the oldest others until the cache is within its bound."""
     with recording(apart=True):
-        stored.save(path, part, FORMAT)
+        stored.save(path, part, dataclasses.replace(FORMAT, is_private=is_private))
     _trim(networks=False)
 
 
-def shared_copy(part: object) -> Path:
+def shared_copy(part: object, is_private: bool = False) -> Path:
     """Return a file with this content, for other processes to open."""
     path = folder() / f"shared-workers-{stored.fingerprint(part)}.wfstasr"
     if path.exists():
         os.utime(path)
     else:
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        _save(path, part)
+        _save(path, part, is_private)
     return path
 
 

@@ -20,6 +20,7 @@ class Kind(Enum):
     RECORDING = "a recording"
     GRAPH = "a graph"
     G2P = "a G2P model"
+    VOICES = "a file of voices"
     MODEL = "part of a model"
     NGRAMS = "an ARPA language model"
     FST = "an OpenFst file"
@@ -42,6 +43,7 @@ _BY_CONTENT = {
     Kind.RECORDING: rb"RIFF|RIFX|RF64|fLaC|OggS|FORM....AIF|NIST_1A|\.snd\0|ID3[\2-\4]|caff\0",
     Kind.GRAPH: rb"WFSTASR\0graph\0",
     Kind.G2P: rb"WFSTASR\0g2p\0",
+    Kind.VOICES: rb"WFSTASR\0voices\0",
     Kind.MODEL: rb"WFSTASR\0|(\0B)?(<TransitionModel>|ContextDependency )|BMDF|s3\n",
     Kind.FST: rb"\xd6\xfd\xb2\x7e",
     Kind.PICTURE: rb"\x89PNG|%PDF-|digraph\b.{0,80}\{|(<[?!][^>]*>\s*)*<svg\b",

@@ -74,10 +74,13 @@ def reserve_word_table(folder: FilePath, written: str, content: bytes) -> Path:
 
 
 @contextmanager
-def write_atomically(path: FilePath, kind: Kind | None = None) -> Iterator[BinaryIO]:
+def write_atomically(
+    path: FilePath, kind: Kind | None = None, is_private: bool = False
+) -> Iterator[BinaryIO]:
     """Write a file that appears, or replaces the old one, only once it is complete.
 
-    A replaced file keeps its mode. See `reserve` for the files that are never replaced.
+    A replaced file keeps its mode, unless it `is_private` to its owner. See `reserve` for the files
+    that are never replaced.
     """
     reserve(path, kind)
     target = Path(path)
@@ -89,8 +92,9 @@ def write_atomically(path: FilePath, kind: Kind | None = None) -> Iterator[Binar
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
-        with partial.open("xb") as stream:
-            if target.exists():
+        mode = 0o600 if is_private else 0o666
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
+            if target.exists() and not is_private:
                 shutil.copymode(target, partial)
             yield stream
             stream.flush()

@@ -95,3 +95,12 @@ def _mono(samples: Array) -> Array:
     if samples.ndim == 1:
         return samples
     return samples @ np.full(samples.shape[1], 1 / samples.shape[1], np.float32)
+
+
+def resampled(samples: Array, rate: int, wanted: int) -> Array:
+    """A whole recording's samples at another rate."""
+    if rate == wanted:
+        return samples
+    import soxr
+
+    return np.asarray(soxr.resample(samples, rate, wanted))

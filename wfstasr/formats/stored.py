@@ -48,6 +48,7 @@ class Format:
         file_kind: What an existing file must be to be replaced, where users choose the path.
         is_temporary: Whether only the code that wrote a file reads it, so that its classes need
             not declare their stored names.
+        is_private: Whether only its owner may read a file.
     """
 
     kind: str
@@ -55,6 +56,7 @@ class Format:
     upgrades: Mapping[int, Callable[[Tree], Tree]] = field(default_factory=dict)
     file_kind: Kind | None = None
     is_temporary: bool = False
+    is_private: bool = False
 
 
 def record(class_name: str, /, **fields: Tree) -> Tree:
@@ -160,7 +162,7 @@ def save(path: FilePath, value: Any, format: Format) -> None:
     start = _PREFIX.pack(MAGIC, format.kind.encode(), format.version, len(header)) + header
     digest = xxhash.xxh3_64()
     remove_leftovers(Path(path))
-    with write_atomically(path, format.file_kind) as stream:
+    with write_atomically(path, format.file_kind, format.is_private) as stream:
         for part in (memoryview(start), *map(_as_bytes, arrays)):
             for piece in (part, bytes(-len(part) % _ALIGNMENT)):
                 stream.write(piece)

@@ -11,6 +11,7 @@ from wfstasr._core.arrays import require
 from wfstasr._core.progress import log
 from wfstasr.acoustic.english import english_lm
 from wfstasr.acoustic.load import ModelSource, load_model
+from wfstasr.acoustic.model import AcousticModel
 from wfstasr.errors import InputError, option
 from wfstasr.formats import cache
 from wfstasr.formats.files import FilePath
@@ -24,6 +25,7 @@ from wfstasr.graph.hcl import shared_hcl
 from wfstasr.graph.hclg import LazyHclg
 from wfstasr.graph.lookahead import LexiconSide
 from wfstasr.graph.openfst import read_hclg
+from wfstasr.language.grammar import tree
 from wfstasr.language.grammar.grammar import Grammar, GrammarSource
 from wfstasr.language.kinds import (
     AnyWords,
@@ -44,7 +46,7 @@ from wfstasr.lexicon.guessing import G2pSource, Pronouncer
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.load import LexiconSource, load_lexicon
 from wfstasr.lexicon.rules import RuleSet
-from wfstasr.lexicon.spelled import pronouncer_for
+from wfstasr.lexicon.spelled import pronouncer_for, taught_lexicon
 
 RulesSource = RuleSet | FilePath | None
 MISSING = ("guess", "try", "skip")
@@ -84,9 +86,15 @@ class Builder:
         parts = like.hclg.parts if like and lexicon is None else None
         self._shared_hcl = parts.shared_hcl if parts else None
 
+    def for_model(self, model: AcousticModel) -> "Builder":
+        """A builder with the same settings, for a model that has this one's phones and more."""
+        return Builder(model, self._lexicon_source, self.rules, self._g2p, self._missing)
+
     @cached_property
     def lexicon(self) -> Lexicon:
         usual = self._inherited_lexicon
+        if usual is None and self.model.units.phrases:
+            usual = taught_lexicon(self.model.units)
         if usual is None and self.model.units.alphabet:
             usual = Lexicon.from_pronunciations([], self.model.phones)
         if usual is not None and self._lexicon_source is None:
@@ -170,9 +178,16 @@ class Builder:
     def _grammar_g(self, grammar: Grammar, ngrams: Fst | None) -> Fst:
         return grammar.acceptor(self._opened(ngrams) if ngrams else None)
 
+    def _or_taught(self, source: LanguageSource) -> LanguageSource:
+        """A model that was taught some phrases needs no other G."""
+        phrases = self.model.units.phrases
+        if source or not phrases:
+            return source
+        return dataclasses.replace(source, grammar=_any_number_of(phrases))
+
     def g(self, source: LanguageSource) -> tuple[object, Fst]:
         """G, with its name for messages."""
-        if grammar := source.rules():
+        if grammar := self._or_taught(source).rules():
             return _GRAMMAR, self._grammar_g(grammar, self._ngrams_for(source.lm, grammar))
         lm = self._lm(source.lm)
         return lm_name(lm), self._opened(read_lm(lm))
@@ -232,6 +247,7 @@ class Builder:
         self, source: LanguageSource, static: bool | None = None, added: AddedWords | None = None
     ) -> Graph:
         """Build the graph for a G, with the words that have been added to earlier ones."""
+        source = self._or_taught(source)
         grammar = source.rules()
         pronunciations = added.lexicon if added else None
         if not source and not self.model.graph_path and self.hears_freely:
@@ -276,6 +292,20 @@ class Builder:
         if new:
             graph = add_words(graph, new)
         return graph.as_static() if static and not graph.is_static else graph
+
+
+def _any_number_of(phrases: list[str]) -> Grammar:
+    """The G of a model that was taught some phrases. It is a grammar, so that it can reject."""
+    return Grammar.of(tree.repeat(tree.one_of(*phrases), 1))
+
+
+def source_of_rules(graph: Graph) -> LanguageSource:
+    """What builds a graph with rules again. It is empty for a taught model's own G."""
+    ngrams, grammar = graph.language.editable()
+    phrases = graph.model.units.phrases
+    if phrases and StoredGrammar.of(grammar).text == StoredGrammar.of(_any_number_of(phrases)).text:
+        return LanguageSource()
+    return LanguageSource(ngrams, grammar)
 
 
 def _report(made: LabelledG, name: object, is_default_lm: bool) -> None:

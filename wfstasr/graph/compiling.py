@@ -20,7 +20,7 @@ from wfstasr.graph.labels import Labels, label_costs
 from wfstasr.graph.lookahead import GrammarSide, LexiconSide, grammar_side
 from wfstasr.language.grammar.fragments import GARBAGE_WORD
 from wfstasr.language.ngram.model import UNKNOWN
-from wfstasr.lexicon.guessing import Pronouncer, unpronounceable
+from wfstasr.lexicon.guessing import Pronouncer
 from wfstasr.lexicon.lexicon import Lexicon
 from wfstasr.lexicon.rules import RuleSet
 
@@ -99,7 +99,7 @@ class Labeller:
         # No lexicon could help a model to write a language model's words in letters that it lacks.
         if failed and self.missing == "guess" and (self.pronouncer.guesses or not is_open):
             raise InputError(
-                f"{name}: {unpronounceable(failed)}, or in build and decode, "
+                f"{name}: {self.pronouncer.problem(failed)}, or in build and decode, "
                 f"leave such words out with {option('missing', 'try')}"
             )
         said = set(guessed.words)

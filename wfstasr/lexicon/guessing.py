@@ -307,6 +307,10 @@ class Pronouncer:
             for word, guesses in zip(words, self.guess(words))
         ]
 
+    def problem(self, words: Sequence[str]) -> str:
+        """Say that these words cannot be pronounced, and what to do about it."""
+        return unpronounceable(words)
+
     def entries_for(self, words: Sequence[str]) -> tuple[Lexicon, list[str], list[str]]:
         """Look words up, and guess those that the lexicon lacks.
 

@@ -1,4 +1,4 @@
-"""Words as the letters of a CTC model, which needs no lexicon."""
+"""Words for models that need no lexicon: as their letters, or as units of their own."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -7,6 +7,8 @@ from itertools import chain
 from wfstasr.acoustic.letters import word_letters
 from wfstasr.acoustic.model import AcousticModel
 from wfstasr.acoustic.tokens import Tokens
+from wfstasr.acoustic.units import Units
+from wfstasr.errors import some_of
 from wfstasr.language.written import is_read_by_letters, spoken_forms
 from wfstasr.lexicon.g2p.model import Guess
 from wfstasr.lexicon.guessing import G2pSource, Pronouncer
@@ -88,8 +90,28 @@ class TextSpeller(Pronouncer):
         return list(map(self._ways, words))
 
 
+class TaughtWords(Pronouncer):
+    """For a model whose phones are whole words, so that it can say no others."""
+
+    def guess(self, words: Sequence[str], count: int = 3, least: float = 0.2) -> list[list[Guess]]:
+        return [[] for _ in words]
+
+    def problem(self, words: Sequence[str]) -> str:
+        return f"the model has no examples of {some_of(map(repr, words))}; add some"
+
+
+def taught_lexicon(units: Units) -> Lexicon:
+    """The lexicon in which each word of the units' phrases is the phone of its name."""
+    words = dict.fromkeys(word for phrase in units.phrases for word in phrase.split())
+    numbers = {name: number for number, name in enumerate(units.phones)}
+    rows = [(word, [numbers[word]], 1.0) for word in words]
+    return Lexicon.from_pronunciations(rows, units.phones).in_tree_order()
+
+
 def pronouncer_for(model: AcousticModel, lexicon: Lexicon, g2p: G2pSource = None) -> Pronouncer:
     """A model that writes letters spells its words, unless the user gives a G2P model."""
+    if model.units.phrases:
+        return TaughtWords(lexicon)
     alphabet, languages = model.units.alphabet, model.units.written_languages
     if g2p is not None or not alphabet or not alphabet.spells:
         return Pronouncer(lexicon, g2p)

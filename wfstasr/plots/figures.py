@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import NormalDist
 from typing import Any
 
-from wfstasr._core.arrays import require
+from wfstasr._core.arrays import Array, require
 from wfstasr._core.extras import import_extra
 from wfstasr.formats.files import FilePath
 from wfstasr.formats.kinds import Kind
@@ -61,11 +61,22 @@ def plot_beams(
         by_time.set_xlim(0, 1.15 * max(seconds))
 
 
+def plot_warping(path: FilePath, costs: Array, cells: Array, distance: float) -> None:
+    """Draw a warping path [step, 2] over the distances between two sequences' frames."""
+    with drawing(path, 6, 5) as figure:
+        axes = figure.subplots()
+        image = axes.imshow(costs.T, origin="lower", aspect="auto")
+        axes.plot(*cells.T, color="red")
+        axes.set(xlabel="frame of a", ylabel="frame of b", title=f"distance {distance:.6g}")
+        figure.colorbar(image, label="distance between the frames")
+
+
 def plot_det(
     path: FilePath,
     false_accepts: Sequence[float],
     false_rejects: Sequence[float],
     marks: dict[str, tuple[float, float]],
+    names: tuple[str, str],
 ) -> None:
     """Draw a DET curve from rates in percent, on axes that are scaled as normal quantiles."""
     ticks = (0.1, 0.5, 1, 2, 5, 10, 20, 40, 70)
@@ -84,7 +95,10 @@ def plot_det(
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_ticks(scaled(ticks), [f"{tick:g}" for tick in ticks])
         axes.set(
-            xlim=ends, ylim=ends, xlabel="other speech accepted (%)", ylabel="commands rejected (%)"
+            xlim=ends,
+            ylim=ends,
+            xlabel=f"{names[1]} accepted (%)",
+            ylabel=f"{names[0]} rejected (%)",
         )
         axes.grid(alpha=0.3)
         axes.legend()

@@ -76,6 +76,10 @@ def accepted(result: Result, threshold: float) -> Result:
     """Keep a parsed result if its confidence is high enough, and otherwise only its guess."""
     if (result.confidence or 0) >= threshold:
         return result
+    return rejected(result)
+
+
+def rejected(result: Result) -> Result:
     # The warning goes too, since it is normal for rejected speech to reach no final state.
     return dataclasses.replace(result, words=[], parse=None, tags=[], accepted=False, warning=None)
 

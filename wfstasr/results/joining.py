@@ -69,6 +69,20 @@ def _as_command(whole: Result, grammar: Grammar) -> Result:
     )
 
 
+def _with_speaker(whole: Result, spoken: list[Result]) -> Result:
+    """Name the speaker of a long recording if all its segments agree."""
+    scores = [part.speaker_score for part in spoken if part.speaker_score is not None]
+    if not scores:
+        return whole
+    speaker, *others = {part.speaker for part in spoken}
+    return dataclasses.replace(
+        whole,
+        speaker=None if others else speaker,
+        speaker_score=min(scores),
+        accepted=any(part.accepted for part in spoken),
+    )
+
+
 def joined(
     id: str, segments: list[Result], duration: float, grammar: Grammar | None, nbest: int
 ) -> Result:
@@ -96,4 +110,5 @@ def joined(
         nbest=_nbest(spoken, nbest) if nbest else [],
         lattice=spoken[0].lattice if len(spoken) == 1 else None,
     )
+    whole = _with_speaker(whole, spoken)
     return _as_command(whole, grammar) if grammar else whole

@@ -30,8 +30,8 @@ class Result:
         reached_final: False if the best path stops short of a sentence's end.
         warning: Why the result is empty or incomplete, or None.
         error: Why an utterance of a batch could not be decoded, or None.
-        accepted: False if a grammar rejects it. It then has no tags or parse, and no words but
-            those of a fallback.
+        accepted: False if a grammar rejects it, or a stranger is ignored. It then has no tags or
+            parse, and no words but those of a fallback.
         guess: The best path's words, whether they were accepted or not.
         confidence: With a grammar, the probability that the rule and every slot are right.
         parse: How the grammar matched the words, or None.
@@ -45,6 +45,8 @@ class Result:
         dictated: True if the words are a fallback's dictation, and no command. It is then not
             `accepted`, and `guess`, `confidence`, `nbest` and `lattice` are still the grammar's.
         channel: The channel that it was heard on, counted from 0, or None if it is not just one.
+        speaker: With voices, the name of the one who spoke, or None for a stranger or for several.
+        speaker_score: With voices, the log odds of the likeliest one, even if it is not named.
         mismatches: Where an aligned transcript differs from the audio.
         captions: An aligned transcript with its own punctuation, from which subtitles are made.
 
@@ -81,6 +83,8 @@ class Result:
     channel: int | None = None
     mismatches: list[Mismatch] = field(default_factory=list)
     captions: list[Caption] = field(default_factory=list, compare=False, repr=False)
+    speaker: str | None = None
+    speaker_score: float | None = None
 
     @property
     def phones(self) -> list[Span]:

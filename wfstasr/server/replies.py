@@ -15,10 +15,13 @@ def as_vosk(fields: dict[str, Any]) -> str:
 
 
 def meaning(result: Result) -> dict[str, Any]:
-    """The fields that a grammar or a slot adds to a result. Plain dictation has none."""
+    """The fields that a grammar, a slot or voices add to a result. Plain dictation has none."""
+    voice: dict[str, Any] = {}
+    if result.speaker_score is not None:
+        voice = {name: getattr(result, name) for name in ("accepted", "speaker", "speaker_score")}
     if result.confidence is None and not result.tags:
-        return {}
-    return {
+        return voice
+    return voice | {
         "accepted": result.accepted,
         "intent": result.rule,
         "slots": result.slots,

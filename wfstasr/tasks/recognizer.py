@@ -11,12 +11,15 @@ from wfstasr._core.options import EndpointRules, SearchOptions
 from wfstasr.acoustic.frames import Scores, utterance_of, utterances_of
 from wfstasr.acoustic.load import ModelSource, load_model
 from wfstasr.acoustic.model import AcousticModel
+from wfstasr.acoustic.teaching import Recordings, examples_of, teachable
+from wfstasr.acoustic.voices import VoicesSource, voices_of
 from wfstasr.decoding.batches import after, run_batch
 from wfstasr.decoding.keywords import KeywordSource
 from wfstasr.decoding.library import Library, Sessions
 from wfstasr.decoding.neural_rescoring import NeuralRescorer, neural_rescorer
 from wfstasr.decoding.recognition import Recognition
 from wfstasr.decoding.session import Session
+from wfstasr.decoding.speakers import SpeakerCheck
 from wfstasr.decoding.stages import Outputs, SentenceCost
 from wfstasr.decoding.streaming import Stream, open_stream
 from wfstasr.decoding.track_batches import decode_tracks
@@ -60,6 +63,18 @@ def _second_model(
     return second_lm(source)
 
 
+def _speaker_check(
+    voices: VoicesSource | None, only_enrolled: bool, threshold: float
+) -> SpeakerCheck | None:
+    if voices is not None:
+        return SpeakerCheck(voices_of(voices), only_enrolled, threshold)
+    require(
+        not only_enrolled and not threshold,
+        f"telling voices apart needs enrolled ones; give them with {option('voices', ...)}",
+    )
+    return None
+
+
 def _fallback_graph(
     fallback: LmSource | bool, lm: LmSource, first: Graph, builder: Builder
 ) -> Graph | None:
@@ -95,6 +110,9 @@ class Recognizer:
         minimum_risk: Whether to pick words by their posteriors, instead of the best path's.
         rescore: A second n-gram model, the name or folder of a Hugging Face causal language
             model, a Whisper model, or a function that gives a sentence's extra cost.
+        voices: Enrolled voices or their file, by which each result gets its `speaker`.
+        only_enrolled: Whether the speech of anybody else is rejected.
+        voice_threshold: The lowest score, in log odds, at which a voice is named.
         endpoints: Where streams and long recordings are cut.
         **options: Any fields of `SearchOptions`. The defaults are the model's.
 
@@ -133,11 +151,16 @@ class Recognizer:
         nbest: int = 0,
         minimum_risk: bool = False,
         rescore: NgramModel | KenModel | AcousticModel | FilePath | SentenceCost | None = None,
+        voices: VoicesSource | None = None,
+        only_enrolled: bool = False,
+        voice_threshold: float = 0.0,
         endpoints: EndpointRules | None = None,
         **options: float | None,
     ) -> None:
         SearchOptions().changed(**options)  # this refuses a bad one before a long build
-        outputs = Outputs(confidence, lattices, nbest, minimum_risk, _second_model(rescore))
+        speakers = _speaker_check(voices, only_enrolled, voice_threshold)
+        second = _second_model(rescore)
+        outputs = Outputs(confidence, lattices, nbest, minimum_risk, second, speakers)
         given = _opened(graph, model)
         builder = Builder(model, lexicon, rules, g2p, missing, given, unknown_cost)
         source = LanguageSource(lm, grammar, depth, fill, disable)
@@ -225,6 +248,26 @@ class Recognizer:
             InputError: If a word cannot be pronounced, or the graph no longer has its G.
         """
         self._library.add_words(words, probability)
+
+    def add_examples(
+        self, phrase: str, recordings: Recordings, *, sample_rate: int | None = None
+    ) -> None:
+        """Teach a model of templates a new word or phrase, or more ways to say one that it has.
+
+        Open streams hear it from their next utterance on, unless they have a wake phrase or a G of
+        their own. To keep it, give `graph.model` to `train_templates`.
+
+        Args:
+            phrase: What is said in the recordings.
+            recordings: One or several, each as `decode` takes it.
+            sample_rate: That of recordings in arrays.
+
+        Raises:
+            InputError: If the model is of another kind, or a recording is bad. Nothing changes.
+            OSError: If a file cannot be read.
+        """
+        teachable(self.graph.model)
+        self._library.add_examples(examples_of(phrase, recordings, sample_rate))
 
     def enable(self, *rules: str) -> None:
         """Switch rules of the grammar back on. Raises an InputError for an unknown rule."""

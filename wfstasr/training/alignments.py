@@ -36,6 +36,18 @@ def runs_of(path: Path, pdfs: Array) -> Array:
     return runs
 
 
+def phone_runs(runs: Array, width: int) -> tuple[Array, Array]:
+    """Return an alignment's placed phones, and the frames of each. `width` is that of its units."""
+    phones, positions = np.divmod(runs["phone_state"].astype(np.int64), width)
+    starts = np.flatnonzero(positions == 0)
+    return phones[starts], np.add.reduceat(runs["frames"].astype(np.int64), starts)
+
+
+def powers(frames: Array) -> Array:
+    """Return [x, x², 1] for each frame, whose sums are all that a Gaussian needs."""
+    return np.column_stack([frames, np.square(frames), np.ones(len(frames), frames.dtype)])
+
+
 def even_runs(inventory: Inventory, lexicon: Lexicon, words: list[str], frames: int) -> Array:
     """A flat start: each word's first pronunciation between two pauses, at an even pace."""
     spoken = [phone for word in words for phone in lexicon.phones_of(lexicon.numbers_of(word)[0])]

@@ -117,6 +117,7 @@ def train(
     adapt: bool = False,
     vtln: bool = False,
     baum_welch: bool = False,
+    criterion: str = "ml",
     until: str = "lda",
     leaves: int | None = None,
     gaussians: int | None = None,
@@ -141,6 +142,8 @@ def train(
         adapt: Whether to add a speaker-adapted stage with fMLLR.
         vtln: Whether to add a speaker-adapted stage with warps of the frequency axis.
         baum_welch: Whether monophones are trained on all paths, instead of the best one.
+        criterion: "ml" for maximum likelihood alone, or "mmi" or "bmmi" to end with passes that
+            favour the transcripts over their rivals.
         until: The last stage before any such: "monophones", "triphones" or "lda".
         leaves: The most pdfs. The default follows from the amount of speech.
         gaussians: About how many Gaussians to have. The default follows likewise.
@@ -158,7 +161,7 @@ def train(
     Raises:
         InputError: If an option or a file is bad, or no utterance can be used.
     """
-    recipe = Recipe(adapt, vtln, baum_welch, until, leaves, gaussians, seed)
+    recipe = Recipe(adapt, vtln, baum_welch, until, leaves, gaussians, seed, criterion)
     mixing = Mixing(mix_noise, snr, seed)
     sources = list(each_path(data))
     words = lexicon if isinstance(lexicon, Lexicon) else Lexicon.read(lexicon)

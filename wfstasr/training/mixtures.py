@@ -15,6 +15,8 @@ _FRAMES_TO_SPLIT = 25.0  # for each Gaussian that a pdf has afterwards
 _SMOOTHING_FRAMES = 10.0  # of its mixture's mean variance, in each Gaussian's
 _VARIANCE_FLOOR = 0.01  # of the variance of all frames
 _OCCUPANCY_POWER = 0.25  # how a pdf's share of Gaussians grows with its frames
+_CAUTION = 2.0  # frames of the old Gaussian for each that it should claim less
+_CAUTION_FRAMES = 20.0  # and these besides
 _NUDGE = 0.2  # in standard deviations
 
 
@@ -86,6 +88,22 @@ class Mixtures:
             np.where(is_seen[:, None], variances, self.variances)[is_kept],
             offsets(self.by_pdf(is_kept.astype(np.int64))),
         )
+
+    def moved(self, towards: Array, away: Array) -> "Mixtures":
+        """Move each Gaussian towards some frames and away from others, by extended Baum-Welch.
+
+        Both are sums of [x, x², 1]. Enough of the old Gaussian is added to keep the step small.
+        """
+        old = np.column_stack(
+            [self.means, self.variances + self.means**2, np.ones(len(self.means))]
+        )
+        caution = _CAUTION * away[:, -1:] + _CAUTION_FRAMES
+        while True:
+            means, variances = moments(towards - away + caution * old)
+            is_rash = (variances < self.variances / 2).any(axis=1)
+            if not is_rash.any():
+                return Mixtures(self.weights, means, variances, self.first)
+            caution[is_rash] *= 2
 
     def split(self, frames: Array, total: int, random: np.random.Generator) -> "Mixtures":
         """Halve the heaviest Gaussians, towards `total` of them, given each pdf's frame count."""

@@ -11,6 +11,8 @@ from wfstasr._core.arrays import offsets, require
 from wfstasr.training.trainer import Trainer
 
 STAGES = ("monophones", "triphones", "lda")
+CRITERIA = ("ml", "mmi", "bmmi")
+_SHARPENING_PASSES = 4
 _MONOPHONE_FRAMES = 300_000
 _HOUR = 360_000
 _ADAPTED_GAIN = 1.6  # speakers who are made alike support a model like that of more speech
@@ -25,11 +27,15 @@ class Recipe:
     leaves: int | None = None
     gaussians: int | None = None
     seed: int = 0
+    criterion: str = "ml"
 
     def __post_init__(self) -> None:
         require(self.until in STAGES, f"until must be one of {', '.join(STAGES)}")
         require(self.leaves is None or 0 < self.leaves <= 60_000, "leaves must be 1 to 60,000")
         require(self.gaussians is None or self.gaussians > 0, "gaussians must be above 0")
+        require(
+            self.criterion in CRITERIA, f"a GMM's criterion must be one of {', '.join(CRITERIA)}"
+        )
         require(self.seed >= 0, "the seed must be at least 0")
 
 
@@ -122,3 +128,6 @@ def steps(trainer: Trainer, recipe: Recipe) -> Iterator[Step]:
         yield Step("speakers", adapt)
         yield from stage("speaker-adapted", 1, 27, (adapt, (2, 5, 10)), (trainer.realign, (9, 20)))
     yield Step("transitions", trainer.count_transitions)
+    for n in range(_SHARPENING_PASSES if recipe.criterion != "ml" else 0):
+        name = f"{recipe.criterion}, pass {n + 1} of {_SHARPENING_PASSES}"
+        yield Step(name, partial(trainer.sharpen, recipe.criterion))

@@ -29,6 +29,7 @@ from wfstasr.training import alignments as runs
 from wfstasr.training.aligning import Sentences, align, misfits
 from wfstasr.training.baum_welch import expected
 from wfstasr.training.corpus import Corpus
+from wfstasr.training.discrimination import gmm_criteria, rival_sums
 from wfstasr.training.inventory import WIDTH, Inventory
 from wfstasr.training.mixtures import Mixtures
 from wfstasr.training.tree import StateTree, grow_tree, summed
@@ -54,10 +55,6 @@ class Progress:
     maps: Array | None = None  # by speaker
     warps: Array | None = None
     steps: int = 0  # how many are done
-
-
-def _powers(frames: Array) -> Array:
-    return np.column_stack([frames, np.square(frames), np.ones(len(frames), frames.dtype)])
 
 
 class Trainer:
@@ -146,7 +143,7 @@ class Trainer:
             lengths = join_records(own)["frames"].astype(np.int64)
             keys = np.ravel_multi_index(tuple(runs.contexts_of(own, edge).T), shape)
             starts = offsets(lengths)[:-1][lengths > 0]
-            sums = np.add.reduceat(_powers(self.features(numbers)), starts).astype(float)
+            sums = np.add.reduceat(runs.powers(self.features(numbers)), starts).astype(float)
             return summed(keys[lengths > 0], sums)
 
         parts: list[tuple[Array, Array]] = []
@@ -265,6 +262,21 @@ class Trainer:
         self._update(sums, gaussians, seed, is_exact=True)
         return float(likelihood / sums[:, -1].sum())
 
+    def sharpen(self, criterion: str) -> float:
+        """Move the Gaussians by a sequence criterion. Returns the log posterior a frame before."""
+        aligned = [
+            each for each in self.progress.alignments[: len(self.corpus.originals)] if len(each)
+        ]
+        criteria = gmm_criteria(self.sentences().model.units, aligned)
+        scorer = self.mixtures.scorer
+        towards, away, fit, count = self._total(
+            lambda shard: rival_sums(
+                criteria, criterion, scorer, self.features(shard), self._pdfs(shard)
+            )
+        )
+        self.progress.mixtures = self.mixtures.moved(towards, away)
+        return float(fit / count)
+
     def discriminate(self) -> None:
         """LDA: keep the directions of spliced frames that best tell the pdfs of speech apart."""
         state = self.progress
@@ -339,7 +351,7 @@ class Trainer:
             occupied = Occupied.aligned(self._pdfs(shard))
             rows = best_gaussians(stream, self.features(shard), occupied)
             sums = np.zeros(stream.gaussians.shape)
-            seen, found = summed(rows, _powers(self.features(shard, False)[occupied.frames]))
+            seen, found = summed(rows, runs.powers(self.features(shard, False)[occupied.frames]))
             sums[seen] = found
             return (sums,)
 

@@ -68,7 +68,7 @@ def _questions(contexts: Array, sums: Array, phone_count: int, silence: int) -> 
     size = max(phone_count + 1, PLACES)
     floor = variance_floor(sums)
     sets = list(np.eye(phone_count, dtype=bool))
-    for position in range(3):
+    for position in range(min(3, contexts[:, POSITION].max() + 1)):
         own = contexts[:, POSITION] == position
         sets += _clusters(_sums_by(contexts[own, CENTRE], sums[own], phone_count), floor)
     table = np.pad(np.unique(sets, axis=0), ((0, 0), (0, size - phone_count)))

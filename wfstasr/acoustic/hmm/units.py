@@ -156,7 +156,10 @@ class ChainUnits(HmmUnits):
     """
 
     deficit_weight: ClassVar[float | None] = 2.0
-    alignment = AlignmentRules(most_deficit=0.5, most_local_deficit=0.75)
+    # Such a network knows which phones follow which, so garbage, which does not, must cost less.
+    alignment = AlignmentRules(
+        most_deficit=0.5, most_local_deficit=0.75, forgiving_costs=(4.0, -2.0, 5.0, 4.0)
+    )
 
     @cached_property
     def surroundings(self) -> Surroundings | None:
