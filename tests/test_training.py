@@ -11,17 +11,22 @@ import soundfile
 from conftest import HOME_LM, KITCHEN, KITCHEN_TEXT, ROOT, extra
 
 import wfstasr
+from wfstasr._core.arrays import records
+from wfstasr._core.flat_fst import FIRST_LABEL
 from wfstasr.acoustic.gmm import Fmllr, gaussian_sums, mapped, streams_of
+from wfstasr.acoustic.phones import Place, placed
 from wfstasr.decoding.forcing import Vocabulary
 from wfstasr.features.kaldi import KaldiFrontend
 from wfstasr.features.warping import base_warp
 from wfstasr.formats.audio import Audio
 from wfstasr.graph.build import Builder
+from wfstasr.training.alignments import RUN
 from wfstasr.training.baum_welch import expected
 from wfstasr.training.inventory import WIDTH, Inventory
 from wfstasr.training.mixtures import Mixtures
 from wfstasr.training.trainer import Trainer
 from wfstasr.training.tree import StateTree, grow_tree
+from wfstasr.training.vocabulary import with_probabilities
 
 EXAMPLE = runpy.run_path(ROOT / "examples/train_tiny.py")
 
@@ -309,17 +314,15 @@ def test_the_english_model_is_kept_for_too_little_speech_and_adapted_for_more(
     assert wfstasr.load_model(tmp_path / ".new").lm_path == english.lm_path
 
 
-def test_a_transcript_may_have_an_abbreviation(tiny, tmp_path):
+def test_an_abbreviation_that_was_said_in_full_counts_for_no_pronunciation():
     """Alignment lets "oz" sound like "ounce", which is no pronunciation of the lexicon's."""
-    data = shutil.copytree(tiny / "train", tmp_path / "train")
-    for path in data.glob("*.txt"):
-        path.write_text(path.read_text().replace("isa", "oz"))
-    lexicon = (tiny / "lexicon.txt").read_text().replace(
-        "isa", "oz"
-    ) + "ounce u m s\nounces u m s i\n"
-    (tmp_path / "lexicon.txt").write_text(lexicon)
-    wfstasr.train(data, tmp_path / "lexicon.txt", tmp_path / "model", until="monophones")
-    assert "oz" in (tmp_path / "model/lexicon.txt").read_text().split()
+    lexicon = wfstasr.Lexicon.from_pronunciations([("oz", [0], 1.0), ("oz", [1], 1.0)], [*"abc"])
+    own = lexicon + wfstasr.Lexicon.from_pronunciations([("oz", [2], 1.0)], [*"abc"])
+    said = np.array([0, 2, 2, 2, 0, 0])
+    states = placed(said, Place.SINGLE) * WIDTH
+    runs = records(RUN, len(said), phone_state=states, frames=3, label=FIRST_LABEL + said)
+    counted, _ = with_probabilities(lexicon, own, [runs])
+    assert np.exp(-counted.cost) == pytest.approx([1, 1 / 4])
 
 
 @pytest.mark.parametrize("criterion", ["ce", "smbr"])

@@ -327,6 +327,15 @@ def test_the_korean_model_is_as_accurate_as_in_vosk(shared, korean):
     assert errors < 0.386 * sum(len(truth) for truth, _ in pairs)
 
 
+def test_a_chain_model_refuses_another_recordings_transcript(shared, korean):
+    folder = shared / "data/korean"
+    said = dict(line.split(" ", 1) for line in (folder / "text").read_text("utf-8").splitlines())
+    aligner, audio = wfstasr.Aligner(model=korean), folder / "audio/s04-2.flac"
+    assert not aligner.align(audio, said["s04-2"]).mismatches
+    with pytest.raises(wfstasr.InputError, match="does not fit"):
+        aligner.align(audio, said["s36-2"])
+
+
 def test_its_ivectors_are_within_a_fiftieth(peer, shared, korean, tmp_path):
     pipeline = wfstasr.load_model(korean, denoise=False).features
     cepstra = pipeline.frontend(read_audio(min((shared / "data/korean/audio").iterdir())))

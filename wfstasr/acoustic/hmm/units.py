@@ -158,7 +158,7 @@ class ChainUnits(HmmUnits):
     deficit_weight: ClassVar[float | None] = 2.0
     # Such a network knows which phones follow which, so garbage, which does not, must cost less.
     alignment = AlignmentRules(
-        most_deficit=0.5, most_local_deficit=0.75, forgiving_costs=(4.0, -2.0, 5.0, 4.0)
+        most_deficit=0.5, most_local_deficit=0.75, forgiving_costs=(3.0, -2.5, 4.0, 3.0)
     )
 
     @cached_property
