@@ -20,8 +20,8 @@ from wfstasr.formats.utterances import Utterance
 
 _SKIPPED_AT_ONCE = 30.0  # seconds, so that a long silence is never in memory
 _NEEDS_AUDIO = (
-    "voices and rescoring by a speech model need audio, but this is features or scores; give the "
-    "audio (for a data folder, its wav.scp)"
+    "telling voices apart, or rescoring by a speech model, needs audio, but this is features or "
+    "scores; give the audio (for a data folder, its wav.scp)"
 )
 
 

@@ -13,9 +13,10 @@ from wfstasr.training.criteria import Criteria, Sums, likelihoods_of, phone_of_p
 from wfstasr.training.denominator import denominator, phone_model
 
 _CHUNK_FRAMES = 100
-_HISTORIES = 0  # each has states for all the triphones that may follow it
+_HISTORIES = 0  # of more than one phone; each would need states for all the triphones after it
 _LEAK = 1e-3
-_ACOUSTIC_SCALE = np.float32(0.03)
+# This is the scale of decoding. At a lower one, the Gaussians grow too sharp for its LM weight.
+_ACOUSTIC_SCALE = np.float32(1 / 13)
 _LEAST_SLOPE = 0.01
 
 

@@ -16,7 +16,7 @@ _SMOOTHING_FRAMES = 10.0  # of its mixture's mean variance, in each Gaussian's
 _VARIANCE_FLOOR = 0.01  # of the variance of all frames
 _OCCUPANCY_POWER = 0.25  # how a pdf's share of Gaussians grows with its frames
 _CAUTION = 2.0  # frames of the old Gaussian for each that it should claim less
-_CAUTION_FRAMES = 20.0  # and these besides
+_CAUTION_FRAMES = 100.0  # and these besides
 _NUDGE = 0.2  # in standard deviations
 
 

@@ -33,7 +33,8 @@ _QUIET_MARGIN = 0.05
 _OTHER = 1.5
 _LOUD_PAUSE = 1.7
 _FARTHEST = 3.0  # so that a click does not outweigh a word
-_SEARCH = SearchOptions(beam=12, max_active=2000, min_active=30, lm_weight=1.0)
+# A short word has few frames in which to earn what G charges for it.
+_SEARCH = SearchOptions(beam=12, max_active=2000, min_active=30, lm_weight=1.0, word_penalty=-0.5)
 
 
 @storable("Templates", "frames transform distance")
