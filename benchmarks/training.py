@@ -30,6 +30,12 @@ def libri(work):
     row("libri-train", "", timing, wer(decoded(DEV / "mfcc.ark", work / "libri", SMALL_LM)))
 
 
+def boosted(work):
+    command = f"{WFSTASR} train {LIBRI} --lexicon {MODEL}/lexicon.txt --criterion bmmi"
+    timing = run(f"{command} -o {work}/boosted")
+    row("Boosted MMI", "", timing, wer(decoded(DEV / "mfcc.ark", work / "boosted", SMALL_LM)))
+
+
 def tdnn(work):
     timing = run(f"{WFSTASR} train {LIBRI} --tdnn --model {work}/libri -o {work}/tdnn")
     row("TDNN on that GMM", "", timing, wer(decoded(DEV / "mfcc.ark", work / "tdnn", SMALL_LM)))
@@ -74,4 +80,4 @@ def enrolment(work):
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    main(__doc__, [an4, libri, tdnn, criteria, enrolment])
+    main(__doc__, [an4, libri, boosted, tdnn, criteria, enrolment])

@@ -189,6 +189,7 @@ def test_boosted_mmi_raises_the_posteriors_of_a_gmm(tiny, cli, tmp_path):
     posteriors = [value for name, value in training.likelihoods if name.startswith("bmmi")]
     assert len(posteriors) > 1 and posteriors == sorted(posteriors)
     assert errors(tiny, training.model) <= 1
+    assert training.model.defaults.lm_weight > wfstasr.load_model(tiny / "gmm").defaults.lm_weight
     for criterion, more in (("smbr", []), ("ml", ["--tdnn"])):
         arguments = tiny / "train", "--lexicon", tiny / "lexicon.txt", "-o", tmp_path / "bad", *more
         status, _, (message,) = cli("train", *arguments, "--criterion", criterion)

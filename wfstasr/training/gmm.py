@@ -35,6 +35,7 @@ from wfstasr.training.vocabulary import complete, with_probabilities
 
 _CHECKPOINT_SECONDS = 2.0
 _SEARCH = {"lm_weight": 13.0, "word_penalty": 1.0}
+_SHARPENED_SEARCH = _SEARCH | {"lm_weight": 20.0}  # MMI spreads the pdfs' scores further apart
 
 
 def _run(
@@ -192,7 +193,8 @@ def train(
         unaligned = [item.id for item, runs in zip(corpus.items, alignments) if not len(runs)]
         report_unaligned(unaligned)
         _report_unheard_phones(trainer)
-        settings: dict[str, Any] = {"search": _SEARCH, "pause_probability": round(pausing, 4)}
+        search = _SEARCH if criterion == "ml" else _SHARPENED_SEARCH
+        settings: dict[str, Any] = {"search": search, "pause_probability": round(pausing, 4)}
         settings |= {"fmllr": adapt, "vtln": vtln}
         folders.write_folder(output, _files(trainer, recipe, words), settings)
     checkpoint.remove()
