@@ -247,6 +247,12 @@ def add_hotword_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_allow_commands_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-commands", action="store_true", help="run the 'command |' entries of scp files"
+    )
+
+
 def add_input_options(parser: argparse.ArgumentParser) -> None:
     add_score_options(parser)
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="threads (default: 1)")
@@ -255,9 +261,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         choices=("speaker", "utterance"),
         help="what the subtracted mean is taken over (default: the model's)",
     )
-    parser.add_argument(
-        "--allow-commands", action="store_true", help="run the 'command |' entries of scp files"
-    )
+    add_allow_commands_option(parser)
 
 
 def _channel(text: str) -> int | str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import wfstasr
-from wfstasr.cli.common import BAD_INPUT, Commands, add_command
+from wfstasr.cli.common import BAD_INPUT, Commands, add_allow_commands_option, add_command
 from wfstasr.cli.models import given_options
 from wfstasr.errors import InputError
 
@@ -88,7 +88,7 @@ def _add_data_options(parser: argparse.ArgumentParser) -> None:
     )
     add("-o", "--output", metavar="MODEL", required=True, help="the folder to write")
     add("--text", dest="texts", metavar="F", help="lines of 'id words', if they are elsewhere")
-    add("--allow-commands", action="store_true", help="run the 'command |' entries of scp files")
+    add_allow_commands_option(parser)
 
 
 def _add_templates(commands: Commands) -> None:

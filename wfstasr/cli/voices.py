@@ -7,7 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import wfstasr
-from wfstasr.cli.common import BAD_INPUT, Commands, add_command, add_group
+from wfstasr.cli.common import (
+    BAD_INPUT,
+    Commands,
+    add_allow_commands_option,
+    add_command,
+    add_group,
+)
 from wfstasr.cli.models import given_options
 from wfstasr.formats.ids import as_field
 from wfstasr.formats.kinds import Kind
@@ -156,6 +162,4 @@ def add_commands(commands: Commands) -> None:
     for parser in (identifying, evaluating):
         parser.add_argument("--jobs", type=int, default=1, metavar="N", help="threads (default: 1)")
     for parser in (enrolling, identifying, evaluating):
-        parser.add_argument(
-            "--allow-commands", action="store_true", help="run the 'command |' entries of scp files"
-        )
+        add_allow_commands_option(parser)

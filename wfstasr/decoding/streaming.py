@@ -184,7 +184,8 @@ class _Open:
             return
         if latest != self._latest:
             self.catch_up()  # since that audio came before the change
-            self._latest = self._latest if is_taught else latest
+            if not is_taught:
+                self._latest = latest
         if latest == self.session or not self.is_awake:
             return
         search = self.segmenter.search
@@ -382,7 +383,7 @@ def open_stream(
     wake: WakePhrases | None = None,
 ) -> Stream:
     """Open a stream of audio at a rate, or else of features or `scores`."""
-    engine = sessions.next().engine
+    engine = sessions.plain_engine
     model = engine.graph.model
     hearing = Hearing(model, scores)
     if not engine.outputs.use_audio:

@@ -19,9 +19,10 @@ from wfstasr.formats.audio import Audio
 from wfstasr.formats.utterances import Inputs, Source, Utterance, each_source
 from wfstasr.language.grammar import tree
 from wfstasr.language.grammar.grammar import Grammar
+from wfstasr.language.written.numbers import UNITS
 from wfstasr.tasks.recognizer import Recognizer
 
-_DIGITS = "zero one two three four five six seven eight nine".split()
+_DIGITS = UNITS[:10]
 _MOST_DIGITS = 30
 
 
